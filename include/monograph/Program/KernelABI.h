@@ -1,0 +1,61 @@
+//===- KernelABI.h - What generated kernels expect --------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The contract between the code generator and the runtime. It is part of the
+// artifact format, so released layouts never change.
+//
+// A kernel's arguments are 64 bits each: the address of each of its buffers,
+// then each of its handles, then the address of the Status if it takes one. On
+// the host a handle is the address of a uint32_t.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_PROGRAM_KERNELABI_H
+#define MONOGRAPH_PROGRAM_KERNELABI_H
+
+#include <cstdint>
+
+namespace monograph::abi {
+
+/// The first fault since the host last looked, in memory that both sides see.
+struct FaultRecord {
+  /// One more than the index of the fault site, or 0. It is written last.
+  uint32_t site;
+  int64_t value;
+};
+
+/// One instance's state in device memory.
+struct Status {
+  /// Set by any fault, to end all loops. The graph of an entry that has a loop
+  /// clears it before its first node.
+  uint32_t stopped;
+  /// Set by the host. A loop that sees it ends with a fault.
+  uint32_t cancelled;
+  /// Taken by the fault that writes `record`. The host clears both.
+  uint32_t recordClaimed;
+  /// A loop that wants more trips than this ends with a fault.
+  int64_t tripLimit;
+  FaultRecord *record;
+};
+
+/// Where a host function runs. Only emulated GPU threads make the two calls.
+struct HostThread {
+  uint32_t block;
+  uint32_t thread;
+  /// The block's shared memory, aligned to 64 bytes.
+  void *shared;
+  /// Waits for every thread of the block that has not returned.
+  void (*barrier)(HostThread *self);
+  /// Waits for the 32 threads of the warp, and returns the `value` of `lane`.
+  uint32_t (*shuffle)(HostThread *self, uint32_t value, uint32_t lane);
+};
+
+using HostFunction = void (*)(void *const *arguments, HostThread *thread);
+
+} // namespace monograph::abi
+
+#endif // MONOGRAPH_PROGRAM_KERNELABI_H
