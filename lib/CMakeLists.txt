@@ -1,1 +1,4 @@
 add_subdirectory(Planner)
+if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(Dialect)
+endif()

@@ -1,1 +1,5 @@
 add_subdirectory(Program)
+if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(Dialect)
+  add_subdirectory(Transforms)
+endif()

@@ -1,4 +1,6 @@
 add_library(MonographPlanner STATIC
+  BufferTable.cpp
+  CSV.cpp
   Checker.cpp
   FirstFit.cpp
   Packing.cpp

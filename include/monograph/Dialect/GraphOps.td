@@ -1,0 +1,209 @@
+//===- GraphOps.td - The nodes of a graph ------------------*- tablegen -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_DIALECT_GRAPHOPS_TD
+#define MONOGRAPH_DIALECT_GRAPHOPS_TD
+
+include "mlir/IR/SymbolInterfaces.td"
+include "monograph/Dialect/ControlFlowOps.td"
+include "monograph/Dialect/TensorOps.td"
+
+defvar Monograph_After = "(`after` `(` $after^ `)`)?";
+
+def Monograph_LaunchOp : Monograph_RegionOp<"launch", [
+    AttrSizedOperandSegments, NoRegionArguments, Monograph_NodeOpInterface,
+    MemoryEffectsOpInterface]> {
+  let summary = "A kernel node";
+  let description = [{
+    The `mg.run` ops in the body run side by side, each on blocks of its own, and
+    the signals follow. If there is a guard and it holds 0, nothing runs and
+    every signal sends 0.
+
+    ```mlir
+    %done = mg.launch guard(%flag : memref<i32>) after(%earlier) {
+      mg.run @compare(%x) -> (%p) : (memref<4xf32>) -> memref<i1>
+      mg.signal %p equals 1 to %handle : memref<i1>, !mg.handle
+    }
+    ```
+  }];
+  let arguments = (ins Arg<Optional<MemRefRankOf<[I32], [0]>>, "", [MemRead]>:$guard,
+                       Variadic<Monograph_TokenType>:$after);
+  let results = (outs Monograph_TokenType:$token);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "(`guard` `(` $guard^ `:` type($guard) `)`)?" #
+                       Monograph_After # "$region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Monograph_RunOp : Monograph_Op<"run", [
+    AttrSizedOperandSegments, HasParent<"LaunchOp">,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Applies a kernel to buffers";
+  let description = [{
+    Reads the kernel's arguments from the first buffers and writes its results
+    to the second. A buffer may have any shape with the right number of elements.
+    A scatter's destination and result are one buffer. If the kernel only moves
+    a value, `copy` says why.
+
+    ```mlir
+    mg.run @square(%x) -> (%y) : (memref<4xf32>) -> memref<4xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel,
+                       Variadic<Monograph_Buffer>:$inputs,
+                       Variadic<Monograph_Buffer>:$outputs,
+                       UnitAttr:$can_fault, OptionalAttr<StrAttr>:$copy);
+  let assemblyFormat = [{
+    $kernel `(` $inputs `)` `->` `(` $outputs `)` attr-dict `:`
+    functional-type($inputs, $outputs)
+  }];
+}
+
+def Monograph_Target : AnyTypeOf<[Monograph_HandleType, MemRefRankOf<[I32], [0]>]>;
+
+def Monograph_SignalOp : Monograph_Op<"signal", [HasParent<"LaunchOp">]> {
+  let summary = "Steers a branch";
+  let description = [{
+    Sets a handle or a guard to whether the source, limited to `last` as an
+    unsigned number, `equals` a value. Without that clause it sends the number.
+
+    ```mlir
+    mg.signal %selector last 2 equals 0 to %handle : memref<i32>, !mg.handle
+    ```
+  }];
+  let arguments = (ins Arg<Monograph_Buffer, "", [MemRead]>:$source,
+                       Arg<Monograph_Target, "", [MemWrite]>:$target,
+                       OptionalAttr<I32Attr>:$last, OptionalAttr<I32Attr>:$equals);
+  let assemblyFormat = [{
+    $source (`last` $last^)? (`equals` $equals^)? `to` $target attr-dict `:`
+    type($source) `,` type($target)
+  }];
+}
+
+def Monograph_LoopSignalOp : Monograph_Op<"loop_signal", [HasParent<"LaunchOp">]> {
+  let summary = "Steers a loop";
+  let description = [{
+    Sets a handle or a guard to whether another trip runs: the source is true,
+    nothing has faulted, the call is not cancelled and the trips are within the
+    limit. It counts them, from zero if it is the `first`.
+
+    ```mlir
+    mg.loop_signal first %p count %trips to %handle : memref<i1>, memref<i64>, !mg.handle
+    ```
+  }];
+  let arguments = (ins Arg<Monograph_Buffer, "", [MemRead]>:$source,
+                       Arg<MemRefRankOf<[I64], [0]>, "", [MemRead, MemWrite]>:$counter,
+                       Arg<Monograph_Target, "", [MemWrite]>:$target,
+                       UnitAttr:$first);
+  let assemblyFormat = [{
+    (`first` $first^)? $source `count` $counter `to` $target attr-dict `:`
+    type($source) `,` type($counter) `,` type($target)
+  }];
+}
+
+def Monograph_GemmNodeOp : Monograph_Op<"gemm_node", [
+    AttrSizedOperandSegments, Monograph_NodeOpInterface]> {
+  let summary = "A library node for `mg.gemm`";
+  let description = [{
+    The workspace is scratch memory, planned like any buffer.
+
+    ```mlir
+    %done = mg.gemm_node [1, 64, 32, 16] %x [0, 0, 16, 1], %w [0, 0, 1, 16] -> %y
+        : memref<64x16xf32>, memref<32x16xf32>, memref<64x32xf32>
+    ```
+  }];
+  let arguments = !con((ins
+      Arg<Monograph_Buffer, "", [MemRead]>:$lhs,
+      Arg<Monograph_Buffer, "", [MemRead]>:$rhs,
+      Arg<Monograph_Buffer, "", [MemWrite]>:$output,
+      Arg<Optional<Monograph_Buffer>, "", [MemRead]>:$bias,
+      Arg<Optional<Monograph_Buffer>, "", [MemWrite]>:$workspace,
+      Variadic<Monograph_TokenType>:$after), Monograph_GemmLayouts);
+  let results = (outs Monograph_TokenType:$token);
+  let assemblyFormat = [{
+    $sizes $lhs $lhs_layout `,` $rhs $rhs_layout `->` $output
+    (`bias` `(` $bias^ `:` type($bias) `)`)?
+    (`workspace` `(` $workspace^ `:` type($workspace) `)`)?
+  }] # Monograph_After # "attr-dict `:` type($lhs) `,` type($rhs) `,` type($output)";
+  let hasVerifier = 1;
+}
+
+def Monograph_HandleOp : Monograph_Op<"handle"> {
+  let summary = "Declares the handle of one conditional node";
+  let description = [{
+    A signal sets it before each time that the node reads it.
+
+    ```mlir
+    %handle = mg.handle
+    ```
+  }];
+  let results = (outs Res<Monograph_HandleType, "", [MemAlloc]>:$handle);
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
+}
+
+class Monograph_ConditionalNodeOp<string mnemonic, string bodies>
+    : Monograph_RegionOp<mnemonic, [NoRegionArguments, Monograph_NodeOpInterface,
+                                    MemoryEffectsOpInterface]> {
+  let arguments = (ins Arg<Monograph_HandleType, "", [MemRead]>:$handle,
+                       Variadic<Monograph_TokenType>:$after);
+  let results = (outs Monograph_TokenType:$token);
+  let assemblyFormat = "$handle" # Monograph_After # bodies # " attr-dict";
+}
+
+def Monograph_IfNodeOp : Monograph_ConditionalNodeOp<"if_node", "$region"> {
+  let summary = "An IF node";
+  let description = [{
+    Runs its body if the handle is not 0. It needs CUDA 12.4.
+
+    ```mlir
+    %done = mg.if_node %handle after(%signalled) { ... }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$region);
+}
+
+def Monograph_IfElseNodeOp
+    : Monograph_ConditionalNodeOp<"if_else_node", "$thenArm `else` $elseArm"> {
+  let summary = "An IF node with two bodies";
+  let description = [{
+    Runs the first body if the handle is not 0, and else the second. It needs
+    CUDA 12.8.
+
+    ```mlir
+    %done = mg.if_else_node %handle after(%signalled) { ... } else { ... }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$thenArm, SizedRegion<1>:$elseArm);
+}
+
+def Monograph_SwitchNodeOp : Monograph_ConditionalNodeOp<"switch_node", "$arms"> {
+  let summary = "A SWITCH node";
+  let description = [{
+    Runs the body that the handle numbers, if there is one. It needs CUDA 12.8.
+
+    ```mlir
+    %done = mg.switch_node %handle after(%signalled) { ... }, { ... }
+    ```
+  }];
+  let regions = (region VariadicRegion<SizedRegion<1>>:$arms);
+}
+
+def Monograph_WhileNodeOp : Monograph_ConditionalNodeOp<"while_node", "$region"> {
+  let summary = "A WHILE node";
+  let description = [{
+    Runs its body for as long as the handle is not 0. It needs CUDA 12.4.
+
+    ```mlir
+    %done = mg.while_node %handle after(%signalled) { ... }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$region);
+}
+
+#endif // MONOGRAPH_DIALECT_GRAPHOPS_TD

@@ -1,0 +1,73 @@
+//===- Ops.h - The mg dialect, its types and its ops ------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_DIALECT_OPS_H
+#define MONOGRAPH_DIALECT_OPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace monograph {
+
+/// The record of the first fault. Writing it keeps checks alive and in order.
+struct FaultResource : mlir::SideEffects::Resource::Base<FaultResource> {
+  llvm::StringRef getName() final { return "Fault"; }
+};
+
+} // namespace monograph
+
+#include "monograph/Dialect/Dialect.h.inc"
+#include "monograph/Dialect/Enums.h.inc"
+#include "monograph/Dialect/Interfaces.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "monograph/Dialect/Types.h.inc"
+
+#define GET_OP_CLASSES
+#include "monograph/Dialect/Ops.h.inc"
+
+namespace monograph {
+
+/// Returns true for the types that tensors and scalars may have.
+bool isSupportedElementType(mlir::Type type);
+
+/// Returns the bytes that a scalar, or all of a tensor or buffer, takes.
+int64_t getByteSize(mlir::Type type);
+
+/// Returns the shape of a tensor or buffer.
+inline llvm::ArrayRef<int64_t> getShape(mlir::Value value) {
+  return llvm::cast<mlir::ShapedType>(value.getType()).getShape();
+}
+
+inline int64_t getNumElements(mlir::Value value) {
+  return mlir::ShapedType::getNumElements(getShape(value));
+}
+
+/// Returns the tensor that `value` is an alias of, or else `value`.
+mlir::Value lookThroughReshapes(mlir::Value value);
+
+/// Returns the pool that `op` is annotated with, if any.
+mlir::FlatSymbolRefAttr getPool(mlir::Operation *op);
+
+/// Annotates `op` with `pool`, unless that is null.
+void setPool(mlir::Operation *op, mlir::FlatSymbolRefAttr pool);
+
+/// Returns the mg dialect, which has accessors for its attributes.
+inline MonographDialect *getMonographDialect(mlir::Operation *op) {
+  return op->getContext()->getOrLoadDialect<MonographDialect>();
+}
+
+} // namespace monograph
+
+#endif // MONOGRAPH_DIALECT_OPS_H

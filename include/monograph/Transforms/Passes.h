@@ -1,0 +1,41 @@
+//===- Passes.h - The compiler's passes -------------------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_TRANSFORMS_PASSES_H
+#define MONOGRAPH_TRANSFORMS_PASSES_H
+
+#include "monograph/Dialect/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Pass/Pass.h"
+
+namespace monograph {
+
+enum class CondLowering { Auto, Native, Paired };
+
+/// Returns the spellings of CondLowering, for command-line options.
+inline llvm::cl::ValuesClass getCondLoweringValues() {
+  return llvm::cl::values(
+      clEnumValN(CondLowering::Auto, "auto", "Whatever is fastest"),
+      clEnumValN(CondLowering::Native, "native",
+                 "An IF/ELSE, SWITCH or WHILE node for each"),
+      clEnumValN(CondLowering::Paired, "paired", "An IF node for each arm"));
+}
+
+#define GEN_PASS_DECL
+#include "monograph/Transforms/Passes.h.inc"
+
+#define GEN_PASS_REGISTRATION
+#include "monograph/Transforms/Passes.h.inc"
+
+} // namespace monograph
+
+#endif // MONOGRAPH_TRANSFORMS_PASSES_H

@@ -1,0 +1,158 @@
+//===- Passes.td - The compiler's passes -------------------*- tablegen -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_TRANSFORMS_PASSES_TD
+#define MONOGRAPH_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class MonographPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::monograph::MonographDialect", "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect", "::mlir::ml_program::MLProgramDialect",
+    "::mlir::scf::SCFDialect"];
+}
+
+def HoistPools : MonographPass<"mg-hoist-pools"> {
+  let summary = "Turn pool markers into an annotation on each allocating op";
+  let description = [{
+    Checks that `mg.mempool.begin` and `mg.mempool.end` pair up within each
+    block, sets `mg.pool` on every op between them that makes a tensor or calls
+    a function, and erases the markers. The innermost region wins.
+  }];
+}
+
+def InlineCalls : MonographPass<"mg-inline-calls"> {
+  let summary = "Inline every call, and refuse recursion";
+  let description = [{
+    Only the public functions remain. Inlined ops that name no pool take the
+    pool of their call.
+  }];
+}
+
+def ConvertToStages : MonographPass<"mg-convert-to-stages"> {
+  let summary = "Rewrite the input as stages and mg control flow on tensors";
+  let description = [{
+    Scalars become tensors of rank 0, but a branch or loop that makes only
+    scalars becomes one stage. State and the random generator become values
+    that are loaded once and stored once. Indexing and integer division get
+    their checks. Whatever cannot be compiled is reported here.
+  }];
+}
+
+def Simplify : MonographPass<"mg-simplify"> {
+  let summary = "Simplify stages, branches and loops";
+  let description = [{
+    Merges equal stages, and removes copies, dead code, carries that never
+    change and branches on constants. Cheap scalar results of a branch become
+    selects. The pipeline runs this in place of `canonicalize`, which
+    miscompiles some `scf.while` loops in MLIR 22.
+  }];
+}
+
+def InlineStages : MonographPass<"mg-inline-stages"> {
+  let summary = "Compute the elements of maps where they are read";
+  let description = [{
+    A view, which only rearranges or widens elements, is inlined into all its
+    readers. Any other map is inlined if that repeats no work.
+  }];
+  let options = [
+    Option<"viewsOnly", "views-only", "bool", "false", "Inline only views">];
+}
+
+def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
+  let summary = "Turn large matrix products into mg.gemm";
+  let description = [{
+    A product that is small, or has a vector on one side, stays a stage, because
+    a generated kernel starts sooner and fuses with its neighbours.
+  }];
+  let options = [
+    Option<"minProducts", "min-products", "int64_t", "1 << 23",
+           "The fewest multiplications that are worth a library call">];
+}
+
+def ShapeReductions : MonographPass<"mg-shape-reductions"> {
+  let summary = "Cut reductions so that they fuse and fill the device";
+  let description = [{
+    A reduction that is only read in slices becomes one reduction a slice. A
+    long one with few results becomes a partial and a final reduction.
+  }];
+}
+
+def FormKernels : MonographPass<"mg-form-kernels"> {
+  let summary = "Group stages into kernels";
+  let description = [{
+    Joins a stage with its producers wherever a block of threads can keep to its
+    own rows, or can repeat the producer, and that is predicted to be faster.
+  }];
+}
+
+def Bufferize : MonographPass<"mg-bufferize"> {
+  let summary = "Give each tensor a buffer, with as few copies as possible";
+  let description = [{
+    The arms of a branch write their results to the same buffers, and a loop's
+    carries are updated in place. A merged buffer takes the pool of the first
+    tensor in it that names one.
+  }];
+}
+
+def MergeLaunches : MonographPass<"mg-merge-launches"> {
+  let summary = "Let small kernels ride along with independent ones";
+  let description = [{
+    Moves the work of a small launch into an earlier launch that it does not
+    depend on.
+  }];
+}
+
+def LowerCond : MonographPass<"mg-lower-cond"> {
+  let summary = "Lower branches and loops to conditional nodes or guards";
+  let description = [{
+    Works on buffers, so the outputs of a branch's arms are already merged. The
+    launch that computes a predicate also sets the handles.
+  }];
+  let options = [
+    Option<"cond", "cond", "::monograph::CondLowering",
+           "::monograph::CondLowering::Auto", "How to lower control flow",
+           "::monograph::getCondLoweringValues()">];
+}
+
+def PlanMemory : MonographPass<"mg-plan-memory"> {
+  let summary = "Give each buffer an offset in its pool's arena";
+  let description = [{
+    Narrows each `mg.alloc` to its first use, adds an `mg.dealloc` after its
+    last, and places the buffers so that they are safe in program order.
+    `mg-order-nodes` then adds the edges that keep them safe in any order.
+  }];
+}
+
+def OrderNodes : MonographPass<"mg-order-nodes"> {
+  let summary = "Give each node the edges that its reads and writes need";
+  let description = [{
+    Orders two nodes if one writes bytes, or a handle, that the other touches.
+    Edges that follow from others are left out.
+  }];
+}
+
+def VerifyPlan : MonographPass<"mg-verify-plan"> {
+  let summary = "Check that a planned graph cannot overwrite live bytes";
+  let description = [{
+    Checks the memory rule, and that conflicting nodes are ordered, from the
+    graph's edges alone. It shares no code with the passes that made the plan.
+  }];
+}
+
+def PrintMemoryProfile : MonographPass<"mg-print-memory-profile"> {
+  let summary = "Print the bytes in use around each op";
+  let description = [{
+    Works on tensors, fused or not, and on buffers. A view allocates nothing and
+    keeps its owner alive.
+  }];
+  let options = [
+    Option<"start", "start", "int64_t", "0", "The bytes in use beforehand">];
+}
+
+#endif // MONOGRAPH_TRANSFORMS_PASSES_TD

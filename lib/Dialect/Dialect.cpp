@@ -1,0 +1,79 @@
+//===- Dialect.cpp - The mg dialect and its generated code ----------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Dialect/Ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FoldInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace monograph;
+
+#include "monograph/Dialect/Dialect.cpp.inc"
+#include "monograph/Dialect/Enums.cpp.inc"
+#include "monograph/Dialect/Interfaces.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "monograph/Dialect/Types.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "monograph/Dialect/Ops.cpp.inc"
+
+namespace {
+/// Keeps a stage's constants in its body.
+struct FoldInterface : DialectFoldInterface {
+  using DialectFoldInterface::DialectFoldInterface;
+
+  bool shouldMaterializeInto(Region *region) const final {
+    return isa<StageOp>(region->getParentOp());
+  }
+};
+} // namespace
+
+void MonographDialect::initialize() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "monograph/Dialect/Types.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "monograph/Dialect/Ops.cpp.inc"
+      >();
+  addInterfaces<FoldInterface>();
+}
+
+bool monograph::isSupportedElementType(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+                              type.getIntOrFloatBitWidth());
+  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
+      type);
+}
+
+int64_t monograph::getByteSize(Type type) {
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    return shaped.getNumElements() * getByteSize(shaped.getElementType());
+  return type.isIndex() ? 8 : llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
+}
+
+Value monograph::lookThroughReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getSource();
+  return value;
+}
+
+FlatSymbolRefAttr monograph::getPool(Operation *op) {
+  return op->getAttrOfType<FlatSymbolRefAttr>(MonographDialect::poolAttrName);
+}
+
+void monograph::setPool(Operation *op, FlatSymbolRefAttr pool) {
+  if (pool)
+    op->setDiscardableAttr(MonographDialect::poolAttrName, pool);
+}

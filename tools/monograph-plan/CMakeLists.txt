@@ -1,0 +1,4 @@
+add_executable(monograph-plan monograph-plan.cpp)
+target_link_libraries(monograph-plan PRIVATE MonographPlanner)
+target_compile_definitions(monograph-plan PRIVATE
+  MONOGRAPH_VERSION="${PROJECT_VERSION}")
