@@ -1,1 +1,5 @@
 add_subdirectory(monograph-plan)
+if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(monograph-opt)
+  add_subdirectory(monograph-plugin)
+endif()

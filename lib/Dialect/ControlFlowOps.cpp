@@ -29,7 +29,7 @@ static LogicalResult verifyArms(Operation *op) {
   for (Region &arm : op->getRegions()) {
     TypeRange yielded;
     if (!arm.empty())
-      yielded = arm.front().back().getOperands();
+      yielded = TypeRange(arm.front().back().getOperands());
     if (llvm::equal(yielded, op->getResultTypes()))
       continue;
     InFlightDiagnostic error = op->emitOpError()

@@ -39,7 +39,6 @@ def Monograph_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultTypePrinterParser = 1;
   let discardableAttrs = (ins
-    "::mlir::FlatSymbolRefAttr":$pool,
     "::mlir::StringAttr":$metadata,
     "::mlir::UnitAttr":$generator,
     "::mlir::DictionaryAttr":$arenas,

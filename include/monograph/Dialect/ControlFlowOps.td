@@ -16,7 +16,7 @@ def Monograph_YieldOp : Monograph_Op<"yield", [Pure, Terminator]> {
     Hands values to the enclosing op, which says what they mean.
   }];
   let arguments = (ins Variadic<AnyType>:$values);
-  let builders = [OpBuilder<(ins), [{}]>];
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, mlir::ValueRange()); }]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 

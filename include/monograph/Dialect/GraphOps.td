@@ -12,8 +12,6 @@ include "mlir/IR/SymbolInterfaces.td"
 include "monograph/Dialect/ControlFlowOps.td"
 include "monograph/Dialect/TensorOps.td"
 
-defvar Monograph_After = "(`after` `(` $after^ `)`)?";
-
 def Monograph_LaunchOp : Monograph_RegionOp<"launch", [
     AttrSizedOperandSegments, NoRegionArguments, Monograph_NodeOpInterface,
     MemoryEffectsOpInterface]> {
@@ -34,8 +32,10 @@ def Monograph_LaunchOp : Monograph_RegionOp<"launch", [
                        Variadic<Monograph_TokenType>:$after);
   let results = (outs Monograph_TokenType:$token);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "(`guard` `(` $guard^ `:` type($guard) `)`)?" #
-                       Monograph_After # "$region attr-dict";
+  let assemblyFormat = [{
+    (`guard` `(` $guard^ `:` type($guard) `)`)? (`after` `(` $after^ `)`)?
+    $region attr-dict
+  }];
   let hasRegionVerifier = 1;
 }
 
@@ -129,7 +129,9 @@ def Monograph_GemmNodeOp : Monograph_Op<"gemm_node", [
     $sizes $lhs $lhs_layout `,` $rhs $rhs_layout `->` $output
     (`bias` `(` $bias^ `:` type($bias) `)`)?
     (`workspace` `(` $workspace^ `:` type($workspace) `)`)?
-  }] # Monograph_After # "attr-dict `:` type($lhs) `,` type($rhs) `,` type($output)";
+    (`after` `(` $after^ `)`)? attr-dict `:` type($lhs) `,` type($rhs) `,`
+    type($output)
+  }];
   let hasVerifier = 1;
 }
 
@@ -153,7 +155,7 @@ class Monograph_ConditionalNodeOp<string mnemonic, string bodies>
   let arguments = (ins Arg<Monograph_HandleType, "", [MemRead]>:$handle,
                        Variadic<Monograph_TokenType>:$after);
   let results = (outs Monograph_TokenType:$token);
-  let assemblyFormat = "$handle" # Monograph_After # bodies # " attr-dict";
+  let assemblyFormat = "$handle (`after` `(` $after^ `)`)? " # bodies # " attr-dict";
 }
 
 def Monograph_IfNodeOp : Monograph_ConditionalNodeOp<"if_node", "$region"> {

@@ -8,6 +8,7 @@
 #ifndef MONOGRAPH_DIALECT_TENSOROPS_TD
 #define MONOGRAPH_DIALECT_TENSOROPS_TD
 
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "monograph/Dialect/Base.td"
 
 def Monograph_ReshapeOp : Monograph_Op<"reshape", [

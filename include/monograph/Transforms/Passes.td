@@ -54,6 +54,14 @@ def Simplify : MonographPass<"mg-simplify"> {
   }];
 }
 
+def ExpandAttention : MonographPass<"mg-expand-attention"> {
+  let summary = "Rewrite attention as stages";
+  let description = [{
+    The stages are cut so that a block of threads can keep one query's scores on
+    chip. A long row of keys is split across blocks.
+  }];
+}
+
 def InlineStages : MonographPass<"mg-inline-stages"> {
   let summary = "Compute the elements of maps where they are read";
   let description = [{

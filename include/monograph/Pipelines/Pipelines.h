@@ -1,0 +1,38 @@
+//===- Pipelines.h - From the input level to the plan -----------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_PIPELINES_PIPELINES_H
+#define MONOGRAPH_PIPELINES_PIPELINES_H
+
+#include "monograph/Transforms/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace monograph {
+
+/// The forms that a program takes on its way to an artifact, in order.
+enum class Level { Input, Pooled, Staged, Fused, Buffered, Graph, Planned };
+
+inline Level getNextLevel(Level level) {
+  return static_cast<Level>(llvm::to_underlying(level) + 1);
+}
+
+/// Returns the spellings of Level, for command-line options.
+llvm::cl::ValuesClass getLevelValues();
+
+/// Adds the passes that make `level` from the one before it.
+void addPassesFor(Level level, mlir::OpPassManager &passes, CondLowering cond);
+
+/// Registers every pass, and the `monograph-lower` pipeline.
+void registerPassesAndPipelines();
+
+/// Registers mg and the dialects that it takes as input.
+void registerDialects(mlir::DialectRegistry &registry);
+
+} // namespace monograph
+
+#endif // MONOGRAPH_PIPELINES_PIPELINES_H

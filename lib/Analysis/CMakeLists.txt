@@ -1,0 +1,4 @@
+add_monograph_library(MonographAnalysis
+  Fingerprint.cpp
+  IndexMath.cpp
+  LINK_LIBS MonographDialect)

@@ -1,0 +1,9 @@
+add_monograph_library(MonographPipelines
+  Pipelines.cpp
+  LINK_LIBS
+  MonographDialect
+  $<TARGET_NAME_IF_EXISTS:MonographConversion>
+  $<TARGET_NAME_IF_EXISTS:MonographFusionTransforms>
+  $<TARGET_NAME_IF_EXISTS:MonographGraphTransforms>
+  $<TARGET_NAME_IF_EXISTS:MonographInputTransforms>
+  $<TARGET_NAME_IF_EXISTS:MonographProfileTransforms>)

@@ -1,0 +1,98 @@
+//===- Pipelines.cpp - From the input level to the plan -------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Pipelines/Pipelines.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+using namespace mlir;
+using namespace monograph;
+
+llvm::cl::ValuesClass monograph::getLevelValues() {
+  return llvm::cl::values(
+      clEnumValN(Level::Input, "input", "As a front end writes it"),
+      clEnumValN(Level::Pooled, "pooled", "Ops name their pools"),
+      clEnumValN(Level::Staged, "staged", "Maps, reductions and scatters"),
+      clEnumValN(Level::Fused, "fused", "Kernels and library calls"),
+      clEnumValN(Level::Buffered, "buffered", "Launches on buffers"),
+      clEnumValN(Level::Graph, "graph", "Conditional nodes and guards"),
+      clEnumValN(Level::Planned, "planned", "Offsets and edges"));
+}
+
+void monograph::addPassesFor(Level level, OpPassManager &passes,
+                             CondLowering cond) {
+  switch (level) {
+  case Level::Input:
+    break;
+  case Level::Pooled:
+    passes.addPass(createHoistPools());
+    passes.addPass(createInlineCalls());
+    break;
+  case Level::Staged:
+    passes.addPass(createConvertToStages());
+    passes.addPass(createSimplify());
+    break;
+  case Level::Fused:
+    passes.addPass(createInlineStages({.viewsOnly = true}));
+    passes.addPass(createExpandAttention());
+    passes.addPass(createInlineStages({.viewsOnly = true}));
+    passes.addPass(createSimplify());
+    passes.addPass(createSelectLibraryCalls());
+    passes.addPass(createInlineStages());
+    passes.addPass(createSimplify());
+    passes.addPass(createShapeReductions());
+    passes.addPass(createFormKernels());
+    break;
+  case Level::Buffered:
+    passes.addPass(createBufferize());
+    passes.addPass(createMergeLaunches());
+    break;
+  case Level::Graph:
+    passes.addPass(createLowerCond({.cond = cond}));
+    break;
+  case Level::Planned:
+    passes.addPass(createPlanMemory());
+    passes.addPass(createOrderNodes());
+    passes.addPass(createVerifyPlan());
+    break;
+  }
+}
+
+namespace {
+struct LowerOptions : PassPipelineOptions<LowerOptions> {
+  Option<CondLowering> cond{
+      *this, "cond", llvm::cl::desc("How to lower control flow"),
+      llvm::cl::init(CondLowering::Auto), getCondLoweringValues()};
+  Option<Level> from{*this, "from", llvm::cl::desc("The level to start from"),
+                     llvm::cl::init(Level::Input), getLevelValues()};
+  Option<Level> to{*this, "to", llvm::cl::desc("The level to stop at"),
+                   llvm::cl::init(Level::Planned), getLevelValues()};
+};
+} // namespace
+
+void monograph::registerPassesAndPipelines() {
+  registerMonographPasses();
+  PassPipelineRegistration<LowerOptions>(
+      "monograph-lower", "Lower a tensor program to a planned graph",
+      [](OpPassManager &passes, const LowerOptions &options) {
+        for (Level level = options.from; level < options.to;)
+          addPassesFor(level = getNextLevel(level), passes, options.cond);
+      });
+}
+
+void monograph::registerDialects(DialectRegistry &registry) {
+  registry.insert<MonographDialect, affine::AffineDialect, arith::ArithDialect,
+                  bufferization::BufferizationDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
+                  ml_program::MLProgramDialect, scf::SCFDialect,
+                  tensor::TensorDialect, ub::UBDialect>();
+}

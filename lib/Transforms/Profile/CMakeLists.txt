@@ -1,0 +1,3 @@
+add_monograph_library(MonographProfile
+  PrintMemoryProfile.cpp
+  LINK_LIBS MonographMemoryAnalysis)
