@@ -2,3 +2,4 @@ add_monograph_library(MonographAnalysis
   Fingerprint.cpp
   IndexMath.cpp
   LINK_LIBS MonographDialect)
+add_subdirectory(Memory)

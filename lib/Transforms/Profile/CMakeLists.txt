@@ -1,3 +1,3 @@
-add_monograph_library(MonographProfile
+add_monograph_library(MonographProfileTransforms
   PrintMemoryProfile.cpp
   LINK_LIBS MonographMemoryAnalysis)

@@ -1,0 +1,280 @@
+//===- Report.cpp - What a program needs, and why -------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each node of the graph is one step of the memory profile. The rest of the
+// report refers to nodes, and measures lifetimes, by the numbers of those
+// steps.
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Target/Report.h"
+
+#include "monograph/Analysis/MemoryProfile.h"
+#include "monograph/Analysis/SourceLocation.h"
+#include "monograph/Dialect/Ops.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+using namespace monograph;
+namespace json = llvm::json;
+using Kind = Storage::Kind;
+
+/// Returns a copy that JSON can hold: MLIR's strings may have any bytes.
+static std::string toText(StringRef bytes) {
+  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
+}
+
+static std::string toText(Location location) {
+  return toText(getSourcePosition(location));
+}
+
+static StringRef getNodeKind(Operation *node) {
+  return llvm::TypeSwitch<Operation *, StringRef>(node)
+      .Case([](LaunchOp launch) {
+        auto runs = launch.getOps<RunOp>();
+        bool onlyCopies = !runs.empty() && llvm::all_of(runs, [](RunOp run) {
+          return run.getCopy().has_value();
+        });
+        return onlyCopies ? "copy" : "kernel";
+      })
+      .Case([](GemmNodeOp) { return "library"; })
+      .Case([](IfNodeOp) { return "if"; })
+      .Case([](IfElseNodeOp) { return "if_else"; })
+      .Case([](SwitchNodeOp) { return "switch"; })
+      .Case([](WhileNodeOp) { return "while"; });
+}
+
+static json::Object countNodes(func::FuncOp function) {
+  json::Object counts;
+  for (const char *kind : {"kernel", "library", "copy", "fill", "if", "if_else",
+                           "switch", "while"})
+    counts[kind] = 0;
+  function.walk([&](NodeOp node) {
+    json::Value &count = counts[getNodeKind(node)];
+    count = *count.getAsInteger() + 1;
+  });
+  return counts;
+}
+
+static json::Array listCopies(func::FuncOp function) {
+  json::Array copies;
+  function.walk([&](RunOp run) {
+    if (!run.getCopy())
+      return;
+    int64_t bytes = 0;
+    for (Type type : run.getOutputs().getTypes())
+      bytes += getByteSize(type);
+    copies.push_back(json::Object{{"bytes", bytes},
+                                  {"location", toText(run.getLoc())},
+                                  {"reason", toText(*run.getCopy())}});
+  });
+  return copies;
+}
+
+static json::Array listDecisions(func::FuncOp function) {
+  json::Array decisions;
+  ArrayAttr recorded =
+      getMonographDialect(function)->getDecisionsAttrHelper().getAttr(function);
+  if (!recorded)
+    return decisions;
+  for (auto decision : recorded.getAsRange<DictionaryAttr>()) {
+    json::Object fields{
+        {"location", toText(decision.getAs<LocationAttr>("location"))}};
+    for (const char *key : {"construct", "lowering", "reason"})
+      fields[key] = toText(decision.getAs<StringAttr>(key).getValue());
+    decisions.push_back(std::move(fields));
+  }
+  return decisions;
+}
+
+namespace {
+/// The report of one function.
+class EntryReport {
+public:
+  explicit EntryReport(func::FuncOp function)
+      : function(function), lifetimes(*computeLifetimes(function)),
+        profile(lifetimes) {
+    for (auto [number, step] : llvm::enumerate(lifetimes.steps))
+      stepNumbers[step.op] = number;
+  }
+
+  json::Object build();
+
+private:
+  /// Returns the number of the first step that works at or after `time`.
+  int64_t getStepFrom(int64_t time) const {
+    return llvm::partition_point(
+               lifetimes.steps,
+               [&](const Step &step) { return step.getWorkTime() < time; }) -
+           lifetimes.steps.begin();
+  }
+
+  json::Object describePools(int64_t &totalBytes);
+  json::Array describeProfile();
+  json::Array describeLifetime(const Storage &storage);
+  json::Object describeBuffer(const Storage &storage);
+  json::Array describeGraph(Region &body);
+
+  func::FuncOp function;
+  Lifetimes lifetimes;
+  MemoryProfile profile;
+  DenseMap<Operation *, int64_t> stepNumbers;
+};
+} // namespace
+
+json::Object EntryReport::describePools(int64_t &totalBytes) {
+  auto describe = [](int64_t bytes, int64_t lowerBound) {
+    return json::Object{{"bytes", bytes}, {"lower_bound_bytes", lowerBound}};
+  };
+  json::Object pools{{MemPoolOp::defaultName, describe(0, 0)}};
+  if (DictionaryAttr arenas =
+          getMonographDialect(function)->getArenasAttrHelper().getAttr(
+              function)) {
+    for (NamedAttribute arena : arenas) {
+      auto sizes = cast<DenseI64ArrayAttr>(arena.getValue());
+      pools[toText(arena.getName().getValue())] = describe(sizes[0], sizes[1]);
+      totalBytes += sizes[0];
+    }
+  }
+  for (auto pool : function->getParentOfType<ModuleOp>().getOps<MemPoolOp>()) {
+    json::Value &entry =
+        pools.try_emplace(toText(pool.getName()), describe(0, 0)).first->second;
+    if (std::optional<uint64_t> budget = pool.getBudget())
+      (*entry.getAsObject())["budget_bytes"] = *budget;
+  }
+  return pools;
+}
+
+json::Array EntryReport::describeProfile() {
+  json::Array entries;
+  for (auto [step, usage] : llvm::zip_equal(lifetimes.steps, profile.usage))
+    entries.push_back(
+        json::Object{{"op", step.op->getName().getStringRef().str()},
+                     {"location", toText(step.op->getLoc())},
+                     {"depth", step.depth},
+                     {"before_bytes", usage.before},
+                     {"peak_bytes", usage.peak},
+                     {"after_bytes", usage.after}});
+  return entries;
+}
+
+json::Array EntryReport::describeLifetime(const Storage &storage) {
+  SmallVector<planner::Interval> runs;
+  for (auto [lower, upper] : storage.lifetime) {
+    planner::Interval run{getStepFrom(lower), getStepFrom(upper)};
+    if (!runs.empty() && runs.back().upper == run.lower)
+      runs.back().upper = run.upper;
+    else if (run.lower != run.upper)
+      runs.push_back(run);
+  }
+  json::Array live;
+  for (auto [lower, upper] : runs)
+    live.push_back(json::Array{lower, upper});
+  return live;
+}
+
+json::Object EntryReport::describeBuffer(const Storage &storage) {
+  json::Array uses;
+  for (Operation *user : storage.uses)
+    uses.push_back(stepNumbers.at(user));
+  // The type is shown as the tools write values: 2x3xf32.
+  std::string type = llvm::to_string(storage.value.getType());
+  json::Object buffer{
+      {"kind", stringifyKind(storage.kind)},
+      {"type", StringRef(type).split('<').second.drop_back().str()},
+      {"bytes", storage.bytes},
+      {"location", toText(storage.value.getLoc())},
+      {"live", describeLifetime(storage)},
+      {"uses", std::move(uses)}};
+
+  if (auto alloc = storage.value.getDefiningOp<AllocOp>()) {
+    buffer["pool"] = toText(alloc.getPoolName());
+    buffer["offset"] = alloc.getOffset();
+  } else if (auto global = storage.value.getDefiningOp<GlobalBufferOp>()) {
+    buffer["name"] = toText(global.getGlobal());
+    if (FlatSymbolRefAttr pool = getPool(SymbolTable::lookupNearestSymbolFrom(
+            global, global.getGlobalAttr())))
+      buffer["pool"] = toText(pool.getValue());
+  } else {
+    unsigned number = cast<BlockArgument>(storage.value).getArgNumber();
+    if (auto name = function.getArgAttrOfType<StringAttr>(
+            number, MonographDialect::nameAttrName))
+      buffer["name"] = toText(name.getValue());
+    if (auto pool = function.getArgAttrOfType<FlatSymbolRefAttr>(
+            number, MonographDialect::poolAttrName))
+      buffer["pool"] = toText(pool.getValue());
+  }
+  return buffer;
+}
+
+json::Array EntryReport::describeGraph(Region &body) {
+  json::Array nodes;
+  for (NodeOp node : body.getOps<NodeOp>()) {
+    json::Array after;
+    for (Value token : node.getAfter())
+      after.push_back(stepNumbers.at(token.getDefiningOp()));
+    json::Object fields{{"step", stepNumbers.at(node)},
+                        {"kind", getNodeKind(node)},
+                        {"after", std::move(after)}};
+
+    if (auto launch = dyn_cast<LaunchOp>(*node)) {
+      json::Array kernels;
+      for (RunOp run : launch.getOps<RunOp>())
+        kernels.push_back(toText(run.getKernel()));
+      fields["kernels"] = std::move(kernels);
+      fields["guarded"] = static_cast<bool>(launch.getGuard());
+    } else if (node->getNumRegions() > 0) {
+      json::Array bodies;
+      for (Region &region : node->getRegions())
+        bodies.push_back(describeGraph(region));
+      fields["bodies"] = std::move(bodies);
+    }
+    nodes.push_back(std::move(fields));
+  }
+  return nodes;
+}
+
+json::Object EntryReport::build() {
+  json::Array buffers;
+  for (const Storage &storage : lifetimes.storage)
+    buffers.push_back(describeBuffer(storage));
+
+  int64_t totalBytes = 0;
+  json::Object report{{"entry", toText(function.getName())},
+                      {"nodes", countNodes(function)},
+                      {"pools", describePools(totalBytes)},
+                      {"peak_bytes", profile.peakBytes},
+                      {"peak_step", getStepFrom(profile.peakTime)},
+                      {"profile", describeProfile()},
+                      {"buffers", std::move(buffers)},
+                      {"copies", listCopies(function)},
+                      {"decisions", listDecisions(function)},
+                      {"graph", describeGraph(function.getBody())}};
+  for (Kind kind : {Kind::Input, Kind::Result, Kind::Weight, Kind::State}) {
+    int64_t bytes = getTotalBytes(lifetimes, kind);
+    report[(stringifyKind(kind) + "_bytes").str()] = bytes;
+    totalBytes += bytes;
+  }
+  report["total_bytes"] = totalBytes;
+  return report;
+}
+
+json::Value monograph::buildReport(ModuleOp planned) {
+  json::Object report;
+  json::Object entries;
+  for (auto function : planned.getOps<func::FuncOp>()) {
+    json::Object entry = EntryReport(function).build();
+    if (report.empty() || function.getName() == "main")
+      report = entry;
+    entries[toText(function.getName())] = std::move(entry);
+  }
+  if (entries.size() > 1)
+    report["entries"] = std::move(entries);
+  return report;
+}
