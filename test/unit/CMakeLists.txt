@@ -11,3 +11,6 @@ function(add_monograph_unittest name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(Report)
+endif()

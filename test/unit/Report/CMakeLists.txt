@@ -1,0 +1,1 @@
+add_monograph_unittest(ReportTests ReportTest.cpp LINK MonographReport MLIR LLVM)
