@@ -1,0 +1,43 @@
+"""Compiles tensor programs with data-dependent control flow into one CUDA graph.
+
+Importing this package imports no PyTorch and touches no GPU.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import runtime
+from ._compile import Entry, compile, to_mlir
+from ._errors import CompileError, VerificationError
+from .program import DeadInputError, DeviceFault, Program, load
+
+if TYPE_CHECKING:
+    from . import hf
+    from ._pool import pool
+    from ._verify import verify
+
+__all__ = [
+    "CompileError",
+    "DeadInputError",
+    "DeviceFault",
+    "Entry",
+    "Program",
+    "VerificationError",
+    "compile",
+    "hf",
+    "load",
+    "pool",
+    "runtime",
+    "to_mlir",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the parts that need PyTorch on first use."""
+    if name == "hf":
+        return importlib.import_module(".hf", __name__)
+    if name in ("pool", "verify"):
+        globals()[name] = getattr(importlib.import_module(f"._{name}", __name__), name)
+        return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,120 @@
+"""`monograph.compile`: from a module, an exported program or MLIR text to a loaded program."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import runtime
+from ._compiler import compile_mlir
+from ._progress import Progress
+from .program import Program
+
+if TYPE_CHECKING:
+    import torch
+
+    from ._importer.module import ImportedModule
+
+    Source = torch.nn.Module | torch.export.ExportedProgram | str | os.PathLike[str]
+
+_DLPACK_CUDA = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One way to call a module: a method, and example arguments that fix the shapes and types."""
+
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    method: str = "forward"
+
+
+def _is_mlir(source: Source) -> bool:
+    return isinstance(source, str) and not source.endswith(".pt2")
+
+
+def _import(
+    source: Source,
+    args: Sequence[Any] | None,
+    kwargs: Mapping[str, Any] | None,
+    entries: Sequence[Entry],
+) -> ImportedModule:
+    from ._importer.sources import import_source
+
+    if args is not None and not isinstance(args, tuple | list):
+        raise TypeError(f"expected args to be a tuple, but got a {type(args).__name__}; write (x,)")
+    given = [] if args is None and kwargs is None else [Entry(args or (), kwargs or {})]
+    return import_source(source, [*given, *entries])
+
+
+def to_mlir(
+    source: Source,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    entries: Sequence[Entry] = (),
+) -> str:
+    """Returns the MLIR that `compile` would give the compiler. The weights are not in it."""
+    return _import(source, args, kwargs, entries).mlir
+
+
+def _gpu_of(tensors: Sequence[Any]) -> int | None:
+    """Returns the GPU of the first tensor that is on one."""
+    places = (tensor.__dlpack_device__() for tensor in tensors)
+    return next((index for kind, index in places if kind == _DLPACK_CUDA), None)
+
+
+def _target_of(gpu: int | None) -> str:
+    return "cpu" if gpu is None else "sm_{}{}".format(*runtime.get_device_capability(gpu))
+
+
+def _runs_on_host(target: str) -> bool:
+    return target == "cpu" or target.endswith("-emulated")
+
+
+def build(module: ImportedModule, target: str | None, cond: str) -> Program:
+    """Compiles an imported module, and loads it with the module's own weights."""
+    target = target or _target_of(module.gpu)
+    data = compile_mlir(module.mlir, target, cond)
+    device = "cpu" if _runs_on_host(target) else module.gpu
+    return Program.from_bytes(data, device=device, weights=module.weights)
+
+
+def compile(
+    source: Source,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    entries: Sequence[Entry] = (),
+    target: str | None = None,
+    cond: str = "auto",
+) -> Program:
+    """Compiles a program so that a call is one graph launch.
+
+    Args:
+        source: A module or function, an `ExportedProgram`, the path of a .pt2 file, or MLIR text.
+        args: Example arguments. The program takes tensors of the same shapes and types, and
+            anything that is not a tensor is fixed.
+        kwargs: Example keyword arguments.
+        entries: More methods, or more sizes of one, that share the weights and the state.
+        target: `cpu`, or a GPU such as `sm_90`. By default it is where the tensors are.
+        cond: How branches and loops are lowered: `auto`, `native` or `paired`.
+
+    Raises:
+        CompileError: With the source line of everything that cannot be compiled.
+    """
+    with Progress("tracing the module") as progress:
+        module = None if _is_mlir(source) else _import(source, args, kwargs, entries)
+        progress.phase = "generating kernels"
+        if module is not None:
+            return build(module, target, cond)
+
+        tensors = [arg for arg in args or () if hasattr(arg, "__dlpack_device__")]
+        gpu = _gpu_of(tensors)
+        if not tensors and runtime.is_available():
+            gpu = runtime.current_device()
+        target = target or _target_of(gpu)
+        data = compile_mlir(str(source), target, cond)
+        return Program.from_bytes(data, device="cpu" if _runs_on_host(target) else gpu)

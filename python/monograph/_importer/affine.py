@@ -1,0 +1,117 @@
+"""Affine expressions of a stage's indices, with Python's operators."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Sequence
+
+import torch
+
+from .scalar import Scalar
+from .text import emit
+
+
+@dataclasses.dataclass(frozen=True)
+class Index:
+    """An expression in a stage that has `rank` indices. SSA names in it are its symbols."""
+
+    expression: str
+    rank: int
+
+    def _combine(self, op: str, other: Position) -> Index:
+        if isinstance(other, Scalar):
+            other = Index(_as_symbol(other), self.rank)
+        return Index(f"({self} {op} {other})", self.rank)
+
+    def __str__(self) -> str:
+        return self.expression
+
+    def __add__(self, other: Position) -> Index:
+        return self if other == 0 else self._combine("+", other)
+
+    def __sub__(self, other: Position) -> Index:
+        return self if other == 0 else self._combine("-", other)
+
+    def __mul__(self, factor: int) -> Index:
+        return self if factor == 1 else self._combine("*", factor)
+
+    __radd__ = __add__
+
+    def __rsub__(self, other: int) -> Index:
+        return self * -1 + other
+
+    def __floordiv__(self, divisor: int) -> Index:
+        return self if divisor == 1 else self._combine("floordiv", divisor)
+
+    def __mod__(self, divisor: int) -> Index:
+        return self._combine("mod", divisor)
+
+    def _compare(self, predicate: str, other: Index | int) -> Scalar:
+        left, right = materialize(self, self.rank), materialize(other, self.rank)
+        return Scalar(emit(f"arith.cmpi {predicate}, {left}, {right} : index"), torch.bool)
+
+    def eq(self, other: Index | int) -> Scalar:
+        return self._compare("eq", other)
+
+    def __lt__(self, other: Index | int) -> Scalar:
+        return self._compare("slt", other)
+
+    def __le__(self, other: Index | int) -> Scalar:
+        return self._compare("sle", other)
+
+    def __ge__(self, other: Index | int) -> Scalar:
+        return self._compare("sge", other)
+
+    def within(self, extent: int) -> Scalar:
+        return (self >= 0) & (self < extent)
+
+    def value(self) -> Scalar:
+        """Returns the index as a 64-bit element."""
+        name = materialize(self, self.rank)
+        return Scalar(emit(f"arith.index_cast {name} : index to i64"), torch.int64)
+
+
+Position = Index | Scalar | int
+Point = tuple[Index, ...]
+
+
+def _as_symbol(value: Scalar) -> str:
+    return emit(f"arith.index_cast {value.to(torch.int64).name} : i64 to index")
+
+
+def affine_map(positions: Sequence[Position], rank: int) -> str:
+    """Returns a map from `rank` indices to the positions, followed by its symbol operands."""
+    results = ", ".join(_as_symbol(p) if isinstance(p, Scalar) else str(p) for p in positions)
+    operands = list(dict.fromkeys(re.findall(r"%\d+", results)))
+    dims = ", ".join(f"d{d}" for d in range(rank))
+    if not operands:
+        return f"affine_map<({dims}) -> ({results})>"
+    results = re.sub(r"%\d+", lambda match: f"s{operands.index(match[0])}", results)
+    symbols = ", ".join(f"s{s}" for s in range(len(operands)))
+    return f"affine_map<({dims})[{symbols}] -> ({results})>[{', '.join(operands)}]"
+
+
+def materialize(position: Position, rank: int) -> str:
+    """Returns the name of a value of type `index` that holds the position."""
+    if isinstance(position, Scalar):
+        return _as_symbol(position)
+    if isinstance(position, int):
+        return emit(f"arith.constant {position} : index")
+    return emit(f"mg.index {affine_map([position], rank)}")
+
+
+def replace(point: Sequence[Position], dim: int, *positions: Position) -> tuple[Position, ...]:
+    """Returns the point with any number of positions in place of the one at `dim`."""
+    return (*point[:dim], *positions, *point[dim + 1 :])
+
+
+def insert(point: Sequence[Position], dim: int, position: Position) -> tuple[Position, ...]:
+    return (*point[:dim], position, *point[dim:])
+
+
+def all_of(conditions: Iterable[Scalar]) -> Scalar | None:
+    """Returns the conjunction, or None if there is nothing to test."""
+    listed = list(conditions)
+    return functools.reduce(Scalar.__and__, listed) if listed else None

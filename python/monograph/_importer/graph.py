@@ -1,0 +1,167 @@
+"""Walks an FX graph of functional ATen ops, and calls the lowering of each."""
+
+import dataclasses
+import operator
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils import _pytree as pytree
+
+from . import ops as ops
+from .ops.pools import AnnotatedPools
+from .registry import LOWERINGS, op_name
+from .stages import Tensor, TensorType
+from .text import Location, Unsupported, element_type, located, writer
+
+_LEFT_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
+_NUMBER_TYPES = {
+    torch.SymInt: torch.int64,
+    torch.SymFloat: torch.float64,
+    torch.SymBool: torch.bool,
+}
+_LIBRARY_FOLDERS = tuple(
+    os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
+)
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+
+
+@dataclasses.dataclass(frozen=True)
+class StridedType(TensorType):
+    """The type of a node's result, with the node, for a lowering that depends on strides."""
+
+    node: fx.Node
+
+
+def user_location(frames: Iterable[tuple[str, int]]) -> Location | None:
+    """Returns the innermost frame that is neither PyTorch's nor ours."""
+    outside = [f for f in frames if not f[0].startswith((*_LIBRARY_FOLDERS, "<eval_with_key>"))]
+    return Location(*outside[-1]) if outside else None
+
+
+def node_location(node: fx.Node) -> Location | None:
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return user_location((file, int(line)) for file, line in frames)
+
+
+def static_type(example: torch.Tensor) -> TensorType:
+    """Returns the type of a real or fake tensor."""
+    if example.layout != torch.strided:
+        raise Unsupported(f"has layout {example.layout}; use a dense tensor")
+    if any(isinstance(n, torch.SymInt) and not n.node.expr.is_number for n in example.shape):
+        raise Unsupported(
+            f"has the dynamic shape {list(example.shape)}, but shapes must be fixed at compile"
+            " time; keep a fixed size and use a mask with torch.where, or compile for each size"
+        )
+    element_type(example.dtype)
+    return TensorType(tuple(int(n) for n in example.shape), example.dtype)
+
+
+def _result_type(example: Any, node: fx.Node) -> Any:
+    if isinstance(example, torch.Tensor):
+        return StridedType(static_type(example).shape, example.dtype, node)
+    if type(example) in _NUMBER_TYPES:
+        return TensorType((), _NUMBER_TYPES[type(example)])
+    return example
+
+
+def _conform(result: Any, example: Any) -> Any:
+    """Holds a lowering's result to the type that PyTorch gives it."""
+    if isinstance(example, list | tuple) and result is not None:
+        return [_conform(*pair) for pair in zip(result, example, strict=True)]
+    if not isinstance(result, Tensor):
+        return result
+    if isinstance(example, torch.Tensor) and result.type != static_type(example).type:
+        raise Unsupported(f"was lowered to {result.type}, not {static_type(example).type}")
+    is_number = not isinstance(example, torch.Tensor)
+    if result.is_number == is_number:
+        return result
+    return dataclasses.replace(result, is_number=is_number)
+
+
+def _bind(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """Returns the arguments that a lowering takes."""
+    if not isinstance(target, torch._ops.OpOverload):
+        return list(args)
+    bound = []
+    for number, formal in enumerate(target._schema.arguments):
+        value = (
+            args[number] if number < len(args) else kwargs.get(formal.name, formal.default_value)
+        )
+        if formal.name == "generator":
+            if value is not None:
+                raise Unsupported("has its own generator; use monograph.runtime.manual_seed")
+        elif formal.name not in _LEFT_OUT:
+            bound.append(value)
+    return bound
+
+
+class GraphImporter:
+    """Lowers graphs. It carries on past an op that it cannot lower, to list them all."""
+
+    def __init__(self) -> None:
+        self.problems: dict[str, None] = {}
+
+    def report(self, subject: str, problem: object) -> None:
+        self.problems[f"{writer().location}: {subject} {problem}"] = None
+
+    def call(self, module: fx.GraphModule, arguments: Sequence[Any]) -> list[Any]:
+        """Writes a graph's ops, applied to the arguments, and returns its flattened results."""
+        placeholders = module.graph.find_nodes(op="placeholder")
+        values: dict[fx.Node, Any] = dict(zip(placeholders, arguments, strict=True))
+        with AnnotatedPools() as pools:
+            for node in module.graph.nodes:
+                with located(node_location(node)):
+                    if node.op == "get_attr":
+                        values[node] = self._attribute(operator.attrgetter(node.target)(module))
+                    elif node.op == "call_function":
+                        pools.move_to(node)
+                        values[node] = self._lower(node, values)
+        results = fx.map_arg(module.graph.output_node().args[0], values.__getitem__)
+        return pytree.tree_leaves(results)
+
+    def _attribute(self, attribute: Any) -> Any:
+        if isinstance(attribute, fx.GraphModule):
+            return lambda *arguments: self.call(attribute, arguments)
+        return ops.creation.literal_tensor(attribute)
+
+    def _lower(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
+        args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+        example = node.meta.get("val")
+        name = op_name(node.target)
+        if name in LOWERINGS or node.target is operator.getitem:
+            if any(leaf is FAILED for leaf in pytree.tree_leaves((args, kwargs))):
+                return _stand_in(example)
+        if node.target is operator.getitem:
+            return args[0][args[1]]
+        try:
+            if name not in LOWERINGS:
+                raise Unsupported("is not supported; write it with the ops in docs/ops.md")
+            out = pytree.tree_map(lambda leaf: _result_type(leaf, node), example)
+            return _conform(LOWERINGS[name](out, *_bind(node.target, args, kwargs)), example)
+        except Unsupported as problem:
+            origin = op_name(node.meta.get("original_aten") or node.target)
+            self.report(name if origin == name else f"{origin} (by way of {name})", problem)
+            return _stand_in(example)
+
+
+class _Failed:
+    """The value of a node that has been reported and has no type to go on with."""
+
+    def __getattr__(self, _: str) -> Any:
+        raise Unsupported("uses a value that cannot be compiled")
+
+
+FAILED = _Failed()
+
+
+def _stand_in(example: Any) -> Any:
+    if isinstance(example, list | tuple):
+        return [_stand_in(item) for item in example]
+    try:
+        return static_type(example).named("%0") if isinstance(example, torch.Tensor) else FAILED
+    except Unsupported:
+        return FAILED

@@ -1,0 +1,261 @@
+"""Builds the MLIR module: its entry points, weights, state and metadata."""
+
+import collections
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from .._errors import CompileError
+from .export import METHOD_PREFIX
+from .graph import FAILED, GraphImporter, node_location, static_type
+from .ops.creation import literal_tensor
+from .stages import Tensor, TensorType
+from .text import (
+    Location,
+    Region,
+    Unsupported,
+    Writer,
+    emit,
+    emit_effect,
+    emit_terminator,
+    located,
+    quote,
+)
+
+_STORED_INPUTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
+_STORED_OUTPUTS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
+
+
+@dataclasses.dataclass
+class Results:
+    """What a function returns, and the new values of the inputs that it mutates, by position."""
+
+    returned: list[Any]
+    overwritten: dict[int, Tensor] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImportedModule:
+    mlir: str
+    # The tensors behind the module's globals, by name.
+    weights: dict[str, torch.Tensor]
+    # The GPU that the examples or the weights are on, if any.
+    gpu: int | None
+
+
+def _identity(tensor: torch.Tensor) -> Hashable:
+    """Tied weights have the same identity, and so become one global."""
+    memory = tensor.data_ptr() or id(tensor)
+    return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _stored_tensor(program: ExportedProgram, target: str) -> Any:
+    return program.state_dict[target] if target in program.state_dict else program.constants[target]
+
+
+def _attributes(tensor: TensorType, *others: str) -> str:
+    listed = [*others, *(["mg.unsigned"] if tensor.dtype == torch.uint8 else [])]
+    return f" {{{', '.join(listed)}}}" if listed else ""
+
+
+def _constant_leaf(value: Any, role: str) -> dict[str, Any]:
+    if not isinstance(value, bool | int | float | str | None):
+        raise CompileError(f"{role} is a {type(value).__name__}; use tensors, numbers or strings")
+    return {"constant": value}
+
+
+def _dump_structure(spec: pytree.TreeSpec) -> str:
+    """Serializes a structure. PyTorch first needs a name for each kind of named tuple in it."""
+    pending = [spec]
+    while pending:
+        node = pending.pop()
+        kind = node.context
+        if node.type is collections.namedtuple and kind not in pytree.SUPPORTED_SERIALIZED_TYPES:
+            name = f"{kind.__module__}.{kind.__qualname__}"
+            pytree._register_namedtuple(kind, serialized_type_name=name)
+        pending += node.children()
+    return pytree.treespec_dumps(spec)
+
+
+class ModuleBuilder:
+    """Collects functions that share their weights and state."""
+
+    def __init__(self, programs: Sequence[ExportedProgram]) -> None:
+        """`programs` are all that will be called, which tells state from constant weights."""
+        self._writer = Writer()
+        self._importer = GraphImporter()
+        self._names: dict[Hashable, str] = {}
+        self._weights: dict[str, torch.Tensor] = {}
+        self._entries: dict[str, dict[str, Any]] = {}
+        self._devices: list[torch.device] = []
+        self._state = {
+            _identity(_stored_tensor(program, str(spec.target)))
+            for program in programs
+            for spec in program.graph_signature.output_specs
+            if spec.kind in _STORED_OUTPUTS
+        }
+
+    def _global(self, target: str, tensor: torch.Tensor) -> str:
+        if _identity(tensor) not in self._names:
+            name = target.removeprefix(METHOD_PREFIX)
+            while name in self._weights or re.fullmatch(r"main|\w+\.entry\d+", name):
+                name += "_"
+            self._names[_identity(tensor)] = name
+            self._weights[name] = tensor
+        return f"@{quote(self._names[_identity(tensor)])}"
+
+    def load(self, target: str, tensor: torch.Tensor) -> Tensor:
+        """Returns the value of a weight, or the present value of state."""
+        kind = static_type(tensor)
+        op = "global_load" if _identity(tensor) in self._state else "global_load_const"
+        return kind.named(emit(f"ml_program.{op} {self._global(target, tensor)} : {kind.type}"))
+
+    def call(self, program: ExportedProgram, inputs: Sequence[Any]) -> Results:
+        """Writes the ops of a functional program, applied to its flattened inputs."""
+        signature = program.graph_signature
+        placeholders = program.graph.find_nodes(op="placeholder")
+        arguments, remaining = [], iter(inputs)
+        for spec, node in zip(signature.input_specs, placeholders, strict=True):
+            if spec.kind == InputKind.USER_INPUT:
+                arguments.append(next(remaining))
+            elif not node.users:
+                arguments.append(None)
+            else:
+                with located(node_location(next(iter(node.users)))):
+                    arguments.append(self._load_input(program, spec.kind, str(spec.target)))
+
+        user_inputs = [s.arg.name for s in signature.input_specs if s.kind == InputKind.USER_INPUT]
+        results = Results([])
+        values = self._importer.call(program.graph_module, arguments)
+        self._raise_problems()
+        for output, value in zip(signature.output_specs, values, strict=True):
+            target = str(output.target)
+            if output.kind in _STORED_OUTPUTS:
+                stored = _stored_tensor(program, target)
+                value = value.to(stored.dtype).expand(stored.shape)
+                symbol = self._global(target, stored)
+                emit_effect(f"ml_program.global_store {symbol} = {value.name} : {value.type}")
+            elif output.kind == OutputKind.USER_INPUT_MUTATION:
+                results.overwritten[user_inputs.index(target)] = value
+            else:
+                results.returned.append(value)
+        return results
+
+    def _load_input(self, program: ExportedProgram, kind: InputKind, target: str) -> Any:
+        try:
+            if kind not in _STORED_INPUTS:
+                raise Unsupported(f"is a {kind.name.lower()} input; use tensors")
+            tensor = _stored_tensor(program, target)
+            if "lifted_tensor" in target and tensor.numel() == 1:
+                return literal_tensor(tensor)
+            return self.load(target, tensor)
+        except Unsupported as problem:
+            self._importer.report(f"'{target}'", problem)
+            return FAILED
+
+    def _raise_problems(self) -> None:
+        if self._importer.problems:
+            raise CompileError("\n  ".join(["cannot compile:", *self._importer.problems]))
+
+    def add_program(self, name: str, program: ExportedProgram, location: Location | None) -> None:
+        """Adds an exported program as an entry point, or as one more size of it."""
+        examples = {n.name: n.meta.get("val") for n in program.graph.find_nodes(op="placeholder")}
+        inputs = {
+            spec.arg.name: (
+                spec.arg.value
+                if isinstance(spec.arg, ConstantArgument)
+                else examples[spec.arg.name]
+            )
+            for spec in program.graph_signature.input_specs
+            if spec.kind == InputKind.USER_INPUT
+        }
+        structure = program.call_spec.in_spec, program.call_spec.out_spec
+        self.add_function(name, inputs, lambda *a: self.call(program, a), structure, location)
+
+    def add_function(
+        self,
+        name: str,
+        inputs: dict[str, Any],
+        body: Callable[..., Results],
+        structure: tuple[pytree.TreeSpec, pytree.TreeSpec],
+        location: Location | None,
+    ) -> None:
+        """Adds an entry point. `inputs` are examples of the leaves of its arguments, by name."""
+        is_default = name == "main" and name not in self._entries
+        symbol = name if is_default else f"{name}.entry{len(self._entries)}"
+        with self._writer.active(), located(location):
+            leaves = [self._argument(*item) for item in inputs.items()]
+            self._raise_problems()
+            named = {n: t for n, t in zip(inputs, leaves, strict=True) if isinstance(t, Tensor)}
+            arguments = list(named.values())
+            with Region() as region:
+                results = body(*leaves)
+                returned = [value for value in results.returned if isinstance(value, Tensor)]
+                types = [value.type + _attributes(value) for value in returned]
+                for position, value in results.overwritten.items():
+                    target = leaves[position]
+                    returned.append(value.to(target.dtype).expand(target.shape))
+                    overwrites = f"mg.overwrites = {arguments.index(target)}"
+                    types.append(target.type + _attributes(target, overwrites))
+                emit_terminator("return", [(value.name, value.type) for value in returned])
+            at = self._writer.location_text()
+            formals = ", ".join(
+                f"{t.name}: {t.type}{_attributes(t, f'mg.name = {quote(n)}')} {at}"
+                for n, t in named.items()
+            )
+            emit_effect(f"func.func @{quote(symbol)}({formals}) -> ({', '.join(types)}) {region}")
+        self._entries[symbol] = {
+            "name": name,
+            "in_spec": _dump_structure(structure[0]),
+            "out_spec": _dump_structure(structure[1]),
+            "in_leaves": _describe_leaves(leaves, "input"),
+            "out_leaves": _describe_leaves(results.returned, "result"),
+        }
+
+    def _argument(self, name: str, example: Any) -> Any:
+        try:
+            if isinstance(example, torch.SymInt):
+                raise Unsupported("is a dynamic integer; pass it as a tensor")
+            if isinstance(example, torch.Tensor):
+                self._devices.append(example.device)
+                return static_type(example).named(self._writer.new_name())
+        except Unsupported as problem:
+            self._importer.report(f"argument '{name}'", problem)
+        return example
+
+    def finish(self) -> ImportedModule:
+        state = frozenset(name for key, name in self._names.items() if key in self._state)
+        functions, self._writer.lines = self._writer.lines, []
+        with self._writer.active():
+            with Region() as body:
+                for name, device in self._writer.pools.items():
+                    place = "" if device is None else f" device {device}"
+                    emit_effect(f"mg.mempool @{quote(name)}{place}")
+                for name, tensor in self._weights.items():
+                    kind = static_type(tensor)
+                    emit_effect(
+                        f"ml_program.global private {'mutable ' * (name in state)}@{quote(name)}"
+                        f"(#ml_program.extern<{kind.type}>) : {kind.type}{_attributes(kind)}"
+                    )
+                self._writer.lines += functions
+            metadata = quote(json.dumps({"entries": self._entries}))
+            emit_effect(f"module attributes {{mg.metadata = {metadata}}} {body}")
+        lines = [*self._writer.location_definitions(), *self._writer.lines, ""]
+        devices = [*self._devices, *(tensor.device for tensor in self._weights.values())]
+        gpu = next((device.index for device in devices if device.type == "cuda"), None)
+        return ImportedModule("\n".join(lines), self._weights, gpu)
+
+
+def _describe_leaves(leaves: Sequence[Any], role: str) -> list[dict[str, Any]]:
+    numbers = iter(range(len(leaves)))
+    return [
+        {role: next(numbers)} if isinstance(leaf, Tensor) else _constant_leaf(leaf, f"one {role}")
+        for leaf in leaves
+    ]

@@ -1,0 +1,78 @@
+"""Attention"""
+
+import math
+
+import torch
+
+from ..registry import lowers
+from ..stages import Tensor, TensorType, full, tabulate
+from ..text import Unsupported, emit, literal
+
+
+def _without_repeated_heads(x: Tensor) -> Tensor:
+    """Undoes the expand and reshape that gives each query head a copy of its keys or values."""
+    expanded = x.reshaped_from
+    source = expanded and expanded.expanded_from
+    if expanded is None or source is None or x.rank != 4 or source.rank != 5:
+        return x
+    batch, _, positions, features = x.shape
+    heads = source.shape[1]
+    repeats_only = expanded.shape[:2] + expanded.shape[3:] == (batch, heads, positions, features)
+    if not repeats_only or source.shape != (batch, heads, 1, positions, features):
+        return x
+    return source.reshape((batch, heads, positions, features))
+
+
+def _with_one_batch_dimension(x: Tensor, batch: tuple[int, ...], may_broadcast: bool) -> Tensor:
+    inner = (1, 1, 1, *x.shape)[-3:]
+    if may_broadcast and x.numel == math.prod(inner):
+        return x.reshape((1, *inner))
+    return x.expand((*batch, *inner) if x.rank > 2 or batch else x.shape).reshape(
+        (math.prod(batch), *inner)
+    )
+
+
+@lowers("scaled_dot_product_attention")
+def attention(
+    out: TensorType,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    if dropout:
+        raise Unsupported("has dropout; call model.eval() first")
+    if not out.numel or not key.shape[-2]:
+        return full(out.shape, 0, out.dtype)
+    grouped = [_without_repeated_heads(x) for x in (key, value)]
+    if grouped[0].shape[:-1] == grouped[1].shape[:-1]:
+        key, value = grouped
+
+    batch, heads = out.shape[:-3], (1, *out.shape)[-3]
+    query, key, value = (_with_one_batch_dimension(x, batch, False) for x in (query, key, value))
+    query = query.expand((query.shape[0], heads, *query.shape[2:]))
+    if key.shape[1] != value.shape[1]:
+        key, value = (_repeat_heads(x, heads) for x in (key, value))
+    operands = f"{query.name}, {key.name}, {value.name}"
+    types = [query.type, key.type, value.type]
+    if mask is not None:
+        mask = _with_one_batch_dimension(mask, batch, may_broadcast=True)
+        operands += f" mask {mask.name}"
+        types.append(mask.type)
+
+    factor = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
+    result = TensorType((*query.shape[:-1], value.shape[-1]), out.dtype)
+    name = emit(
+        f"mg.attention {'causal ' * is_causal}{operands} scale {literal(factor, torch.float64)}"
+        f" : ({', '.join(types)}) -> {result.type}"
+    )
+    return result.named(name).reshape(out.shape)
+
+
+def _repeat_heads(x: Tensor, heads: int) -> Tensor:
+    group = heads // x.shape[1]
+    return tabulate((x.shape[0], heads, *x.shape[2:]), lambda i: x[i[0], i[1] // group, i[2], i[3]])

@@ -1,0 +1,268 @@
+"""Gathers and scatters
+
+Every index is checked on the device.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from ..affine import Point, Position, all_of, replace
+from ..registry import lowers
+from ..scalar import Operand, Scalar, compute_type, convert, repeat, where
+from ..stages import (
+    Shape,
+    Tensor,
+    TensorType,
+    Value,
+    full,
+    generate,
+    read,
+    reduce,
+    scatter,
+    tabulate,
+)
+from ..text import Unsupported
+from .pointwise import common_type, floor_divide
+from .reductions import COMBINE, combiner_for, identity
+from .views import Placement, checked_index
+
+Update = Callable[[Point], tuple[Operand, Sequence[Position]]]
+
+
+@lowers("embedding")
+def embedding(out: TensorType, table: Tensor, indices: Tensor, *_: object) -> Tensor:
+    rows = table.shape[0]
+    return generate(out, lambda i: table[checked_index(indices[i[:-1]], rows, wrap=False), i[-1]])
+
+
+def _slices(x: Tensor, dim: int, index: Tensor) -> tuple[Shape, Placement]:
+    """Returns the shape and the place of the slices of `x` that a list of indices picks."""
+    dim, index = x.axis(dim), index.at_least_1d()
+    shape = (*x.shape[:dim], index.numel, *x.shape[dim + 1 :])
+    return shape, lambda i: replace(i, dim, checked_index(index[i[dim]], x.shape[dim], wrap=False))
+
+
+def _elements(x: Tensor, dim: int, index: Tensor) -> tuple[Shape, Placement]:
+    """Returns the shape and the place of the elements of `x` that a tensor of indices picks."""
+    dim, index = x.axis(dim), index.at_least_1d()
+    if not index.numel:
+        index = index.reshape([0] * x.rank)
+    return index.shape, lambda i: replace(i, dim, checked_index(index[i], x.shape[dim], wrap=False))
+
+
+def _gathering(pick: Callable[..., tuple[Shape, Placement]]) -> Callable[..., Tensor]:
+    def lower(out: TensorType, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
+        x = x.at_least_1d()
+        shape, place = pick(x, dim, index)
+        return tabulate(shape, lambda i: x[place(i)]).reshape(out.shape)
+
+    return lower
+
+
+lowers("index_select")(_gathering(_slices))
+lowers("gather")(_gathering(_elements))
+
+
+def _is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
+def _advanced(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[Shape, Placement]:
+    """Returns the shape and the place of `x[indices]`, by NumPy's rules."""
+    if any(map(_is_mask, indices)):
+        raise Unsupported("picks a number of elements that depends on a mask; use torch.where")
+    given = {dim: index for dim, index in enumerate(indices) if index is not None}
+    block = tuple(torch.broadcast_shapes(*(index.shape for index in given.values())))
+    first = min(given) if max(given) - min(given) < len(given) else 0
+    kept = [n for dim, n in enumerate(x.shape) if dim not in given]
+
+    def place(i: Point) -> list[Position]:
+        inner, others = i[first : first + len(block)], iter(i[:first] + i[first + len(block) :])
+        return [
+            checked_index(given[dim].broadcast(inner), n, wrap=True)
+            if dim in given
+            else next(others)
+            for dim, n in enumerate(x.shape)
+        ]
+
+    return (*kept[:first], *block, *kept[first:]), place
+
+
+@lowers("index.Tensor _unsafe_index.Tensor")
+def index_tensor(out: TensorType, x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    _, place = _advanced(x, indices)
+    return generate(out, lambda i: x[place(i)])
+
+
+def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
+    if not accumulate:
+        return scatter(x, shape, update)
+    # Atomic additions are at least 32 bits wide.
+    wide = (
+        compute_type(x.dtype) if x.dtype.itemsize >= 4 or x.dtype.is_floating_point else torch.int32
+    )
+    return scatter(x.to(wide), shape, update, accumulate=True).to(x.dtype)
+
+
+def _put_masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    """Lowers `x[..., mask] = values` where all that the mask picks get the same values."""
+    after = x.rank - dim - mask.rank
+    split = max(values.rank - after, 0)
+    if split and values.shape[split - 1] != 1:
+        raise Unsupported("needs as many values as a mask picks; use masked_scatter or where")
+
+    def element(i: Point) -> Scalar:
+        value = read(values, (*i[:dim], 0, *i[x.rank - after :]), x.dtype)
+        new = (x[i].widened() + value).to(x.dtype) if accumulate else value
+        return where(mask[i[dim : dim + mask.rank]].to(torch.bool), new, x[i])
+
+    return generate(x, element)
+
+
+@lowers("index_put _unsafe_index_put")
+def index_put(
+    out: TensorType, x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool
+) -> Tensor:
+    (dim, first), *others = ((d, index) for d, index in enumerate(indices) if index is not None)
+    if _is_mask(first) and not others:
+        return _put_masked(x, dim, first, values, accumulate)
+    shape, place = _advanced(x, indices)
+    values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
+    return _write(x, shape, lambda i: (values.broadcast(i), place(i)), accumulate)
+
+
+def _scattering(
+    pick: Callable[..., tuple[Shape, Placement]], accumulate: bool
+) -> Callable[..., Tensor]:
+    def lower(
+        out: TensorType, x: Tensor, dim: int, index: Tensor, source: Value, alpha: Value = 1
+    ) -> Tensor:
+        x = x.at_least_1d()
+        shape, place = pick(x, dim, index)
+
+        def update(i: Point) -> tuple[Scalar, Sequence[Position]]:
+            # The source of a scatter may be larger than its index.
+            value = read(source, i, x.dtype)
+            return value if alpha == 1 else value.widened() * read(
+                alpha, (), compute_type(x.dtype)
+            ), place(i)
+
+        return (
+            _write(x, shape, update, accumulate).reshape(out.shape)
+            if index.numel
+            else x.reshape(out.shape)
+        )
+
+    return lower
+
+
+_scatter_add = _scattering(_elements, accumulate=True)
+lowers("scatter_add")(_scatter_add)
+lowers("scatter.src scatter.value")(_scattering(_elements, accumulate=False))
+lowers("index_add")(_scattering(_slices, accumulate=True))
+lowers("index_copy index_fill.int_Scalar index_fill.int_Tensor")(_scattering(_slices, False))
+
+
+@lowers("scatter_reduce.two scatter.reduce scatter.value_reduce")
+def scatter_reduce(
+    out: TensorType,
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Value,
+    reduction: str,
+    include_self: bool = True,
+) -> Tensor:
+    if not index.numel:
+        return x
+    x, index, dim = x.at_least_1d(), index.at_least_1d(), x.axis(dim)
+    combiner = {"prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}.get(
+        reduction, "add"
+    )
+    hits = _scatter_add(x, full(x.shape, 0, torch.int32), dim, index, 1)
+    if combiner == "add":
+        combined = _scatter_add(x, full(x.shape, 0, compute_type(x.dtype)), dim, index, source)
+    else:
+        combined = _combine_by_search(combiner, x, dim, index, source)
+
+    def element(i: Point) -> Scalar:
+        value = combined[i]
+        if include_self:
+            value = COMBINE[combiner](value, x[i])
+        if reduction == "mean":
+            count = value.like((hits[i] + int(include_self)).max(1))
+            value = value / count if value.is_float else value.like(floor_divide(value, count))
+        return where(hits[i] > 0, value.to(x.dtype), x[i])
+
+    return tabulate(x.shape, element).reshape(out.shape)
+
+
+def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
+    """Has each element of the result look through the indices for its own."""
+    dtype = compute_type(x.dtype)
+
+    def term(i: Point, k: Point) -> Scalar:
+        at = replace(i, dim, k[0])
+        covered = [i[d] < n for d, n in enumerate(index.shape) if d != dim and n < x.shape[d]]
+        is_mine = all_of([index[at].to(torch.int64).eq(i[dim].value()), *covered])
+        assert is_mine is not None
+        return where(is_mine, read(source, at, dtype), identity(combiner, dtype))
+
+    return reduce(combiner_for(combiner, dtype), x.shape, [index.shape[dim]], term)
+
+
+def count_leading(extent: int, holds: Callable[[Scalar], Scalar]) -> Scalar:
+    """Finds by bisection how many positions satisfy a test that only a first run of them do."""
+
+    def halve(low: Scalar, high: Scalar) -> list[Scalar]:
+        middle = (low + high) >> 1
+        is_past = (low < high) & holds(middle)
+        return [where(is_past, middle + 1, low), where(is_past, high, middle)]
+
+    return repeat(extent.bit_length(), [convert(n, torch.int64) for n in (0, extent)], halve)[0]
+
+
+@lowers("searchsorted.Tensor searchsorted.Scalar")
+def searchsorted(
+    out: TensorType,
+    sequence: Tensor,
+    values: Value,
+    out_int32: bool,
+    right: bool,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    dtype, extent = common_type(sequence, values), sequence.shape[-1]
+
+    def element(i: Point) -> Scalar:
+        value, row = read(values, i, dtype).widened(), i[: sequence.rank - 1]
+
+        def goes_before(at: Scalar) -> Scalar:
+            entry = (
+                sequence[(*row, at if sorter is None else sorter[(*row, at)])].to(dtype).widened()
+            )
+            return ~(entry > value if right or side == "right" else entry >= value)
+
+        return count_leading(extent, goes_before)
+
+    return generate(out, element)
+
+
+lowers("bucketize.Tensor bucketize.Scalar")(
+    lambda out, values, boundaries, *options: searchsorted(out, boundaries, values, *options)
+)
+
+
+@lowers("histc")
+def histogram(out: TensorType, x: Tensor, bins: int, low: float, high: float) -> Tensor:
+    if low == high:
+        raise Unsupported("takes its range from the data; give different values for min and max")
+    dtype = compute_type(x.dtype) if x.dtype.is_floating_point else torch.int64
+
+    def update(i: Point) -> tuple[int, list[Position]]:
+        value = x[i].to(dtype)
+        place = ((value - low) * bins / (high - low)).to(torch.int64).min(bins - 1)
+        return 1, [where((value >= low) & (value <= high), place, -1)]
+
+    return scatter(full([bins], 0, torch.int32), x.shape, update, accumulate=True).to(out.dtype)

@@ -1,0 +1,265 @@
+"""Elementwise ops
+
+Operands are converted to their common type, 16-bit floats are widened to 32 bits, and the result
+is rounded once.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..affine import Point
+from ..registry import lowers
+from ..scalar import Operand, Scalar, compute_type, is_unsigned, repeat, where
+from ..stages import Tensor, TensorType, Value, generate, read
+from ..text import Number, Unsupported, bit_width
+
+Formula = Callable[..., Operand]
+
+
+def common_type(*values: Value) -> torch.dtype:
+    """Returns the type that PyTorch promotes two operands to."""
+
+    def example(value: Value) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        if value.is_number:
+            return torch.zeros((), dtype=value.dtype, device="cpu").item()
+        return torch.empty(value.shape[:1], dtype=value.dtype, device="meta")
+
+    return torch.result_type(*map(example, values))
+
+
+def operand(value: Value, point: Point, dtype: torch.dtype) -> Scalar:
+    """Reads an operand of an op on `dtype`. A number is not rounded to 16 bits on the way."""
+    is_number = not isinstance(value, Tensor) or value.is_number
+    return read(value, point, compute_type(dtype) if is_number else dtype).widened()
+
+
+def pointwise(names: str, operands: int | None = None) -> Callable[[Formula], Formula]:
+    """Registers a formula whose first `operands` arguments, by default all, are elements."""
+
+    def register(formula: Formula) -> Formula:
+        @lowers(names)
+        @functools.wraps(formula)
+        def lower(out: TensorType, *args: Any) -> Tensor:
+            count = len(args) if operands is None else operands
+
+            def element(i: Point) -> Operand:
+                elements = (a if a is None else operand(a, i, out.dtype) for a in args[:count])
+                return formula(*elements, *args[count:])
+
+            return generate(out, element)
+
+        lower.__module__ = __name__
+        return formula
+
+    return register
+
+
+def _math(function: str, x: Scalar, *others: Scalar) -> Scalar:
+    return x.math(function, *others)
+
+
+def _rounding(function: str, x: Scalar) -> Scalar:
+    return x.math(function) if x.is_float else x
+
+
+for _name in (
+    *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "erf", "erfc"),
+    *("exp", "exp2", "expm1", "log", "log10", "log1p", "log2", "rsqrt", "sin", "sinh", "sqrt"),
+    *("tan", "tanh"),
+):
+    pointwise(f"{_name} prims::{_name}")(functools.partial(_math, _name))
+for _name in ("ceil", "floor", "trunc"):
+    pointwise(_name)(functools.partial(_rounding, _name))
+
+pointwise("abs")(abs)
+pointwise("neg")(operator.neg)
+pointwise("mul.Tensor mul.Scalar prims::mul")(operator.mul)
+pointwise("div.Tensor div.Scalar prims::div")(operator.truediv)
+pointwise("reciprocal")(lambda x: 1 / x)
+pointwise("maximum")(Scalar.max)
+pointwise("minimum")(Scalar.min)
+pointwise("fmax")(lambda a, b: where(a.is_nan() | (b > a), b, a))
+pointwise("fmin")(lambda a, b: where(a.is_nan() | (b < a), b, a))
+pointwise("fmod.Tensor fmod.Scalar")(Scalar.fmod)
+pointwise("copysign.Tensor copysign.Scalar")(functools.partial(_math, "copysign"))
+pointwise("bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor")(operator.and_)
+pointwise("bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor")(operator.or_)
+pointwise("bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor")(operator.xor)
+pointwise("bitwise_not logical_not")(operator.invert)
+pointwise("logical_and")(operator.and_)
+pointwise("logical_or")(operator.or_)
+pointwise("logical_xor")(operator.xor)
+pointwise("relu")(lambda x: x.max(0))
+pointwise("leaky_relu")(lambda x, slope: where(x > 0, x, x * slope))
+pointwise("sigmoid")(lambda x: 1 / (1 + (-x).math("exp")))
+pointwise("silu")(lambda x: x / (1 + (-x).math("exp")))
+pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else x.like(x > 0) - (x < 0))
+
+
+def _scaled_sum(combine: Formula) -> Callable[..., Tensor]:
+    def lower(out: TensorType, a: Value, b: Value, alpha: Value = 1) -> Tensor:
+        def element(i: Point) -> Operand:
+            left, right = operand(a, i, out.dtype), operand(b, i, out.dtype)
+            return combine(left, right if alpha == 1 else right * operand(alpha, i, out.dtype))
+
+        return generate(out, element)
+
+    return lower
+
+
+lowers("add.Tensor add.Scalar prims::add")(_scaled_sum(operator.add))
+lowers("sub.Tensor sub.Scalar prims::sub")(_scaled_sum(operator.sub))
+
+
+def _comparison(compare: Formula) -> Callable[..., Tensor]:
+    def lower(out: TensorType, a: Value, b: Value) -> Tensor:
+        dtype = common_type(a, b)
+        return generate(out, lambda i: compare(*(read(x, i, dtype).widened() for x in (a, b))))
+
+    return lower
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _compare = getattr(Scalar, _name, None) or getattr(operator, _name)
+    lowers(f"{_name}.Tensor {_name}.Scalar python::{_name}")(_comparison(_compare))
+
+
+@lowers("isnan")
+def isnan(out: TensorType, x: Tensor) -> Tensor:
+    return x.map(lambda v: v.widened().is_nan())
+
+
+@lowers("isinf")
+def isinf(out: TensorType, x: Tensor) -> Tensor:
+    return generate(out, lambda i: x.dtype.is_floating_point and abs(x[i].widened()).eq(math.inf))
+
+
+@lowers("signbit")
+def signbit(out: TensorType, x: Tensor) -> Tensor:
+    return x.map(lambda v: v.to(torch.float32).bitcast(torch.int32) < 0)
+
+
+@lowers("where.self prims::where")
+def select_elements(out: TensorType, condition: Tensor, a: Value, b: Value) -> Tensor:
+    return generate(
+        out,
+        lambda i: where(read(condition, i, torch.bool), *(read(x, i, out.dtype) for x in (a, b))),
+    )
+
+
+@lowers("masked_fill.Scalar masked_fill.Tensor")
+def masked_fill(out: TensorType, x: Tensor, mask: Tensor, value: Value) -> Tensor:
+    return select_elements(out, mask, value, x)
+
+
+@pointwise("clamp clamp.Tensor hardtanh")
+def clamp(x: Scalar, low: Scalar | None, high: Scalar | None) -> Scalar:
+    x = x if low is None else x.max(low)
+    return x if high is None else x.min(high)
+
+
+@pointwise("round round.decimals", operands=1)
+def round_to_even(x: Scalar, decimals: int = 0) -> Scalar:
+    if not decimals:
+        return _rounding("roundeven", x)
+    if not x.is_float:
+        raise Unsupported("rounds integers to decimals; convert them to floats first")
+    scale = 10.0 ** abs(decimals)
+    if decimals > 0:
+        return (x * scale).math("roundeven") / scale
+    return (x / scale).math("roundeven") * scale
+
+
+@pointwise("gelu", operands=1)
+def gelu(x: Scalar, approximate: str) -> Scalar:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).math("tanh"))
+    return 0.5 * x * (1 + (x * math.sqrt(0.5)).math("erf"))
+
+
+def _rounds_wrong_way(rest: Scalar, divisor: Scalar) -> Scalar:
+    """Says whether division towards zero, which left `rest`, differs from division downwards."""
+    return rest.ne(0) & (rest < 0).ne(divisor < 0)
+
+
+@pointwise("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor python::mod")
+def remainder(a: Scalar, b: Scalar) -> Scalar:
+    rest = a.fmod(b)
+    return where(_rounds_wrong_way(rest, b), rest + b, rest)
+
+
+@pointwise("floor_divide floor_divide.Scalar python::floordiv")
+def floor_divide(a: Scalar, b: Scalar) -> Scalar:
+    rest = a.fmod(b)
+    if not a.is_float:
+        return a / b - _rounds_wrong_way(rest, b)
+    # The floor of a / b would be one too large where the quotient rounds up to an integer.
+    quotient = ((a - rest) / b - _rounds_wrong_way(rest, b)).math("roundeven")
+    return where(b.eq(0), a / b, quotient)
+
+
+@pointwise("div.Tensor_mode div.Scalar_mode", operands=2)
+def divide(a: Scalar, b: Scalar, rounding_mode: str | None) -> Operand:
+    if rounding_mode == "floor":
+        return floor_divide(a, b)
+    return _rounding("trunc", a / b) if rounding_mode == "trunc" else a / b
+
+
+@pointwise("pow.Tensor_Tensor pow.Scalar python::pow")
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    if base.is_float:
+        return base.math("powf", exponent)
+
+    def square_and_multiply(result: Scalar, square: Scalar, bits: Scalar) -> list[Scalar]:
+        return [where((bits & 1).ne(0), result * square, result), square * square, bits >> 1]
+
+    result = repeat(bit_width(base.dtype), [base.like(1), base, exponent], square_and_multiply)[0]
+    return where((exponent < 0) & abs(base).ne(1), 0, result)
+
+
+# PyTorch computes these powers without calling pow, and so differs from it at the infinities.
+_SIMPLE_POWERS: dict[Number, Formula] = {
+    0: lambda x: 1,
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: lambda x: x.math("sqrt"),
+    -0.5: lambda x: x.math("rsqrt"),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+
+
+@pointwise("pow.Tensor_Scalar", operands=1)
+def power_of_number(base: Scalar, exponent: Value) -> Operand:
+    if not isinstance(exponent, Tensor) and exponent in _SIMPLE_POWERS:
+        return _SIMPLE_POWERS[exponent](base)
+    return power(base, read(exponent, (), base.dtype))
+
+
+def _shift_names(word: str, dunder: str) -> str:
+    overloads = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    names = " ".join(f"bitwise_{word}_shift.{overload}" for overload in overloads)
+    return f"{names} __{dunder}__.Tensor __{dunder}__.Scalar python::{dunder}"
+
+
+def _shifts_all_out(count: Scalar) -> Scalar:
+    return (count < 0) | (count >= bit_width(count.dtype))
+
+
+@pointwise(_shift_names("left", "lshift"))
+def shift_left(x: Scalar, count: Scalar) -> Scalar:
+    return where(_shifts_all_out(count), 0, x << count)
+
+
+@pointwise(_shift_names("right", "rshift"))
+def shift_right(x: Scalar, count: Scalar) -> Scalar:
+    sign = 0 if is_unsigned(x.dtype) else x >> (bit_width(x.dtype) - 1)
+    return where(_shifts_all_out(count), sign, x >> count)

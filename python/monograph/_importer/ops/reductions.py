@@ -1,0 +1,203 @@
+"""Reductions and normalization"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+
+from ..affine import Point, Position
+from ..registry import lowers
+from ..scalar import Scalar, compute_type, is_unsigned, where
+from ..stages import Tensor, TensorType, generate, reduce, tabulate
+from ..text import Number, emit
+
+Dims = int | Sequence[int] | None
+
+COMBINE = {"add": Scalar.__add__, "mul": Scalar.__mul__, "max": Scalar.max, "min": Scalar.min}
+
+
+def combiner_for(combiner: str, dtype: torch.dtype) -> str:
+    """Returns the name that `add`, `mul`, `max` or `min` has for a type."""
+    if dtype == torch.bool:
+        return "or" if combiner in ("add", "max") else "and"
+    return f"u{combiner}" if is_unsigned(dtype) and combiner in ("max", "min") else combiner
+
+
+def identity(combiner: str, dtype: torch.dtype) -> Number:
+    """Returns the value that changes nothing when it is combined."""
+    if combiner in ("add", "mul") or dtype == torch.bool:
+        return combiner in ("mul", "min")
+    if dtype.is_floating_point:
+        return -math.inf if combiner == "max" else math.inf
+    return torch.iinfo(dtype).min if combiner == "max" else torch.iinfo(dtype).max
+
+
+class Reduction:
+    """A split of a tensor's dimensions into kept and reduced ones. No dimensions means all."""
+
+    def __init__(self, x: TensorType, dims: Dims) -> None:
+        listed = [dims] if isinstance(dims, int) else dims or range(x.rank)
+        self._reduced = sorted({x.axis(dim) for dim in listed}) if x.rank else []
+        self._kept = [dim for dim in range(x.rank) if dim not in self._reduced]
+        self.shape = [x.shape[dim] for dim in self._kept]
+        self.extents = [x.shape[dim] for dim in self._reduced]
+        self.count = math.prod(self.extents)
+
+    def kept(self, point: Sequence[Position]) -> list[Position]:
+        """Returns the point of the result that a point of the operand goes to."""
+        return [point[dim] for dim in self._kept]
+
+    def run(self, combiner: str, term: Callable[[Point], Scalar]) -> Tensor:
+        """Combines the terms that a function gives for the points of the operand."""
+
+        def at(i: Point, k: Point) -> Scalar:
+            by_dim = dict(zip(self._kept + self._reduced, i + k, strict=True))
+            return term(tuple(by_dim[dim] for dim in sorted(by_dim)))
+
+        if not self.extents:
+            return tabulate(self.shape, term)
+        return reduce(combiner, self.shape, self.extents, at)
+
+    def mean(self, term: Callable[[Point], Scalar], correction: float = 0) -> Tensor:
+        return self.run("add", term).map(lambda total: total / max(self.count - correction, 0))
+
+
+def _combining(combiner: str) -> Callable[..., Tensor]:
+    def lower(out: TensorType, x: Tensor, dims: Dims = None, keepdim: object = None) -> Tensor:
+        name = combiner_for(combiner, out.dtype)
+        result = Reduction(x, dims).run(name, lambda i: x[i].to(out.dtype).widened())
+        return result.to(out.dtype).reshape(out.shape)
+
+    return lower
+
+
+lowers("sum sum.dim_IntList prims::sum")(_combining("add"))
+lowers("prod prod.dim_int prims::prod")(_combining("mul"))
+lowers("amax max")(_combining("max"))
+lowers("amin min")(_combining("min"))
+
+
+def _testing(combiner: str) -> Callable[..., Tensor]:
+    def lower(out: TensorType, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+        truth = x.to(torch.bool)
+        # Unlike in a sum, an empty list of dimensions means none.
+        if dims != []:
+            truth = Reduction(x, dims).run(combiner, truth.__getitem__)
+        return truth.to(out.dtype).reshape(out.shape)
+
+    return lower
+
+
+lowers("any any.dim any.dims")(_testing("or"))
+lowers("all all.dim all.dims")(_testing("and"))
+
+
+@lowers("mean mean.dim")
+def mean(out: TensorType, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    result = Reduction(x, dims).mean(lambda i: x[i].to(compute_type(out.dtype)))
+    return result.to(out.dtype).reshape(out.shape)
+
+
+def _moments(x: Tensor, over: Reduction, correction: float) -> tuple[Tensor, Tensor]:
+    """Returns the variance and the mean, in two passes, which cancels nothing."""
+    average = over.mean(lambda i: x[i].widened())
+
+    def squared_deviation(i: Point) -> Scalar:
+        deviation = x[i].widened() - average[over.kept(i)]
+        return deviation * deviation
+
+    return over.mean(squared_deviation, correction), average
+
+
+@lowers("var_mean.correction")
+def var_mean(
+    out: Sequence[TensorType],
+    x: Tensor,
+    dims: Dims,
+    correction: float | None,
+    keepdim: bool = False,
+) -> list[Tensor]:
+    moments = _moments(x, Reduction(x, dims), 1 if correction is None else correction)
+    return [moment.to(out[0].dtype).reshape(out[0].shape) for moment in moments]
+
+
+lowers("var.correction prims::var")(lambda out, *args: var_mean([out], *args)[0])
+
+
+def arg_reduce(combiner: str, x: Tensor, dim: int) -> Tensor:
+    """Returns the position of the first maximum or minimum along a dimension."""
+    x = x.to(torch.uint8) if x.dtype == torch.bool else x
+    result = TensorType(x.shape[:dim] + x.shape[dim + 1 :], torch.int64)
+    name = combiner_for(combiner, x.dtype)
+    return result.named(
+        emit(f"mg.arg_reduce {name} {x.name} dim {dim} : {x.type} -> {result.type}")
+    )
+
+
+def _register_extremum(combiner: str) -> None:
+    @lowers(f"arg{combiner}")
+    def position(out: TensorType, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+        if dim is None or not x.rank:
+            x, dim = x.reshape([x.numel]), 0
+        return arg_reduce(combiner, x, x.axis(dim)).reshape(out.shape)
+
+    @lowers(f"{combiner}.dim")
+    def both(out: Sequence[TensorType], x: Tensor, dim: int, keepdim: bool) -> list[Tensor]:
+        return [_combining(combiner)(out[0], x, dim), position(out[1], x, dim, keepdim)]
+
+
+_register_extremum("max")
+_register_extremum("min")
+
+
+def _exponentials(x: Tensor, over: Reduction) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the maximum, the exponential of each element less that, and their sum."""
+    top = over.run("max", lambda i: x[i].widened())
+    terms = tabulate(x.shape, lambda i: (x[i].widened() - top[over.kept(i)]).math("exp"))
+    return top, terms, over.run("add", terms.__getitem__)
+
+
+@lowers("_softmax")
+def softmax(out: TensorType, x: Tensor, dim: int, half_to_float: bool = False) -> Tensor:
+    over = Reduction(x, dim)
+    _, terms, total = _exponentials(x, over)
+    return generate(out, lambda i: terms[i] / total[over.kept(i)])
+
+
+@lowers("_safe_softmax")
+def safe_softmax(out: TensorType, x: Tensor, dim: int) -> Tensor:
+    over = Reduction(x, dim)
+    top, terms, total = _exponentials(x.to(out.dtype), over)
+    return generate(
+        out, lambda i: where(top[over.kept(i)].eq(-math.inf), 0, terms[i] / total[over.kept(i)])
+    )
+
+
+@lowers("_log_softmax")
+def log_softmax(out: TensorType, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    over = Reduction(x, dim)
+    top, _, total = _exponentials(x, over)
+    logarithm = total.map(lambda value: value.math("log"))
+    return generate(out, lambda i: x[i].widened() - top[over.kept(i)] - logarithm[over.kept(i)])
+
+
+@lowers("native_layer_norm")
+def layer_norm(
+    out: Sequence[TensorType],
+    x: Tensor,
+    normalized_shape: list[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+) -> list[Tensor]:
+    over = Reduction(x, range(x.rank - len(normalized_shape), x.rank))
+    variance, average = _moments(x, over, correction=0)
+    scale = variance.map(lambda value: (value + epsilon).math("rsqrt"))
+
+    def element(i: Point) -> Scalar:
+        value = (x[i].widened() - average[over.kept(i)]) * scale[over.kept(i)]
+        value = value if weight is None else value * weight.broadcast(i)
+        return value if bias is None else value + bias.broadcast(i)
+
+    statistics = [t.to(out[1].dtype).reshape(out[1].shape) for t in (average, scale)]
+    return [generate(out[0], element), *statistics]

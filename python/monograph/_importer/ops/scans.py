@@ -1,0 +1,69 @@
+"""Cumulative sums and products
+
+A row is cut into blocks. Every element combines the part of its block before it, and then the
+total of the earlier blocks, which is a scan of a row that is a block's length shorter.
+"""
+
+from collections.abc import Callable, Sequence
+
+from ..affine import Index, Point, replace
+from ..registry import lowers
+from ..scalar import Scalar, where
+from ..stages import Tensor, TensorType, reduce, tabulate
+from .creation import widen
+from .reductions import COMBINE, combiner_for, identity
+
+_BLOCK = 32
+
+
+def scan(combiner: str, x: Tensor, dim: int) -> Tensor:
+    """Returns the inclusive scan along a dimension."""
+    extent, nothing = x.shape[dim], identity(combiner, x.dtype)
+    name = combiner_for(combiner, x.dtype)
+
+    def in_block(i: Point, k: Point) -> Scalar:
+        position: Index = i[dim] // _BLOCK * _BLOCK + k[0]
+        return where(position <= i[dim], x[replace(i, dim, position)], nothing)
+
+    partial = reduce(name, x.shape, [min(extent, _BLOCK)], in_block)
+    if extent <= _BLOCK:
+        return partial
+    # The last block comes before none, so its total is not needed.
+    shape = (*x.shape[:dim], (extent - 1) // _BLOCK, *x.shape[dim + 1 :])
+    totals = reduce(name, shape, [_BLOCK], lambda i, k: x[replace(i, dim, i[dim] * _BLOCK + k[0])])
+    earlier = scan(combiner, totals, dim)
+
+    def element(i: Point) -> Scalar:
+        before = where(i[dim] >= _BLOCK, earlier[replace(i, dim, i[dim] // _BLOCK - 1)], nothing)
+        return COMBINE[combiner](before, partial[i])
+
+    return tabulate(x.shape, element)
+
+
+def _accumulating(combiner: str) -> Callable[..., Tensor]:
+    def lower(out: TensorType, x: Tensor, dim: int) -> Tensor:
+        row = widen(x.to(out.dtype)).at_least_1d()
+        return scan(combiner, row, x.axis(dim)).to(out.dtype).reshape(out.shape)
+
+    return lower
+
+
+lowers("cumsum")(_accumulating("add"))
+lowers("cumprod")(_accumulating("mul"))
+
+
+def _running_extreme(combiner: str) -> Callable[..., list[Tensor]]:
+    def lower(out: Sequence[TensorType], x: Tensor, dim: int) -> list[Tensor]:
+        row, dim = widen(x).at_least_1d(), x.axis(dim)
+        values = scan(combiner, row, dim)
+        # The index is that of the latest element that was the extreme at its own position.
+        records = tabulate(
+            row.shape, lambda i: where(row[i].eq(values[i]) | row[i].is_nan(), i[dim].value(), 0)
+        )
+        return [values.to(x.dtype).reshape(x.shape), scan("max", records, dim).reshape(x.shape)]
+
+    return lower
+
+
+lowers("cummax")(_running_extreme("max"))
+lowers("cummin")(_running_extreme("min"))

@@ -1,0 +1,54 @@
+"""Imports what users have: a module or function, an exported program, or a .pt2 file."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from .._compile import Entry
+from .export import definition, export, functionalize
+from .module import ImportedModule, ModuleBuilder
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward, self.training = function, False
+
+
+def _import_exported(program: ExportedProgram) -> ImportedModule:
+    program = functionalize(program)
+    builder = ModuleBuilder([program])
+    builder.add_program("main", program, None)
+    return builder.finish()
+
+
+def import_source(source: Any, entries: Sequence[Entry]) -> ImportedModule:
+    if isinstance(source, str | os.PathLike):
+        if not os.path.isfile(source):
+            raise FileNotFoundError(f"there is no exported program at {os.fspath(source)!r}")
+        source = torch.export.load(source)
+    if isinstance(source, ExportedProgram):
+        if not entries:
+            return _import_exported(source)
+        # Tracing it again fixes any dynamic shapes, and puts the examples' device in force.
+        source = source.module()
+    if not callable(source):
+        raise TypeError(
+            "expected a module, a function, an ExportedProgram, a .pt2 file or MLIR text, but got"
+            f" a {type(source).__name__}"
+        )
+    if not entries:
+        raise TypeError("expected example arguments, as in monograph.compile(module, (x,))")
+
+    module = source if isinstance(source, torch.nn.Module) else _Function(source)
+    locations = [definition(getattr(module, entry.method)) for entry in entries]
+    programs = [export(module, tuple(entry.args), entry.kwargs, entry.method) for entry in entries]
+    builder = ModuleBuilder(programs)
+    for entry, program, location in zip(entries, programs, locations, strict=True):
+        builder.add_program(
+            "main" if entry.method == "forward" else entry.method, program, location
+        )
+    return builder.finish()
