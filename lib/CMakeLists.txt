@@ -1,4 +1,5 @@
 add_subdirectory(Planner)
+add_subdirectory(Program)
 if(MONOGRAPH_BUILD_COMPILER)
   add_subdirectory(Analysis)
   add_subdirectory(Conversion)
