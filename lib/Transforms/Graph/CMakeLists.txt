@@ -1,0 +1,13 @@
+add_monograph_library(MonographGraphTransforms
+  Accesses.cpp
+  Bufferize.cpp
+  Bufferize/Coalescing.cpp
+  Bufferize/CopyInsertion.cpp
+  Bufferize/KernelAliasing.cpp
+  Bufferize/Scheduling.cpp
+  LowerCond.cpp
+  MergeLaunches.cpp
+  OrderNodes.cpp
+  PlanMemory.cpp
+  VerifyPlan.cpp
+  LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographStageBuilder)

@@ -1,0 +1,78 @@
+//===- Accesses.cpp - What nodes read and write ---------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Accesses.h"
+
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+
+using namespace mlir;
+using namespace monograph;
+
+ResourceId monograph::getResourceId(Value value) {
+  if (auto global = value.getDefiningOp<GlobalBufferOp>())
+    return global.getGlobalAttr().getAsOpaquePointer();
+  return value.getAsOpaquePointer();
+}
+
+SmallVector<Access> monograph::getAccesses(Operation *op) {
+  SmallVector<Access> accesses;
+  llvm::SmallDenseMap<ResourceId, unsigned, 8> positions;
+  auto add = [&](Value value, bool isWrite) {
+    ResourceId resource = value ? getResourceId(value) : getFaultRecord();
+    auto [it, isNew] = positions.try_emplace(resource, accesses.size());
+    if (isNew)
+      accesses.push_back({resource, value, isWrite});
+    accesses[it->second].isWrite |= isWrite;
+  };
+
+  op->walk([&](Operation *nested) {
+    if (isa<DeallocOp>(nested))
+      return;
+    for (Value operand : nested->getOperands())
+      if (isa<MemRefType, HandleType>(operand.getType()))
+        add(operand, /*isWrite=*/false);
+    if (isa<LoopSignalOp>(nested))
+      add(nullptr, /*isWrite=*/false);
+
+    SmallVector<MemoryEffects::EffectInstance> effects;
+    if (auto interface = dyn_cast<MemoryEffectOpInterface>(nested))
+      interface.getEffects(effects);
+    for (const MemoryEffects::EffectInstance &effect : effects)
+      if (isa<MemoryEffects::Write>(effect.getEffect()))
+        add(effect.getValue(), /*isWrite=*/true);
+  });
+  return accesses;
+}
+
+LogicalResult monograph::expectBuffers(Operation *root) {
+  WalkResult result = root->walk<WalkOrder::PreOrder>([](Operation *op) {
+    if (isa<KernelOp>(op))
+      return WalkResult::skip();
+    bool isStructured = isa<CondOp, SwitchOp, WhileOp>(op);
+    bool isBuffered = isStructured && op->getNumResults() == 0 &&
+                      isa<MemRefType>(op->getOperand(0).getType());
+    if (auto loop = dyn_cast<WhileOp>(op))
+      isBuffered &= isa<MemRefType>(loop.getNextPredicate().getType());
+    if (isStructured ? isBuffered : !isa<RegionBranchOpInterface>(op))
+      return WalkResult::advance();
+    op->emitOpError("is not an mg op on buffers; first run "
+                    "'monograph-lower{to=buffered}'");
+    return WalkResult::interrupt();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult monograph::expectNodes(Operation *root) {
+  if (failed(expectBuffers(root)))
+    return failure();
+  WalkResult result = root->walk([](Operation *op) -> WalkResult {
+    if (isa<CondOp, SwitchOp, WhileOp>(op))
+      return op->emitOpError("is not a node; first run 'mg-lower-cond'");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}

@@ -1,0 +1,257 @@
+//===- MergeLaunches.cpp - Run independent kernels together ---------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A node costs most of a microsecond however little it does. This walks each
+// block in order and moves every run to the first launch after its last hazard.
+//
+// - A run that reads a copy can join the copy's launch by reading its source.
+// - A run that starts the life of a large buffer joins only the latest launch,
+//   and only if no large buffer dies there, so that the peak stays as it is.
+// - A long run joins only the latest launch, and only if that is long too or
+// the
+//   run has to wait for the node before it anyway. Otherwise it would hold up a
+//   chain that it could have run beside.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Accesses.h"
+
+#include "monograph/Transforms/Passes.h"
+
+#include <set>
+
+namespace monograph {
+#define GEN_PASS_DEF_MERGELAUNCHES
+#include "monograph/Transforms/Passes.h.inc"
+} // namespace monograph
+
+using namespace mlir;
+using namespace monograph;
+
+/// The points of a kernel that take longer than starting it does.
+static constexpr int64_t longRunPoints = 1 << 20;
+
+/// Leaves room for signals.
+static constexpr unsigned maxRunOperands = maxLaunchOperands * 3 / 4;
+
+namespace {
+class BlockMerger {
+public:
+  explicit BlockMerger(const SymbolTable &symbols) : symbols(symbols) {}
+
+  void run(Block &block);
+
+private:
+  /// The place of a node in the block's new order.
+  using Position = int;
+
+  struct Slot {
+    Operation *node;
+    unsigned numOperands = 0;
+    bool isLong = false;
+    bool freesLargeBuffer = false;
+  };
+
+  struct History {
+    Position lastRead = -1, lastWrite = -1;
+    /// The buffer that the last write copied, if it was a copy.
+    Value copiedFrom;
+    /// The ops and runs that touch the resource and have not been placed.
+    unsigned numUsesLeft = 0;
+  };
+
+  bool isLong(RunOp run) const;
+  Position getEarliest(ArrayRef<Access> accesses);
+  std::optional<Position> findLaunch(RunOp run);
+  void record(Operation *op, Position position);
+  void place(RunOp run, Position position);
+  void mergeLaunch(LaunchOp launch);
+
+  const SymbolTable &symbols;
+  std::vector<Slot> slots;
+  /// The launches that have room for more runs.
+  std::set<Position> open;
+  DenseMap<ResourceId, History> histories;
+};
+
+struct MergeLaunchesPass
+    : monograph::impl::MergeLaunchesBase<MergeLaunchesPass> {
+  void runOnOperation() override;
+};
+} // namespace
+
+static bool isLargeTemporary(Value buffer) {
+  return buffer && buffer.getDefiningOp<AllocOp>() &&
+         getByteSize(buffer.getType()) > smallBytes;
+}
+
+/// Returns `op` if it is a launch of nothing but runs, which nothing refers to.
+static LaunchOp getPlainLaunch(Operation &op) {
+  auto launch = dyn_cast<LaunchOp>(op);
+  if (!launch || op.getNumOperands() != 0 || !op.use_empty() ||
+      !llvm::all_of(launch.getBody()->without_terminator(),
+                    llvm::IsaPred<RunOp>))
+    return nullptr;
+  return launch;
+}
+
+bool BlockMerger::isLong(RunOp run) const {
+  int64_t points = 0;
+  for (StageOp stage : symbols.lookup<KernelOp>(run.getKernelAttr().getAttr())
+                           .getOps<StageOp>())
+    points += ShapedType::getNumElements(stage.getDomain());
+  return points > longRunPoints;
+}
+
+auto BlockMerger::getEarliest(ArrayRef<Access> accesses) -> Position {
+  Position earliest = 0;
+  for (const Access &access : accesses) {
+    const History &history = histories[access.resource];
+    Position hazard = access.isWrite
+                          ? std::max(history.lastRead, history.lastWrite)
+                          : history.lastWrite;
+    // Faults in one launch may come in any order.
+    bool canJoin = access.resource == getFaultRecord() ||
+                   (!access.isWrite && history.copiedFrom);
+    earliest = std::max(earliest, canJoin ? hazard : hazard + 1);
+  }
+  return earliest;
+}
+
+auto BlockMerger::findLaunch(RunOp run) -> std::optional<Position> {
+  if (slots.empty())
+    return std::nullopt;
+  Position earliest = getEarliest(getAccesses(run));
+  Position latest = slots.size() - 1;
+  if (isLong(run)) {
+    if (earliest < latest && !slots.back().isLong)
+      return std::nullopt;
+    earliest = std::max(earliest, latest);
+  }
+  if (llvm::any_of(run.getOutputs(), [&](Value buffer) {
+        return isLargeTemporary(buffer) &&
+               histories[getResourceId(buffer)].lastWrite < 0;
+      })) {
+    if (slots.back().freesLargeBuffer)
+      return std::nullopt;
+    earliest = std::max(earliest, latest);
+  }
+
+  for (auto it = open.lower_bound(earliest); it != open.end();
+       it = open.erase(it))
+    if (slots[*it].numOperands + run->getNumOperands() <= maxRunOperands)
+      return *it;
+  return std::nullopt;
+}
+
+void BlockMerger::record(Operation *op, Position position) {
+  for (const Access &access : getAccesses(op)) {
+    History &history = histories[access.resource];
+    if (access.isWrite) {
+      history.lastWrite = position;
+      history.copiedFrom = nullptr;
+    } else {
+      history.lastRead = std::max(history.lastRead, position);
+    }
+    if (--history.numUsesLeft == 0 && isLargeTemporary(access.value))
+      slots[position].freesLargeBuffer = true;
+  }
+}
+
+void BlockMerger::place(RunOp run, Position position) {
+  Slot &slot = slots[position];
+  SmallVector<std::pair<OpOperand *, Value>> bypasses;
+  for (OpOperand &input : run.getInputsMutable())
+    if (const History &history = histories[getResourceId(input.get())];
+        history.lastWrite == position)
+      bypasses.emplace_back(&input, history.copiedFrom);
+  record(run, position);
+  for (auto [input, source] : bypasses)
+    input->set(source);
+
+  if (run.getCopy() && run.getInputs().size() == 1 &&
+      run.getOutputs().size() == 1)
+    histories[getResourceId(run.getOutputs()[0])].copiedFrom =
+        run.getInputs()[0];
+  slot.numOperands += std::max(run->getNumOperands(), 1U);
+  slot.isLong |= isLong(run);
+  run->moveBefore(cast<LaunchOp>(slot.node).getBody()->getTerminator());
+}
+
+void BlockMerger::mergeLaunch(LaunchOp launch) {
+  std::optional<Position> own;
+  for (RunOp run : llvm::to_vector(launch.getOps<RunOp>())) {
+    std::optional<Position> found = own ? own : findLaunch(run);
+    if (!found) {
+      found = own = slots.size();
+      slots.push_back({launch});
+      open.insert(*own);
+    }
+    place(run, *found);
+  }
+  if (!own)
+    launch.erase();
+}
+
+/// Erases the copies into `alloc` if all its readers now read their sources.
+static void eraseIfOnlyCopiedTo(AllocOp alloc) {
+  if (!llvm::all_of(alloc->getUsers(), [&](Operation *user) {
+        auto run = dyn_cast<RunOp>(user);
+        return run && run.getCopy() &&
+               !llvm::is_contained(run.getInputs(), alloc.getBuffer());
+      }))
+    return;
+  for (Operation *copy : llvm::to_vector(alloc->getUsers())) {
+    auto launch = cast<LaunchOp>(copy->getParentOp());
+    copy->erase();
+    if (getPlainLaunch(*launch) && launch.getOps<RunOp>().empty())
+      launch.erase();
+  }
+  alloc.erase();
+}
+
+void BlockMerger::run(Block &block) {
+  SmallVector<Operation *> work, declarations;
+  for (Operation &op : block.without_terminator())
+    (isa<AllocOp, GlobalBufferOp>(op) ? declarations : work).push_back(&op);
+  for (Operation *op : llvm::reverse(declarations))
+    op->moveBefore(&block, block.begin());
+
+  auto countUses = [&](Operation *op) {
+    for (const Access &access : getAccesses(op))
+      ++histories[access.resource].numUsesLeft;
+  };
+  for (Operation *op : work) {
+    if (LaunchOp launch = getPlainLaunch(*op))
+      llvm::for_each(launch.getOps<RunOp>(), countUses);
+    else
+      countUses(op);
+  }
+
+  for (Operation *op : work) {
+    if (LaunchOp launch = getPlainLaunch(*op)) {
+      mergeLaunch(launch);
+    } else if (!isa<DeallocOp>(op)) {
+      slots.push_back({op});
+      record(op, slots.size() - 1);
+    }
+  }
+  for (Operation *op : declarations)
+    if (auto alloc = dyn_cast<AllocOp>(op))
+      eraseIfOnlyCopiedTo(alloc);
+}
+
+void MergeLaunchesPass::runOnOperation() {
+  if (failed(expectBuffers(getOperation())))
+    return signalPassFailure();
+  SymbolTable symbols(getOperation());
+  for (auto function : getOperation().getOps<func::FuncOp>())
+    function.walk([&](Block *block) {
+      if (!isa<LaunchOp>(block->getParentOp()))
+        BlockMerger(symbols).run(*block);
+    });
+}

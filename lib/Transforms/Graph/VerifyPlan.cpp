@@ -1,0 +1,415 @@
+//===- VerifyPlan.cpp - Check a planned graph -----------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// This checker shares no code with the passes that make a plan, and believes
+// neither their lifetimes nor the places of `mg.alloc` and `mg.dealloc`.
+//
+// 1. No two nodes race: if edges do not order them, then neither writes what
+// the
+//    other touches. The same goes for the parts of one launch.
+// 2. So every execution does what program order does, and one walk in that
+// order
+//    can check the memory rule. Touching a buffer evicts all that overlap it,
+//    and an evicted buffer may not be touched again. Each arm starts from the
+//    state before its branch. A buffer that a loop uses but does not allocate
+//    crosses the back edge, so it counts as touched before the loop and after
+//    it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Transforms/Passes.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+namespace monograph {
+#define GEN_PASS_DEF_VERIFYPLAN
+#include "monograph/Transforms/Passes.h.inc"
+} // namespace monograph
+
+using namespace mlir;
+using namespace monograph;
+
+namespace {
+/// Bytes of an arena, or all of an argument, a global or a handle.
+struct Place {
+  const void *space;
+  int64_t begin, end;
+
+  bool overlaps(const Place &other) const {
+    return space == other.space &&
+           std::max(begin, other.begin) < std::min(end, other.end);
+  }
+};
+
+struct Touch {
+  Value value;
+  Place place;
+  bool reads, writes;
+  /// A run, a signal or a node.
+  Operation *op;
+
+  bool conflictsWith(const Touch &other) const {
+    return (writes || other.writes) && place.overlaps(other.place);
+  }
+};
+
+using Touches = SmallVector<Touch, 0>;
+
+/// What the walk knows of the buffers in arenas.
+class Residents {
+public:
+  LogicalResult touch(const Touch &touch);
+
+  /// Calls `visit` on each arm, and keeps the worst that any of them leaves.
+  LogicalResult visitArms(MutableArrayRef<Region> arms,
+                          function_ref<LogicalResult(Block &)> visit);
+
+private:
+  struct State {
+    /// In order of severity.
+    enum Kind { Unwritten, Resident, Evicted } kind = Unwritten;
+    Place place = {};
+    /// The touch that evicted the buffer.
+    Touch evictor = {};
+  };
+
+  void setState(Value buffer, const State &state);
+
+  DenseMap<Value, State> states;
+  /// The resident buffers of each arena, by their ends. After a branch, those
+  /// from different arms may overlap.
+  DenseMap<const void *, std::multimap<int64_t, Value>> byEnd;
+  /// The most bytes that any resident buffer has had.
+  int64_t largest = 0;
+  /// The earlier states that changes have replaced.
+  std::vector<std::pair<Value, State>> trail;
+};
+
+class PlanVerifier {
+public:
+  LogicalResult verify(func::FuncOp function);
+
+private:
+  LogicalResult verifyAllocation(AllocOp alloc);
+  LogicalResult verifyBlock(Block &block);
+  LogicalResult verifyNode(NodeOp node, ArrayRef<Touch> touches);
+
+  DictionaryAttr arenas;
+  Residents residents;
+};
+
+struct VerifyPlanPass : monograph::impl::VerifyPlanBase<VerifyPlanPass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(PlanVerifier().verify(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// What ops touch
+//===----------------------------------------------------------------------===//
+
+static Place getPlace(Value value) {
+  int64_t bytes =
+      isa<HandleType>(value.getType()) ? 1 : getByteSize(value.getType());
+  if (auto alloc = value.getDefiningOp<AllocOp>()) {
+    int64_t offset = *alloc.getOffset();
+    auto pool = StringAttr::get(value.getContext(), alloc.getPoolName());
+    return {pool.getAsOpaquePointer(), offset, offset + bytes};
+  }
+  if (auto global = value.getDefiningOp<GlobalBufferOp>())
+    return {global.getGlobalAttr().getAsOpaquePointer(), 0, bytes};
+  return {value.getAsOpaquePointer(), 0, bytes};
+}
+
+/// Returns the touches of `root` and of all that is in it, in order.
+static Touches getTouches(Operation *root) {
+  Touches touches;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto add = [&](ValueRange values, bool reads, bool writes) {
+      for (Value value : values)
+        if (value)
+          touches.push_back({value, getPlace(value), reads, writes, op});
+    };
+    auto read = [&](ValueRange values) { add(values, true, false); };
+    auto write = [&](ValueRange values) { add(values, false, true); };
+    TypeSwitch<Operation *>(op)
+        .Case([&](LaunchOp launch) { read({launch.getGuard()}); })
+        .Case([&](RunOp run) {
+          read(run.getInputs());
+          write(run.getOutputs());
+        })
+        .Case([&](SignalOp signal) {
+          read(signal.getSource());
+          write(signal.getTarget());
+        })
+        .Case([&](LoopSignalOp signal) {
+          read(signal.getSource());
+          add(signal.getCounter(), !signal.getFirst(), true);
+          write(signal.getTarget());
+        })
+        .Case([&](GemmNodeOp gemm) {
+          read({gemm.getLhs(), gemm.getRhs(), gemm.getBias()});
+          write({gemm.getOutput(), gemm.getWorkspace()});
+        })
+        .Case<IfNodeOp, IfElseNodeOp, SwitchNodeOp, WhileNodeOp>(
+            [&](auto node) { read(node.getHandle()); });
+  });
+  return touches;
+}
+
+//===----------------------------------------------------------------------===//
+// Races
+//===----------------------------------------------------------------------===//
+
+static LogicalResult reportRace(const Touch &first, const Touch &second) {
+  InFlightDiagnostic error = second.op->emitOpError()
+                             << (second.writes ? "writes" : "reads")
+                             << " memory that another op may be "
+                             << (first.writes ? "writing" : "reading")
+                             << " at the same time";
+  error.attachNote(first.op->getLoc()) << "nothing orders it with this op";
+  return error;
+}
+
+/// `touches` are those of each of `nodes`, which are all that a block holds.
+static LogicalResult verifyEdges(ArrayRef<NodeOp> nodes,
+                                 ArrayRef<Touches> touches) {
+  DenseMap<Operation *, unsigned> indices;
+  std::vector<BitVector> ancestors;
+  for (unsigned index : llvm::seq<unsigned>(nodes.size())) {
+    NodeOp node = nodes[index];
+    BitVector ordered(index);
+    for (Value token : node.getAfter()) {
+      auto it = indices.find(token.getDefiningOp());
+      if (it == indices.end())
+        return node.emitOpError("waits for a node of another graph");
+      ordered.set(it->second);
+      ordered |= ancestors[it->second];
+    }
+    for (int other = ordered.find_first_unset(); other >= 0;
+         other = ordered.find_next_unset(other))
+      for (const Touch &first : touches[other])
+        for (const Touch &second : touches[index])
+          if (first.conflictsWith(second))
+            return reportRace(first, second);
+    indices[node] = index;
+    ancestors.push_back(std::move(ordered));
+  }
+  return success();
+}
+
+/// `touches` are those of one launch or library call.
+static LogicalResult verifyParts(ArrayRef<Touch> touches) {
+  for (auto [index, second] : llvm::enumerate(touches)) {
+    for (const Touch &first : touches.take_front(index)) {
+      if (!first.conflictsWith(second))
+        continue;
+      bool isInPlace = first.op == second.op && !first.writes;
+      bool isSignalled =
+          isa<SignalOp, LoopSignalOp>(second.op) && !second.writes;
+      if (!isa<RunOp>(first.op) || first.value != second.value ||
+          !(isInPlace || isSignalled))
+        return reportRace(first, second);
+    }
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The memory rule
+//===----------------------------------------------------------------------===//
+
+void Residents::setState(Value buffer, const State &state) {
+  State &current = states[buffer];
+  trail.emplace_back(buffer, current);
+  if (current.kind == State::Resident) {
+    std::multimap<int64_t, Value> &arena = byEnd[current.place.space];
+    auto it = arena.lower_bound(current.place.end);
+    while (it->second != buffer)
+      ++it;
+    arena.erase(it);
+  }
+  current = state;
+  if (state.kind == State::Resident)
+    byEnd[state.place.space].emplace(state.place.end, buffer);
+}
+
+LogicalResult Residents::touch(const Touch &touch) {
+  if (!touch.value.getDefiningOp<AllocOp>() ||
+      touch.place.begin == touch.place.end)
+    return success();
+  State state = states.lookup(touch.value);
+  if (state.kind == State::Evicted) {
+    InFlightDiagnostic error =
+        touch.op->emitOpError("needs a buffer whose bytes another has taken");
+    error.attachNote(touch.value.getLoc())
+        << "the buffer has bytes " << touch.place.begin << " to "
+        << touch.place.end;
+    error.attachNote(state.evictor.value.getLoc())
+        << "the other has bytes " << state.evictor.place.begin << " to "
+        << state.evictor.place.end;
+    error.attachNote(state.evictor.op->getLoc()) << "and is used here";
+    return error;
+  }
+  if (state.kind == State::Unwritten && touch.reads) {
+    InFlightDiagnostic error =
+        touch.op->emitOpError("reads a buffer that nothing has written");
+    error.attachNote(touch.value.getLoc()) << "the buffer is allocated here";
+    return error;
+  }
+
+  SmallVector<Value> evicted;
+  const std::multimap<int64_t, Value> &arena = byEnd[touch.place.space];
+  int64_t reach = touch.place.end + largest;
+  for (auto it = arena.upper_bound(touch.place.begin);
+       it != arena.end() && it->first < reach; ++it)
+    if (it->second != touch.value &&
+        states.at(it->second).place.overlaps(touch.place))
+      evicted.push_back(it->second);
+  for (Value buffer : evicted)
+    setState(buffer, {State::Evicted, {}, touch});
+  if (state.kind == State::Unwritten) {
+    setState(touch.value, {State::Resident, touch.place});
+    largest = std::max(largest, touch.place.end - touch.place.begin);
+  }
+  return success();
+}
+
+LogicalResult Residents::visitArms(MutableArrayRef<Region> arms,
+                                   function_ref<LogicalResult(Block &)> visit) {
+  llvm::MapVector<Value, State> worst;
+  for (Region &arm : arms) {
+    size_t start = trail.size();
+    if (failed(visit(arm.front())))
+      return failure();
+    while (trail.size() > start) {
+      auto [buffer, earlier] = trail.back();
+      if (State state = states.at(buffer); state.kind > worst[buffer].kind)
+        worst[buffer] = state;
+      setState(buffer, earlier);
+      trail.resize(trail.size() - 2);
+    }
+  }
+  for (const auto &[buffer, state] : worst)
+    setState(buffer, state);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The walk
+//===----------------------------------------------------------------------===//
+
+static bool isWritable(Value value) {
+  if (auto global = value.getDefiningOp<GlobalBufferOp>())
+    return !global.getConstant();
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return true;
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  unsigned number = argument.getArgNumber();
+  return function.getArgAttr(number, MonographDialect::resultAttrName) ||
+         function.getArgAttr(number, MonographDialect::mutatedAttrName);
+}
+
+/// Verifies that a launch in `block` sets the handle of `node`, before it if
+/// that is in the same block.
+static LogicalResult verifySignalled(Operation *node, Block *block) {
+  for (Operation *user : node->getOperand(0).getUsers()) {
+    Operation *launch = user->getParentOp();
+    if (user != node && launch->getBlock() == block &&
+        (block != node->getBlock() || launch->isBeforeInBlock(node)))
+      return success();
+  }
+  return node->emitOpError()
+         << "expected a launch "
+         << (block == node->getBlock() ? "before it" : "in its body")
+         << " to set its handle";
+}
+
+LogicalResult PlanVerifier::verifyNode(NodeOp node, ArrayRef<Touch> touches) {
+  auto touchAll = [&](auto &&range) {
+    return success(llvm::all_of(range, [&](const Touch &touch) {
+      return succeeded(residents.touch(touch));
+    }));
+  };
+  if (isa<LaunchOp, GemmNodeOp>(node)) {
+    for (const Touch &touch : touches)
+      if (touch.writes && !isWritable(touch.value))
+        return touch.op->emitOpError("writes to an input or a constant");
+    return failure(failed(verifyParts(touches)) || failed(touchAll(touches)));
+  }
+
+  if (failed(verifySignalled(node, node->getBlock())))
+    return failure();
+  auto loop = dyn_cast<WhileNodeOp>(*node);
+  if (!loop)
+    return residents.visitArms(node->getRegions(),
+                               [&](Block &arm) { return verifyBlock(arm); });
+
+  Touches crossing;
+  for (Touch touch : touches) {
+    touch.reads = false;
+    if (!loop.getRegion().isAncestor(touch.value.getParentRegion()))
+      crossing.push_back(touch);
+  }
+  return failure(failed(verifySignalled(loop, loop.getBody())) ||
+                 failed(touchAll(crossing)) ||
+                 failed(verifyBlock(*loop.getBody())) ||
+                 failed(touchAll(crossing)));
+}
+
+LogicalResult PlanVerifier::verifyBlock(Block &block) {
+  auto nodes = llvm::to_vector(block.getOps<NodeOp>());
+  auto touches = llvm::map_to_vector(nodes, getTouches);
+  if (failed(verifyEdges(nodes, touches)))
+    return failure();
+  for (auto [node, nodeTouches] : llvm::zip_equal(nodes, touches))
+    if (failed(verifyNode(node, nodeTouches)))
+      return failure();
+  return success();
+}
+
+LogicalResult PlanVerifier::verifyAllocation(AllocOp alloc) {
+  auto arena =
+      arenas ? arenas.getAs<DenseI64ArrayAttr>(alloc.getPoolName()) : nullptr;
+  if (!alloc.getOffset() || !arena || arena.empty())
+    return alloc.emitOpError("has no place in an arena; first run "
+                             "'mg-plan-memory'");
+  int64_t offset = *alloc.getOffset(), bytes = getByteSize(alloc.getType());
+  if (bytes > arena[0] || offset > arena[0] - bytes)
+    return alloc.emitOpError() << "has " << bytes << " bytes at " << offset
+                               << ", but its arena has only " << arena[0];
+  int64_t alignment =
+      llvm::any_of(alloc->getUsers(), llvm::IsaPred<GemmNodeOp>) ? 256 : 16;
+  if (offset % alignment != 0)
+    return alloc.emitOpError() << "expected an offset that is a multiple of "
+                               << alignment << ", but got " << offset;
+  return success();
+}
+
+LogicalResult PlanVerifier::verify(func::FuncOp function) {
+  arenas =
+      getMonographDialect(function)->getArenasAttrHelper().getAttr(function);
+  WalkResult result = function.getBody().walk<WalkOrder::PreOrder>(
+      [&](Operation *op) -> WalkResult {
+        if (auto alloc = dyn_cast<AllocOp>(op))
+          return verifyAllocation(alloc);
+        if (isa<NodeOp, RunOp, SignalOp, LoopSignalOp, HandleOp, DeallocOp,
+                GlobalBufferOp, YieldOp, func::ReturnOp>(op))
+          return WalkResult::advance();
+        return op->emitOpError("cannot be in a planned graph");
+      });
+  if (result.wasInterrupted())
+    return failure();
+  return function.isExternal() ? success() : verifyBlock(function.front());
+}
