@@ -1,5 +1,6 @@
 add_monograph_library(MonographAnalysis
   Fingerprint.cpp
   IndexMath.cpp
+  Stages.cpp
   LINK_LIBS MonographDialect)
 add_subdirectory(Memory)

@@ -1,0 +1,9 @@
+add_monograph_library(MonographFusionTransforms
+  ExpandAttention.cpp
+  FormKernels.cpp
+  InlineStages.cpp
+  KernelCost.cpp
+  Rewriting.cpp
+  SelectLibraryCalls.cpp
+  ShapeReductions.cpp
+  LINK_LIBS MonographStageBuilder)

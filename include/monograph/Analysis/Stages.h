@@ -1,0 +1,56 @@
+//===- Stages.h - What a stage reads and costs ------------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_ANALYSIS_STAGES_H
+#define MONOGRAPH_ANALYSIS_STAGES_H
+
+#include "monograph/Analysis/IndexMath.h"
+#include "monograph/Dialect/Ops.h"
+
+#include "llvm/ADT/SmallBitVector.h"
+
+namespace monograph {
+
+/// The number of multiprocessors that work is spread for. It is an H100's, and
+/// other devices only lose a little speed by it.
+constexpr int64_t numMultiprocessors = 132;
+
+/// Returns the dimensions of the domain that are not reduced.
+llvm::SmallVector<int64_t> getOutputShape(StageOp stage);
+
+/// Returns the number of elements that a stage computes or scatters.
+inline int64_t getNumOutputs(StageOp stage) {
+  return mlir::ShapedType::getNumElements(getOutputShape(stage));
+}
+
+inline int64_t getNumPoints(StageOp stage) {
+  return mlir::ShapedType::getNumElements(stage.getDomain());
+}
+
+/// Returns the row-major position that `load` reads, over its stage's domain.
+mlir::AffineExpr getPosition(LoadOp load);
+
+/// Returns the loads in a stage, nested ones too.
+llvm::SmallVector<LoadOp> getLoads(StageOp stage);
+
+/// Returns which dimensions of its stage a scalar value depends on.
+llvm::SmallBitVector getUsedDims(mlir::Value value, StageOp stage);
+
+/// Returns true if the body has no checks and no control flow, so that it is
+/// harmless to evaluate at any point, also outside the domain.
+bool isStraightLine(StageOp stage);
+
+/// Estimates the time that a stage takes, as the number of bytes that one
+/// multiprocessor could read from the L2 cache meanwhile.
+double estimateWork(StageOp stage);
+
+/// Returns the value that leaves any other unchanged.
+mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
+
+} // namespace monograph
+
+#endif // MONOGRAPH_ANALYSIS_STAGES_H

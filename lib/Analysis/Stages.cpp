@@ -1,0 +1,142 @@
+//===- Stages.cpp - What a stage reads and costs --------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Analysis/Stages.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace monograph;
+
+SmallVector<int64_t> monograph::getOutputShape(StageOp stage) {
+  if (auto reduce = dyn_cast<ReduceOp>(*stage))
+    return llvm::to_vector(reduce.getType().getShape());
+  return stage.getDomain();
+}
+
+AffineExpr monograph::getPosition(LoadOp load) {
+  return simplifyIndex(linearizeIndex(load.getMap().getResults(),
+                                      getShape(load.getTensor()),
+                                      load.getContext()),
+                       load->getParentOfType<StageOp>().getDomain());
+}
+
+SmallVector<LoadOp> monograph::getLoads(StageOp stage) {
+  SmallVector<LoadOp> loads;
+  stage->walk([&](LoadOp load) { loads.push_back(load); });
+  return loads;
+}
+
+llvm::SmallBitVector monograph::getUsedDims(Value value, StageOp stage) {
+  llvm::SmallBitVector used(stage.getDomain().size());
+  SetVector<Operation *> slice;
+  auto visit = [&](Value operand) {
+    // The argument of a nested loop may depend on all that the loop does.
+    Operation *op = operand.getDefiningOp();
+    if (!op)
+      op = operand.getParentBlock()->getParentOp();
+    if (stage->isProperAncestor(op))
+      op->walk([&](Operation *nested) { slice.insert(nested); });
+  };
+  visit(value);
+  for (size_t next = 0; next < slice.size(); ++next) {
+    Operation *op = slice[next];
+    llvm::for_each(op->getOperands(), visit);
+    AffineMap map;
+    if (auto load = dyn_cast<LoadOp>(op))
+      map = load.getMap();
+    else if (auto index = dyn_cast<IndexOp>(op))
+      map = index.getMap();
+    else
+      continue;
+    map.walkExprs([&](AffineExpr expr) {
+      if (auto dim = dyn_cast<AffineDimExpr>(expr))
+        used.set(dim.getPosition());
+    });
+  }
+  return used;
+}
+
+bool monograph::isStraightLine(StageOp stage) {
+  return llvm::none_of(stage.getBlock(), [](Operation &op) {
+    return op.getNumRegions() != 0 || isa<CheckOp>(op);
+  });
+}
+
+/// Estimates the work of `op` at one of a stage's `numPoints` points.
+static double estimatePointWork(Operation &op, int64_t numPoints) {
+  constexpr double instruction = 0.4, transcendental = 12 * instruction;
+  constexpr double cachedByte = 0.3;
+  constexpr int64_t cachedReuse = 16, unknownTrips = 16;
+
+  if (auto load = dyn_cast<LoadOp>(op)) {
+    int64_t size = getNumElements(load.getTensor());
+    if (size == 1)
+      return 0;
+    return getByteSize(load.getType()) *
+           (size <= numPoints / cachedReuse ? cachedByte : 1);
+  }
+  if (op.getNumRegions() != 0) {
+    double work = instruction;
+    for (Region &region : op.getRegions())
+      for (Operation &nested : region.getOps())
+        work += estimatePointWork(nested, numPoints);
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      if (std::optional<APInt> trips = loop.getStaticTripCount())
+        return work * trips->roundToDouble();
+    return isa<scf::IfOp>(op) ? work : work * unknownTrips;
+  }
+  if (isa<arith::ConstantOp, arith::IndexCastOp, YieldOp>(op))
+    return 0;
+  bool isSlow = isa<math::MathDialect>(op.getDialect()) ||
+                isa<arith::DivFOp, arith::DivSIOp, arith::RemSIOp>(op);
+  return isSlow ? transcendental : instruction;
+}
+
+double monograph::estimateWork(StageOp stage) {
+  int64_t numPoints = getNumPoints(stage);
+  double pointWork = 0, outputBytes = 0;
+  for (Operation &op : stage.getBlock())
+    pointWork += estimatePointWork(op, numPoints);
+  for (Value result : stage->getResults())
+    outputBytes += getByteSize(getElementTypeOrSelf(result));
+  return std::max(pointWork, 1.0) * numPoints +
+         outputBytes * getNumOutputs(stage);
+}
+
+TypedAttr monograph::getIdentity(Combiner combiner, Type type) {
+  if (auto real = dyn_cast<FloatType>(type)) {
+    const llvm::fltSemantics &semantics = real.getFloatSemantics();
+    switch (combiner) {
+    case Combiner::Add:
+    case Combiner::Mul:
+      return FloatAttr::get(type, combiner == Combiner::Mul ? 1.0 : 0.0);
+    case Combiner::Max:
+    case Combiner::Min:
+      return FloatAttr::get(
+          type, APFloat::getInf(semantics, combiner == Combiner::Max));
+    default:
+      return FloatAttr::get(type, APFloat::getQNaN(semantics));
+    }
+  }
+  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  switch (combiner) {
+  case Combiner::Mul:
+    return IntegerAttr::get(type, APInt(width, 1));
+  case Combiner::Max:
+    return IntegerAttr::get(type, APInt::getSignedMinValue(width));
+  case Combiner::Min:
+    return IntegerAttr::get(type, APInt::getSignedMaxValue(width));
+  case Combiner::UMin:
+  case Combiner::And:
+    return IntegerAttr::get(type, APInt::getAllOnes(width));
+  default:
+    return IntegerAttr::get(type, APInt::getZero(width));
+  }
+}

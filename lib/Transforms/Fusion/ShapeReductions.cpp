@@ -1,0 +1,143 @@
+//===- ShapeReductions.cpp - Cut reductions to fit ------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Kernels are formed from stages that keep to the same rows. So a reduction
+// that is read in slices, as the gates of an LSTM are, is first computed in
+// the order of each reader. And one with too few results to occupy the device
+// is cut along its reduced dimensions.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rewriting.h"
+#include "monograph/Analysis/Stages.h"
+#include "monograph/Transforms/Passes.h"
+
+namespace monograph {
+#define GEN_PASS_DEF_SHAPEREDUCTIONS
+#include "monograph/Transforms/Passes.h.inc"
+} // namespace monograph
+
+using namespace mlir;
+using namespace monograph;
+
+constexpr size_t maxSlices = 8;
+/// More work than this for one result takes longer than a second step would.
+constexpr double maxWorkPerResult = 48 << 10;
+constexpr int64_t minPartLength = 64;
+constexpr int64_t maxParts = 2048;
+
+/// Gives each load of `reduce` a reduction of its own, in the shape of the
+/// reader, unless that would repeat work.
+static void sliceForReaders(ReduceOp reduce) {
+  MLIRContext *context = reduce.getContext();
+  if (!isOnlyLoaded(reduce) || reduce->use_empty() ||
+      reduce.getResult().hasNUsesOrMore(maxSlices + 1))
+    return;
+  auto loads = llvm::map_to_vector(reduce->getUsers(), llvm::CastTo<LoadOp>);
+  int64_t numRead = 0;
+  for (LoadOp load : loads) {
+    auto reader = dyn_cast<MapOp>(load->getParentOp());
+    if (!reader || reader->getBlock() != reduce->getBlock() ||
+        !load.getSymbols().empty())
+      return;
+    // A transposition would only make the reduction's own reads scattered.
+    if (getNumOutputs(reader) >= getNumOutputs(reduce))
+      return;
+    numRead += getNumOutputs(reader);
+  }
+  if (numRead > getNumOutputs(reduce))
+    return;
+
+  OpBuilder builder(reduce);
+  for (LoadOp load : loads) {
+    ArrayRef<int64_t> shape = cast<MapOp>(load->getParentOp()).getShape();
+    StageBuilder stage(builder, reduce.getLoc(),
+                       llvm::to_vector(llvm::concat<const int64_t>(
+                           shape, reduce.getExtents())));
+    SmallVector<AffineExpr> point(load.getMap().getResults());
+    llvm::append_range(point, llvm::drop_begin(stage.getDims(), shape.size()));
+    ReduceOp slice =
+        stage.buildReduce(reduce.getCombiner(), reduce.getExtents().size(),
+                          stage.evaluate(reduce, point).front());
+    setPool(slice, getPool(reduce));
+    load.getTensorMutable().set(slice);
+    load.setMap(AffineMap::getMultiDimIdentityMap(shape.size(), context));
+  }
+  reduce.erase();
+}
+
+/// Returns how many parts to cut a reduction of `length` values into.
+static int64_t chooseNumParts(int64_t length, int64_t numResults, double work) {
+  int64_t wanted =
+      std::max<int64_t>(numMultiprocessors, work / maxWorkPerResult);
+  wanted = std::min({int64_t(llvm::divideCeil(wanted, numResults)), maxParts,
+                     length / minPartLength});
+  // Equal parts need no mask, and can share rows with their producer.
+  for (int64_t multiple : {8, 1})
+    for (int64_t parts = wanted; parts > wanted / 2; --parts)
+      if (length % (parts * multiple) == 0)
+        return parts;
+  return wanted;
+}
+
+static void splitIfLong(ReduceOp reduce) {
+  int64_t numResults = getNumOutputs(reduce);
+  double work = estimateWork(reduce);
+  if (numResults == 0 || numResults >= numMultiprocessors ||
+      work / numResults <= maxWorkPerResult)
+    return;
+  int64_t length = getNumPoints(reduce) / numResults;
+  int64_t numParts = chooseNumParts(length, numResults, work);
+  if (numParts <= 1)
+    return;
+  int64_t partLength =
+      length % numParts == 0
+          ? length / numParts
+          : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
+  bool isExact = partLength * numParts == length;
+  Type element = reduce.getType().getElementType();
+  if (!isExact && !isStraightLine(reduce))
+    return;
+
+  OpBuilder builder(reduce);
+  SmallVector<int64_t> domain = getOutputShape(reduce);
+  domain.append({numParts, partLength});
+  StageBuilder partial(builder, reduce.getLoc(), domain);
+  SmallVector<AffineExpr> point = partial.getDims();
+  AffineExpr position = point.pop_back_val();
+  position = point.pop_back_val() * partLength + position;
+  llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
+  Value value = partial.evaluate(reduce, point).front();
+  value = partial.create<arith::SelectOp>(
+      partial.create<arith::CmpIOp>(
+          arith::CmpIPredicate::slt, partial.index(position),
+          partial.integer(builder.getIndexType(), length)),
+      value, partial.constant(getIdentity(reduce.getCombiner(), element)));
+  ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
+
+  StageBuilder total(builder, reduce.getLoc(), ArrayRef(domain).drop_back());
+  ReduceOp result = total.buildReduce(reduce.getCombiner(), 1,
+                                      total.load(parts, total.getDims()));
+  setPool(parts, getPool(reduce));
+  setPool(result, getPool(reduce));
+  reduce.replaceAllUsesWith(result.getResult());
+  reduce.erase();
+}
+
+namespace {
+struct ShapeReductionsPass
+    : monograph::impl::ShapeReductionsBase<ShapeReductionsPass> {
+  void runOnOperation() override {
+    for (StageOp stage : collectStages(getOperation()))
+      if (isa<ReduceOp>(*stage) && isStraightLine(stage))
+        sliceForReaders(cast<ReduceOp>(*stage));
+    for (StageOp stage : collectStages(getOperation()))
+      if (auto reduce = dyn_cast<ReduceOp>(*stage))
+        splitIfLong(reduce);
+  }
+};
+} // namespace
