@@ -1,0 +1,9 @@
+add_monograph_library(MonographInputTransforms
+  HoistPools.cpp
+  InlineCalls.cpp
+  RemoveDeadCode.cpp
+  Rewrites.cpp
+  Simplify.cpp
+  SimplifyBranches.cpp
+  SimplifyLoops.cpp
+  LINK_LIBS MonographStageBuilder)

@@ -1,0 +1,138 @@
+//===- GuardScalars.cpp - Make scalar ops safe ----------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A program runs on after a fault, and pure stages may later be run where their
+// checks are not. So an op gets both a check and operands that do no harm.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace monograph;
+using namespace monograph::conversion;
+
+static unsigned getWidth(Type type) {
+  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+}
+
+/// Dividing the smallest number by 1 in place of -1 gives the wrapped result.
+static void guardDivision(ImplicitLocOpBuilder &builder, Operation *op,
+                          bool isSigned) {
+  Value dividend = op->getOperand(0), divisor = op->getOperand(1);
+  Type type = divisor.getType();
+  unsigned width = getWidth(type);
+  auto constant = [&](const APInt &value) -> Value {
+    return arith::ConstantOp::create(builder,
+                                     builder.getIntegerAttr(type, value));
+  };
+  auto differs = [&](Value value, const APInt &from) -> Value {
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value,
+                                 constant(from));
+  };
+
+  Value isSafe = differs(divisor, APInt::getZero(width));
+  CheckOp::create(builder, isSafe, "integer division by zero", Value());
+  if (isSigned) {
+    Value isLarger = differs(dividend, APInt::getSignedMinValue(width));
+    Value fits = arith::OrIOp::create(
+        builder, isLarger, differs(divisor, APInt::getAllOnes(width)));
+    isSafe = arith::AndIOp::create(builder, isSafe, fits);
+  }
+  op->setOperand(1, arith::SelectOp::create(builder, isSafe, divisor,
+                                            constant(APInt(width, 1))));
+}
+
+static Value lowerExtract(ImplicitLocOpBuilder &builder, tensor::ExtractOp op,
+                          unsigned numDims) {
+  SmallVector<AffineExpr> place;
+  for (auto [dim, index] : llvm::enumerate(op.getIndices())) {
+    checkIndex(builder, op.getLoc(), index, op.getTensor(), dim);
+    place.push_back(builder.getAffineSymbolExpr(dim));
+  }
+  auto map = AffineMap::get(numDims, place.size(), place, op.getContext());
+  return LoadOp::create(builder, op.getType(), op.getTensor(), map,
+                        op.getIndices());
+}
+
+/// Gives each arm an scf.if of its own, in a row so that they do not nest.
+static Values lowerSwitch(ImplicitLocOpBuilder &builder,
+                          scf::IndexSwitchOp op) {
+  Values results = llvm::map_to_vector(op.getResultTypes(), [&](Type type) {
+    return Value(arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+  });
+  auto addArm = [&](Value isTaken, Region &arm) {
+    auto branch = scf::IfOp::create(builder, op.getResultTypes(), isTaken);
+    branch.getThenRegion().takeBody(arm);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.createBlock(&branch.getElseRegion());
+    scf::YieldOp::create(builder, results);
+    results = branch.getResults();
+  };
+
+  Value isDefault = arith::ConstantIntOp::create(builder, 1, 1);
+  for (auto [number, arm] :
+       llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
+    Value value = arith::ConstantIndexOp::create(builder, number);
+    auto compare = [&](arith::CmpIPredicate predicate) -> Value {
+      return arith::CmpIOp::create(builder, predicate, op.getArg(), value);
+    };
+    addArm(compare(arith::CmpIPredicate::eq), arm);
+    isDefault = arith::AndIOp::create(builder, isDefault,
+                                      compare(arith::CmpIPredicate::ne));
+  }
+  addArm(isDefault, op.getDefaultRegion());
+  return results;
+}
+
+/// Returns true if `value` is made of constants and the stage's indices, and is
+/// small enough that a counter near it cannot overflow.
+static bool isModest(Value value, ArrayRef<int64_t> domain, int depth = 3) {
+  int64_t bound = int64_t{1} << (std::min(getWidth(value.getType()), 36U) - 1);
+  bound >>= 4;
+  if (APInt number; matchPattern(value, m_ConstantInt(&number)))
+    return number.sge(0) && number.slt(bound);
+  if (auto index = value.getDefiningOp<IndexOp>())
+    return getIndexRange(index.getMap().getResult(0), domain).isWithin(bound);
+  auto sum = value.getDefiningOp<arith::AddIOp>();
+  return sum && depth > 0 && isModest(sum.getLhs(), domain, depth - 1) &&
+         isModest(sum.getRhs(), domain, depth - 1);
+}
+
+/// Only scf.while obeys the trip limit, so scf.for must be known to end.
+static bool isKnownToEnd(scf::ForOp loop, ArrayRef<int64_t> domain) {
+  return loop.getConstantStep().value_or(APInt()).isStrictlyPositive() &&
+         isModest(loop.getStep(), domain) &&
+         isModest(loop.getLowerBound(), domain) &&
+         isModest(loop.getUpperBound(), domain);
+}
+
+void conversion::guardScalarOps(StageOp stage) {
+  SmallVector<int64_t> domain = stage.getDomain();
+  stage->walk([&](Operation *op) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    auto replace = [&](ValueRange results) {
+      op->replaceAllUsesWith(results);
+      op->erase();
+    };
+    if (isa<arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp,
+            arith::FloorDivSIOp>(op))
+      guardDivision(builder, op, /*isSigned=*/true);
+    else if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
+      guardDivision(builder, op, /*isSigned=*/false);
+    else if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+      replace(lowerExtract(builder, extract, domain.size()));
+    else if (auto branch = dyn_cast<scf::IndexSwitchOp>(op))
+      replace(lowerSwitch(builder, branch));
+    else if (auto loop = dyn_cast<scf::ForOp>(op);
+             loop && !isKnownToEnd(loop, domain))
+      replace(lowerControlFlow(builder, op));
+  });
+}
