@@ -21,8 +21,8 @@
 #include "monograph/Analysis/Lifetimes.h"
 
 #include "Aliasing.h"
-#include "Timeline.h"
 
+#include "monograph/Analysis/Timeline.h"
 #include "monograph/Dialect/Ops.h"
 
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Timeline.h"
+#include "monograph/Analysis/Timeline.h"
 
 #include "monograph/Dialect/Ops.h"
 

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MONOGRAPH_LIB_ANALYSIS_MEMORY_TIMELINE_H
-#define MONOGRAPH_LIB_ANALYSIS_MEMORY_TIMELINE_H
+#ifndef MONOGRAPH_ANALYSIS_TIMELINE_H
+#define MONOGRAPH_ANALYSIS_TIMELINE_H
 
 #include "monograph/Planner/Buffer.h"
 
@@ -71,4 +71,4 @@ private:
 
 } // namespace monograph
 
-#endif // MONOGRAPH_LIB_ANALYSIS_MEMORY_TIMELINE_H
+#endif // MONOGRAPH_ANALYSIS_TIMELINE_H
