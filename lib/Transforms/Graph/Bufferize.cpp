@@ -275,10 +275,11 @@ Value FunctionBufferizer::getBuffer(Value tensor) {
   unsigned number = numbers.at(tensor);
   Value &buffer = buffers[number];
   if (!buffer) {
-    auto atTop = OpBuilder::atBlockBegin(&body.front());
-    buffer =
-        AllocOp::create(atTop, tensor.getLoc(), getBufferType(tensor.getType()),
-                        pools.lookup(number), /*offset=*/nullptr);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&body.front());
+    buffer = AllocOp::create(builder, tensor.getLoc(),
+                             getBufferType(tensor.getType()),
+                             pools.lookup(number), /*offset=*/nullptr);
   }
   return buffer;
 }
@@ -339,6 +340,15 @@ void FunctionBufferizer::emitControlFlow(Operation *op) {
 }
 
 void FunctionBufferizer::emitOps(Block &block) {
+  // What buffers are known to hold. A dead tensor stays until it is
+  // overwritten, so there is no need to copy it back.
+  DenseMap<unsigned, Value> contents;
+  auto remember = [&](ValueRange tensors) {
+    for (Value tensor : tensors)
+      contents[numbers.at(tensor)] = getOriginal(tensor);
+  };
+  remember(block.getArguments());
+
   for (Operation &op : block) {
     TypeSwitch<Operation *>(&op)
         .Case([&](DispatchOp dispatch) {
@@ -348,6 +358,7 @@ void FunctionBufferizer::emitOps(Block &block) {
         })
         .Case([&](CopyOp copy) {
           if (numbers.at(copy.getSource()) == numbers.at(copy) ||
+              contents.lookup(numbers.at(copy)) == getOriginal(copy) ||
               getNumElements(copy) == 0)
             return;
           emitRun(op.getLoc(),
@@ -356,8 +367,11 @@ void FunctionBufferizer::emitOps(Block &block) {
               .setCopy(copy.getReason());
         })
         .Case([&](GemmOp gemm) { emitGemm(gemm); })
-        .Case<CondOp, SwitchOp, WhileOp>(
-            [&](Operation *nested) { emitControlFlow(nested); });
+        .Case<CondOp, SwitchOp, WhileOp>([&](Operation *nested) {
+          emitControlFlow(nested);
+          contents.clear();
+        });
+    remember(op.getResults());
   }
 }
 

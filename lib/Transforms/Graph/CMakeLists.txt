@@ -11,3 +11,7 @@ add_monograph_library(MonographGraphTransforms
   PlanMemory.cpp
   VerifyPlan.cpp
   LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographStageBuilder)
+
+# libstdc++ 12's std::stable_sort calls a function that it has deprecated.
+target_compile_options(MonographGraphTransforms PRIVATE
+  -Wno-deprecated-declarations)

@@ -9,8 +9,9 @@
 // block in order and moves every run to the first launch after its last hazard.
 //
 // - A run that reads a copy can join the copy's launch by reading its source.
-// - A run that starts the life of a large buffer joins only the latest launch,
-//   and only if no large buffer dies there, so that the peak stays as it is.
+// - Moving a run makes the buffers that it starts live for longer. It goes only
+//   as far as keeps the peak within an allowance, which is 0 if a pool has a
+//   budget.
 // - A long run joins only the latest launch, and only if that is long too or
 // the
 //   run has to wait for the node before it anyway. Otherwise it would hold up a
@@ -20,6 +21,7 @@
 
 #include "Accesses.h"
 
+#include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
 
 #include <set>
@@ -35,13 +37,17 @@ using namespace monograph;
 /// The points of a kernel that take longer than starting it does.
 static constexpr int64_t longRunPoints = 1 << 20;
 
+/// The most nodes that a run which starts a buffer's life moves back.
+static constexpr int maxDistance = 64;
+
 /// Leaves room for signals.
 static constexpr unsigned maxRunOperands = maxLaunchOperands * 3 / 4;
 
 namespace {
 class BlockMerger {
 public:
-  explicit BlockMerger(const SymbolTable &symbols) : symbols(symbols) {}
+  BlockMerger(const SymbolTable &symbols, int64_t allowance)
+      : symbols(symbols), allowance(allowance) {}
 
   void run(Block &block);
 
@@ -53,7 +59,8 @@ private:
     Operation *node;
     unsigned numOperands = 0;
     bool isLong = false;
-    bool freesLargeBuffer = false;
+    /// The bytes that die here, and that are live here only because runs moved.
+    int64_t freedBytes = 0, earlyBytes = 0;
   };
 
   struct History {
@@ -65,13 +72,16 @@ private:
   };
 
   bool isLong(RunOp run) const;
+  int64_t getNewBytes(RunOp run);
   Position getEarliest(ArrayRef<Access> accesses);
+  Position getEarliestWithinAllowance(int64_t newBytes) const;
   std::optional<Position> findLaunch(RunOp run);
   void record(Operation *op, Position position);
   void place(RunOp run, Position position);
   void mergeLaunch(LaunchOp launch);
 
   const SymbolTable &symbols;
+  int64_t allowance;
   std::vector<Slot> slots;
   /// The launches that have room for more runs.
   std::set<Position> open;
@@ -84,9 +94,10 @@ struct MergeLaunchesPass
 };
 } // namespace
 
-static bool isLargeTemporary(Value buffer) {
-  return buffer && buffer.getDefiningOp<AllocOp>() &&
-         getByteSize(buffer.getType()) > smallBytes;
+static int64_t getArenaBytes(Value buffer) {
+  return buffer && buffer.getDefiningOp<AllocOp>()
+             ? getByteSize(buffer.getType())
+             : 0;
 }
 
 /// Returns `op` if it is a launch of nothing but runs, which nothing refers to.
@@ -103,7 +114,7 @@ bool BlockMerger::isLong(RunOp run) const {
   int64_t points = 0;
   for (StageOp stage : symbols.lookup<KernelOp>(run.getKernelAttr().getAttr())
                            .getOps<StageOp>())
-    points += ShapedType::getNumElements(stage.getDomain());
+    points += getNumPoints(stage);
   return points > longRunPoints;
 }
 
@@ -122,6 +133,33 @@ auto BlockMerger::getEarliest(ArrayRef<Access> accesses) -> Position {
   return earliest;
 }
 
+int64_t BlockMerger::getNewBytes(RunOp run) {
+  int64_t bytes = 0;
+  for (Value buffer : run.getOutputs())
+    if (buffer.getParentBlock() == run->getParentOp()->getBlock() &&
+        histories[getResourceId(buffer)].lastWrite < 0)
+      bytes += getArenaBytes(buffer);
+  return bytes;
+}
+
+/// A slot passes the old peak by no more than the bytes that moved across it,
+/// and no more than those that die between it and where the run was.
+auto BlockMerger::getEarliestWithinAllowance(int64_t newBytes) const
+    -> Position {
+  if (newBytes == 0)
+    return 0;
+  Position earliest = slots.size();
+  int64_t freedBytes = 0;
+  for (const Slot &slot :
+       llvm::reverse(ArrayRef(slots).take_back(maxDistance))) {
+    freedBytes += slot.freedBytes;
+    if (std::min(slot.earlyBytes + newBytes, freedBytes) > allowance)
+      break;
+    --earliest;
+  }
+  return earliest;
+}
+
 auto BlockMerger::findLaunch(RunOp run) -> std::optional<Position> {
   if (slots.empty())
     return std::nullopt;
@@ -132,14 +170,7 @@ auto BlockMerger::findLaunch(RunOp run) -> std::optional<Position> {
       return std::nullopt;
     earliest = std::max(earliest, latest);
   }
-  if (llvm::any_of(run.getOutputs(), [&](Value buffer) {
-        return isLargeTemporary(buffer) &&
-               histories[getResourceId(buffer)].lastWrite < 0;
-      })) {
-    if (slots.back().freesLargeBuffer)
-      return std::nullopt;
-    earliest = std::max(earliest, latest);
-  }
+  earliest = std::max(earliest, getEarliestWithinAllowance(getNewBytes(run)));
 
   for (auto it = open.lower_bound(earliest); it != open.end();
        it = open.erase(it))
@@ -157,8 +188,8 @@ void BlockMerger::record(Operation *op, Position position) {
     } else {
       history.lastRead = std::max(history.lastRead, position);
     }
-    if (--history.numUsesLeft == 0 && isLargeTemporary(access.value))
-      slots[position].freesLargeBuffer = true;
+    if (--history.numUsesLeft == 0)
+      slots[position].freedBytes += getArenaBytes(access.value);
   }
 }
 
@@ -186,7 +217,11 @@ void BlockMerger::mergeLaunch(LaunchOp launch) {
   std::optional<Position> own;
   for (RunOp run : llvm::to_vector(launch.getOps<RunOp>())) {
     std::optional<Position> found = own ? own : findLaunch(run);
-    if (!found) {
+    if (found) {
+      if (int64_t newBytes = getNewBytes(run))
+        for (Slot &slot : llvm::drop_begin(slots, *found))
+          slot.earlyBytes += newBytes;
+    } else {
       found = own = slots.size();
       slots.push_back({launch});
       open.insert(*own);
@@ -249,9 +284,12 @@ void MergeLaunchesPass::runOnOperation() {
   if (failed(expectBuffers(getOperation())))
     return signalPassFailure();
   SymbolTable symbols(getOperation());
+  bool hasBudget =
+      llvm::any_of(getOperation().getOps<MemPoolOp>(),
+                   [](MemPoolOp pool) { return pool.getBudgetAttr(); });
   for (auto function : getOperation().getOps<func::FuncOp>())
     function.walk([&](Block *block) {
       if (!isa<LaunchOp>(block->getParentOp()))
-        BlockMerger(symbols).run(*block);
+        BlockMerger(symbols, hasBudget ? 0 : smallBytes).run(*block);
     });
 }

@@ -82,8 +82,6 @@ private:
   Timeline timeline;
   BufferNumbers numbers;
   std::vector<Group> groups;
-  /// The tensor that each is a copy of, or else itself.
-  DenseMap<Value, Value> originals;
 };
 } // namespace
 
@@ -113,6 +111,12 @@ bool Occupancy::disagreesWith(const Occupancy &other) const {
   return false;
 }
 
+Value monograph::getOriginal(Value tensor) {
+  while (auto copy = tensor.getDefiningOp<CopyOp>())
+    tensor = copy.getSource();
+  return tensor;
+}
+
 FlatSymbolRefAttr monograph::getTensorPool(Value tensor) {
   auto result = dyn_cast<OpResult>(tensor);
   if (!result)
@@ -130,9 +134,7 @@ static bool haveSameElements(Value a, Value b) {
 }
 
 void Coalescer::addTensor(Value tensor, bool isLiveFromStart) {
-  auto copy = tensor.getDefiningOp<CopyOp>();
-  Value original = copy ? originals.at(copy.getSource()) : tensor;
-  originals[tensor] = original;
+  Value original = getOriginal(tensor);
   numbers[tensor] = groups.size();
   Group &group = groups.emplace_back();
   group.tensors.push_back(tensor);

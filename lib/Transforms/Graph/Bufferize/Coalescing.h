@@ -21,6 +21,9 @@ llvm::FailureOr<BufferNumbers> coalesce(mlir::func::FuncOp function,
                                         const CopyPlan &plan,
                                         KernelAliasing &aliasing);
 
+/// Returns the tensor that `tensor` is a copy of, or else `tensor`.
+mlir::Value getOriginal(mlir::Value tensor);
+
 /// Returns the pool that the op which makes `tensor` names for it, if any.
 mlir::FlatSymbolRefAttr getTensorPool(mlir::Value tensor);
 

@@ -26,8 +26,9 @@ using namespace monograph;
 namespace {
 /// Among the copies of one loop depth, the order in which they are removed.
 enum class Rank {
-  /// Keeps state and mutated inputs in their own buffers.
-  State,
+  /// These two keep state and mutated inputs in their own buffers.
+  NextState,
+  StateSnapshot,
   ScatterDestination,
   PassThrough,
   BeforeSnapshot,
@@ -207,7 +208,7 @@ void CopyInserter::visitLoop(WhileOp loop) {
            body.getArguments(), body.back().getOpOperands().drop_front())) {
     auto [snapshotRank, nextRank] = chains.rankCopies(carry, next.get());
     snapshotRanks.push_back(snapshotRank);
-    // A scatter that needs a copy of its destination should need no second.
+    // If the old value is still needed, let that move and the update stay.
     if (aliasing.getDestination(next.get()))
       nextRank = Rank::BeforeSnapshot;
     handovers.push_back(
@@ -261,11 +262,11 @@ CopyPlan CopyInserter::run(func::FuncOp function,
     takeSnapshot(buffer.initial, buffer.initial.getLoc(),
                  "the old value of state or of a mutated input is read after "
                  "its next is written",
-                 Rank::State);
+                 Rank::StateSnapshot);
     handovers.push_back({operand,
                          "the next value of state or of a mutated input cannot "
                          "be computed in its buffer",
-                         Rank::State});
+                         Rank::NextState});
   }
   visitBlock(function.front());
   copyTogether(handovers);

@@ -16,7 +16,7 @@
 
 #include "KernelAliasing.h"
 
-#include "monograph/Analysis/IndexMath.h"
+#include "monograph/Analysis/Stages.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/SetVector.h"
@@ -43,11 +43,7 @@ private:
     return linearizeIndex(getExprs(load.getMap(), load.getSymbols()),
                           getShape(load.getTensor()), context);
   }
-  /// Returns the shape that is cut into rows.
-  ArrayRef<int64_t> getRowShape() {
-    return isa<ReduceOp>(stage) ? getShape(stage->getResult(0))
-                                : ArrayRef(domain);
-  }
+
   bool dependsOnPoint(AffineExpr expr) const;
   bool areSymbolsUniform() const;
   bool isInjective(ArrayRef<AffineExpr> place) const;
@@ -125,7 +121,7 @@ bool StageIndices::isInjective(ArrayRef<AffineExpr> place) const {
 }
 
 bool StageIndices::readsOwnElement(LoadOp load) {
-  if (ShapedType::getNumElements(domain) == 1)
+  if (getNumPoints(stage) == 1)
     return true;
   if (isa<MapOp>(stage))
     return areEqualIndices(getPosition(load),
@@ -143,12 +139,12 @@ bool StageIndices::readsOwnElement(LoadOp load) {
 
 bool StageIndices::readsOwnRow(LoadOp load, int64_t rows) {
   int64_t read = getNumElements(load.getTensor());
-  int64_t computed = ShapedType::getNumElements(getRowShape());
+  int64_t computed = getNumOutputs(stage);
   if (read == 0 || computed == 0)
     return true;
   return read % rows == 0 && computed % rows == 0 &&
          areEqualIndices(getPosition(load).floorDiv(read / rows),
-                         getIdentityPosition(getRowShape(), context)
+                         getIdentityPosition(getOutputShape(stage), context)
                              .floorDiv(computed / rows),
                          domain);
 }
