@@ -19,7 +19,7 @@
 
 #include "../Accesses.h"
 
-#include "../../../Analysis/Memory/Timeline.h"
+#include "monograph/Analysis/Timeline.h"
 
 #include <map>
 

@@ -52,6 +52,8 @@ private:
   /// The most nodes that run before each one, and after it.
   SmallVector<unsigned> before, after;
   unsigned length = 0;
+  /// The length of the longest chain that ends in a launch.
+  unsigned lengthToLaunch = 0;
   DenseMap<Value, SmallVector<unsigned>> readers;
 };
 
@@ -97,6 +99,8 @@ Chains::Chains(Block &body)
       before[index] =
           std::max(before[index], before[earlier] + getLength(earlier));
     length = std::max(length, before[index] + 1);
+    if (isa<DispatchOp>(node.op))
+      lengthToLaunch = std::max(lengthToLaunch, before[index] + 1);
     for (Value value : node.reads)
       readers[value].push_back(index);
   }
@@ -121,7 +125,9 @@ std::pair<Rank, Rank> Chains::rankCopies(Value carry, Value next) const {
   };
   unsigned inPlace = withProducerFrom(readersEnd);
   unsigned withSnapshot = withProducerFrom(1);
-  unsigned withLateCopy = std::max(readersEnd, before[*producer] + 1) + 1;
+  bool canRideAlong =
+      std::max(readersEnd, before[*producer] + 1) < lengthToLaunch;
+  unsigned withLateCopy = canRideAlong ? length : length + 1;
 
   if (withSnapshot < inPlace && getNumElements(carry) == 1 &&
       isa<DispatchOp>(next.getDefiningOp()))
