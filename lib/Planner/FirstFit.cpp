@@ -41,10 +41,12 @@ public:
   }
 
   /// The lowest offset from `offset` up at which `item` misses the set.
-  int64_t findRoom(const Item &item, int64_t offset) const {
-    auto it = std::ranges::upper_bound(ranges, offset, {}, &Interval::upper);
+  int64_t findRoom(const Item &item, int64_t offset, Slice slice) const {
+    auto first = std::ranges::upper_bound(ranges, offset, {}, &Interval::upper);
+    auto it = first;
     for (; it != ranges.end() && it->lower < offset + item.size; ++it)
       offset = std::max(offset, item.alignUp(it->upper));
+    slice.spend(30 + 2 * (it - first));
     return offset;
   }
 
@@ -57,7 +59,7 @@ public:
   explicit Occupancy(int numSections)
       : root{0, numSections}, nodes(4 * static_cast<size_t>(numSections)) {}
 
-  int64_t place(const Item &item) {
+  int64_t place(const Item &item, Slice slice) {
     obstacles.clear();
     for (Span span : item.spans)
       visit(1, root, span, [&](Node &node, bool isCovered) {
@@ -69,7 +71,7 @@ public:
     int64_t offset = 0;
     for (size_t i = 0, agreed = 0; agreed < obstacles.size();
          i = (i + 1) % obstacles.size()) {
-      int64_t room = obstacles[i]->findRoom(item, offset);
+      int64_t room = obstacles[i]->findRoom(item, offset, slice);
       agreed = room == offset ? agreed + 1 : 1;
       offset = room;
     }
@@ -94,7 +96,7 @@ private:
   /// Calls `fn` on the largest nodes that `span` covers, and those above them.
   template <typename Fn>
   void visit(size_t index, Span extent, Span span, const Fn &fn) {
-    bool isCovered = span.begin <= extent.begin && extent.end <= span.end;
+    bool isCovered = span.contains(extent);
     fn(nodes[index], isCovered);
     if (isCovered)
       return;
@@ -111,14 +113,15 @@ private:
 };
 } // namespace
 
-Placement monograph::planner::placeFirstFit(const Packing &packing,
-                                            std::span<const int> order) {
+std::optional<Placement>
+monograph::planner::placeFirstFit(const Packing &packing,
+                                  std::span<const int> order, Slice slice) {
   Occupancy occupancy(packing.getNumSections());
-  Placement placement{std::vector<int64_t>(packing.items.size())};
+  std::vector<int64_t> offsets(order.size());
   for (int index : order) {
-    const Item &item = packing.items[index];
-    int64_t offset = placement.offsets[index] = occupancy.place(item);
-    placement.height = std::max(placement.height, offset + item.size);
+    if (slice.isOver())
+      return std::nullopt;
+    offsets[index] = occupancy.place(packing.items[index], slice);
   }
-  return placement;
+  return Placement(packing, std::move(offsets));
 }

@@ -8,13 +8,15 @@
 #ifndef MONOGRAPH_LIB_PLANNER_FIRSTFIT_H
 #define MONOGRAPH_LIB_PLANNER_FIRSTFIT_H
 
+#include "Effort.h"
 #include "Packing.h"
 
 namespace monograph::planner {
 
 /// Places the items in the given order, each at the lowest offset that is free
-/// for its whole lifetime.
-Placement placeFirstFit(const Packing &packing, std::span<const int> order);
+/// for its whole lifetime. Gives up if the slice is over.
+std::optional<Placement> placeFirstFit(const Packing &packing,
+                                       std::span<const int> order, Slice slice);
 
 } // namespace monograph::planner
 

@@ -55,4 +55,12 @@ Packing::Packing(std::span<const Buffer> buffers) {
   load.pop_back();
   std::partial_sum(load.begin(), load.end(), load.begin());
   std::ranges::sort(items);
+  for (const Item &item : items)
+    grain = std::gcd(grain, item.alignment);
+}
+
+Placement::Placement(const Packing &packing, std::vector<int64_t> offsets)
+    : offsets(std::move(offsets)) {
+  for (size_t i = 0; i < packing.items.size(); ++i)
+    height = std::max(height, this->offsets[i] + packing.items[i].size);
 }

@@ -10,6 +10,7 @@
 
 #include "monograph/Planner/Buffer.h"
 
+#include <algorithm>
 #include <span>
 
 namespace monograph::planner {
@@ -19,8 +20,20 @@ struct Span {
   int begin;
   int end;
 
+  int getLength() const { return end - begin; }
+  bool contains(Span other) const {
+    return begin <= other.begin && other.end <= end;
+  }
+  bool overlaps(Span other) const {
+    return begin < other.end && other.begin < end;
+  }
+
   friend auto operator<=>(const Span &, const Span &) = default;
 };
+
+inline int64_t roundUp(int64_t value, int64_t unit) {
+  return unit == 1 ? value : (value + unit - 1) / unit * unit;
+}
 
 /// A buffer that takes up room.
 struct Item {
@@ -35,9 +48,18 @@ struct Item {
   Span getHull() const { return {spans.front().begin, spans.back().end}; }
 
   /// The lowest offset at or above `floor` that the item may have.
-  int64_t alignUp(int64_t floor) const {
-    return alignment == 1 ? floor
-                          : (floor + alignment - 1) / alignment * alignment;
+  int64_t alignUp(int64_t floor) const { return roundUp(floor, alignment); }
+
+  bool isLiveIn(Span sections) const {
+    return std::ranges::any_of(
+        spans, [&](Span span) { return span.overlaps(sections); });
+  }
+  bool isLiveIn(int section) const { return isLiveIn({section, section + 1}); }
+
+  /// Returns true if the two are live at one time.
+  bool meets(const Item &other) const {
+    return std::ranges::any_of(other.spans,
+                               [&](Span span) { return isLiveIn(span); });
   }
 
   friend auto operator<=>(const Item &, const Item &) = default;
@@ -52,14 +74,21 @@ struct Packing {
   int getNumItems() const { return static_cast<int>(items.size()); }
   int getNumSections() const { return static_cast<int>(load.size()); }
 
+  /// Returns the room that an item of this size takes from those above it.
+  int64_t pad(int64_t size) const { return roundUp(size, grain); }
+
   /// Sorted, so that the order of the buffers has no effect on the plan.
   std::vector<Item> items;
   /// The bytes that are live in each section.
   std::vector<int64_t> load;
+  /// Divides every alignment, and so every offset.
+  int64_t grain = 0;
 };
 
 /// An offset for each item of a packing.
 struct Placement {
+  Placement(const Packing &packing, std::vector<int64_t> offsets);
+
   std::vector<int64_t> offsets;
   int64_t height = 0;
 };

@@ -1,0 +1,104 @@
+//===- Bounds.h - What a search knows about the offsets ---------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_PLANNER_BOUNDS_H
+#define MONOGRAPH_LIB_PLANNER_BOUNDS_H
+
+#include "Effort.h"
+#include "Packing.h"
+
+namespace monograph::planner {
+
+/// The claim that an item's offset is at least this.
+struct Bound {
+  int item;
+  int64_t offset;
+};
+
+/// Bounds that no placement within the capacity meets all at once.
+using Nogood = std::vector<Bound>;
+
+/// The lowest offset that each item can still have, given the decisions so far,
+/// with the reason for each rise and the nogoods that past conflicts taught.
+class Bounds {
+public:
+  Bounds(const Packing &packing, Slice slice);
+
+  int64_t getOffset(int item) const { return offsets[item]; }
+  const std::vector<int64_t> &getOffsets() const { return offsets; }
+  bool isPlaced(int item) const { return placed[item]; }
+
+  /// Decides that `item` lies under all the unplaced items that it meets, none
+  /// of which may have a lower bound. Its own bound is then its offset.
+  void place(int item);
+
+  /// Returns a nogood whose bounds all hold now, if one was learned.
+  const Nogood *findKnownConflict();
+
+  /// Takes decisions back, up to the last one that `conflict` depends on, and
+  /// rules that one out. Returns false if it depends on none.
+  bool resolve(const Nogood &conflict);
+
+  /// Takes all decisions back, and keeps what was learned.
+  void restart();
+
+private:
+  /// Why a decision failed: while `premises` hold, one of `supports` lies under
+  /// its item.
+  struct Refutation {
+    std::vector<Bound> premises;
+    std::vector<int> supports;
+  };
+
+  struct Rise {
+    enum Cause { Decision, Twin, Refutation };
+
+    int item;
+    Cause cause;
+    int64_t oldOffset;
+  };
+
+  struct Decision {
+    int item;
+    size_t trailSize;
+  };
+
+  /// A bound of a nogood that does not hold yet.
+  struct Watch {
+    int64_t offset;
+    size_t nogood;
+  };
+
+  bool isTwinOfPrevious(int item) const;
+  void raise(int item, int64_t floor, Rise::Cause cause);
+  void require(Bound bound);
+  std::vector<Bound> getRequired() const;
+  std::vector<Bound> undoLastDecision();
+  bool watch(size_t nogood);
+
+  const std::vector<Item> &items;
+  Slice slice;
+  std::vector<int64_t> offsets;
+  std::vector<char> placed;
+
+  std::vector<Rise> trail;
+  std::vector<Decision> decisions;
+  /// One for each rise on the trail that has such a cause.
+  std::vector<Refutation> refutations;
+  /// While a conflict is resolved, the bound on each item that it rests on, or
+  /// 0.
+  std::vector<int64_t> required;
+
+  std::vector<Nogood> nogoods;
+  std::vector<std::vector<Watch>> watches;
+  /// The rises before this have been compared with the watches.
+  size_t numChecked = 0;
+};
+
+} // namespace monograph::planner
+
+#endif // MONOGRAPH_LIB_PLANNER_BOUNDS_H
