@@ -103,16 +103,19 @@ def Bufferize : MonographPass<"mg-bufferize"> {
   let summary = "Give each tensor a buffer, with as few copies as possible";
   let description = [{
     The arms of a branch write their results to the same buffers, and a loop's
-    carries are updated in place. A merged buffer takes the pool of the first
-    tensor in it that names one.
+    carries are updated in place. Independent ops are reordered where that saves
+    a copy or lowers the peak of memory. A merged buffer takes the pool of the
+    first tensor in it that names one. A function's results become its last
+    arguments.
   }];
 }
 
 def MergeLaunches : MonographPass<"mg-merge-launches"> {
   let summary = "Let small kernels ride along with independent ones";
   let description = [{
-    Moves the work of a small launch into an earlier launch that it does not
-    depend on.
+    Moves each run into the first launch that follows all that it depends on, as
+    long as that adds little to the peak of memory, or nothing if a pool has a
+    budget.
   }];
 }
 
