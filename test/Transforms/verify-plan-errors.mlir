@@ -157,7 +157,7 @@ func.func @outside_the_arena() attributes {mg.arenas = {default = array<i64: 18,
 
 func.func @misaligned() attributes {mg.arenas = {default = array<i64: 16, 4>}} {
   // expected-error @below {{expected an offset that is a multiple of 16, but got 4}}
-  %b = mg.alloc at 4 : memref<i32>
+  %b = mg.alloc at 4 : memref<2xi32>
   return
 }
 

@@ -42,13 +42,14 @@ struct PlanMemoryPass : monograph::impl::PlanMemoryBase<PlanMemoryPass> {
 };
 } // namespace
 
-/// Libraries assume 256 bytes, and generated kernels 16. Any sizable buffer
-/// gets the first, so that it starts on a cache line.
+/// Libraries assume 256 bytes, and generated kernels the 16 of their widest
+/// access. Any sizable buffer gets the first, so that it starts on a cache
+/// line.
 static int64_t getAlignment(const Storage &buffer) {
-  return buffer.bytes >= 1024 ||
-                 llvm::any_of(buffer.uses, llvm::IsaPred<GemmNodeOp>)
-             ? 256
-             : 16;
+  if (buffer.bytes >= 1024 ||
+      llvm::any_of(buffer.uses, llvm::IsaPred<GemmNodeOp>))
+    return 256;
+  return getNumElements(buffer.value) == 1 ? buffer.bytes : 16;
 }
 
 /// Returns the buffers that are live when the most bytes are, largest first.

@@ -389,8 +389,9 @@ LogicalResult PlanVerifier::verifyAllocation(AllocOp alloc) {
   if (bytes > arena[0] || offset > arena[0] - bytes)
     return alloc.emitOpError() << "has " << bytes << " bytes at " << offset
                                << ", but its arena has only " << arena[0];
-  int64_t alignment =
-      llvm::any_of(alloc->getUsers(), llvm::IsaPred<GemmNodeOp>) ? 256 : 16;
+  int64_t alignment = alloc.getType().getNumElements() == 1 ? bytes : 16;
+  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<GemmNodeOp>))
+    alignment = 256;
   if (offset % alignment != 0)
     return alloc.emitOpError() << "expected an offset that is a multiple of "
                                << alignment << ", but got " << offset;
