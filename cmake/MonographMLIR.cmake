@@ -38,3 +38,13 @@ function(add_monograph_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINK_LIBS})
   add_dependencies(${name} monograph-headers)
 endfunction()
+
+# Makes a tool that runs where LLVM is not installed. The archives are named by
+# path, as Debian's CMake targets all lead to the shared libraries.
+function(monograph_link_mlir_statically target)
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(JOIN archives "," archives)
+  target_link_libraries(${target} PRIVATE
+    "$<LINK_GROUP:RESCAN,${archives}>" -l:libz.so.1 -l:libzstd.so.1)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections -static-libstdc++)
+endfunction()

@@ -1,5 +1,7 @@
 add_subdirectory(monograph-plan)
+add_subdirectory(monograph-run)
 if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(monograph-compile)
   add_subdirectory(monograph-opt)
   add_subdirectory(monograph-plugin)
 endif()

@@ -15,9 +15,7 @@ using namespace mlir;
 using namespace monograph;
 
 Fingerprint::Fingerprint(Operation *op, FaultLocations locations) {
-  auto appendHandle = [&](auto handle) {
-    append(reinterpret_cast<uintptr_t>(handle.getAsOpaquePointer()));
-  };
+  auto appendHandle = [&](auto handle) { append(handle.getAsOpaquePointer()); };
   // Inner values get odd numbers, which no address equals.
   DenseMap<Value, uintptr_t> numbers;
   auto define = [&](ValueRange values) {

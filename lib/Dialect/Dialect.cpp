@@ -16,6 +16,17 @@
 using namespace mlir;
 using namespace monograph;
 
+/// Prints a map in full, as an alias after a value would read as the number of
+/// a result.
+static void printIndexMap(OpAsmPrinter &printer, Operation *,
+                          AffineMapAttr map) {
+  printer.getStream() << "affine_map<" << map.getValue() << ">";
+}
+
+static ParseResult parseIndexMap(OpAsmParser &parser, AffineMapAttr &map) {
+  return parser.parseAttribute(map);
+}
+
 #include "monograph/Dialect/Dialect.cpp.inc"
 #include "monograph/Dialect/Enums.cpp.inc"
 #include "monograph/Dialect/Interfaces.cpp.inc"

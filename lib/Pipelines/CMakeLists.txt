@@ -1,9 +1,12 @@
 add_monograph_library(MonographPipelines
   Pipelines.cpp
   LINK_LIBS
-  MonographDialect
-  $<TARGET_NAME_IF_EXISTS:MonographConversion>
-  $<TARGET_NAME_IF_EXISTS:MonographFusionTransforms>
-  $<TARGET_NAME_IF_EXISTS:MonographGraphTransforms>
-  $<TARGET_NAME_IF_EXISTS:MonographInputTransforms>
-  $<TARGET_NAME_IF_EXISTS:MonographProfileTransforms>)
+  MonographConversion
+  MonographFusionTransforms
+  MonographGraphTransforms
+  MonographInputTransforms
+  MonographProfileTransforms)
+
+add_monograph_library(MonographCompiler
+  Compiler.cpp
+  LINK_LIBS MonographPipelines MonographReport MonographTarget)

@@ -17,15 +17,24 @@
 using namespace mlir;
 using namespace monograph;
 
+StringRef monograph::getLevelName(Level level) {
+  static constexpr std::array names = {"input",    "pooled", "staged", "fused",
+                                       "buffered", "graph",  "planned"};
+  return names[llvm::to_underlying(level)];
+}
+
 llvm::cl::ValuesClass monograph::getLevelValues() {
+  auto describe = [](Level level, StringRef description) {
+    return clEnumValN(level, getLevelName(level), description);
+  };
   return llvm::cl::values(
-      clEnumValN(Level::Input, "input", "As a front end writes it"),
-      clEnumValN(Level::Pooled, "pooled", "Ops name their pools"),
-      clEnumValN(Level::Staged, "staged", "Maps, reductions and scatters"),
-      clEnumValN(Level::Fused, "fused", "Kernels and library calls"),
-      clEnumValN(Level::Buffered, "buffered", "Launches on buffers"),
-      clEnumValN(Level::Graph, "graph", "Conditional nodes and guards"),
-      clEnumValN(Level::Planned, "planned", "Offsets and edges"));
+      describe(Level::Input, "As a front end writes it"),
+      describe(Level::Pooled, "Ops name their pools"),
+      describe(Level::Staged, "Maps, reductions and scatters"),
+      describe(Level::Fused, "Kernels and library calls"),
+      describe(Level::Buffered, "Launches on buffers"),
+      describe(Level::Graph, "Conditional nodes and guards"),
+      describe(Level::Planned, "Offsets and edges"));
 }
 
 void monograph::addPassesFor(Level level, OpPassManager &passes,

@@ -1,1 +1,25 @@
 add_subdirectory(Report)
+
+add_monograph_library(MonographTarget
+  Backend.cpp
+  Globals.cpp
+  Host/HostBackend.cpp
+  Host/HostMachine.cpp
+  Kernel/BodyEmitter.cpp
+  Kernel/Faults.cpp
+  Kernel/Indexer.cpp
+  Kernel/LaunchEmitter.cpp
+  Kernel/LoadHoisting.cpp
+  Kernel/Machine.cpp
+  Kernel/Primitives.cpp
+  Kernel/ReductionEmitter.cpp
+  Kernel/RunEmitter.cpp
+  Kernel/Schedule.cpp
+  LowerToLLVM.cpp
+  NVPTX/CUDABackend.cpp
+  NVPTX/CUDAMachine.cpp
+  Serializer.cpp
+  Target.cpp
+  Translate.cpp
+  LINK_LIBS MonographAnalysis MonographMemoryAnalysis MonographProgram)
+add_dependencies(MonographTarget MonographSchema)

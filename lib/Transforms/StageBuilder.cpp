@@ -8,7 +8,7 @@
 #include "monograph/Transforms/StageBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Iterators.h"
+
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/Utils/InferIntRangeCommon.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -60,8 +60,14 @@ Value StageBuilder::foldComparison(Operation *op) {
 Value StageBuilder::intern(Operation *op) {
   Value equal = foldComparison(op);
   SmallVector<OpFoldResult, 1> folded;
-  if (!equal && !isa<arith::ConstantOp>(op) && succeeded(op->fold(folded)) &&
-      !folded.empty()) {
+  // A fold in place, which puts constants last, may allow another.
+  auto isFoldedInPlace = [&] {
+    return folded.empty() || folded.front() == OpFoldResult(op->getResult(0));
+  };
+  while (!equal && !isa<arith::ConstantOp>(op) && succeeded(op->fold(folded)) &&
+         isFoldedInPlace())
+    folded.clear();
+  if (!folded.empty()) {
     equal = dyn_cast<Value>(folded.front());
     auto attribute = dyn_cast<Attribute>(folded.front());
     if (isa_and_present<IntegerAttr, FloatAttr>(attribute))
@@ -214,10 +220,10 @@ Value StageBuilder::load(Value tensor, Point point) {
                          getShape(source));
 
   Fingerprint key;
-  key.append(reinterpret_cast<uintptr_t>(source.getAsOpaquePointer()));
+  key.append(source.getAsOpaquePointer());
   for (AffineExpr &expr : place) {
     expr = simplifyIndex(expr, domain);
-    key.append(reinterpret_cast<uintptr_t>(expr.getAsOpaquePointer()));
+    key.append(expr.getAsOpaquePointer());
   }
   if (Value element = known.lookup(key))
     return element;
@@ -287,12 +293,20 @@ SmallVector<Value> StageBuilder::evaluate(StageOp stage, Point point) {
   });
 }
 
+static void eraseDeadOps(Region &region) {
+  for (Block &block : region) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+      if (isOpTriviallyDead(&op))
+        op.erase();
+      else
+        llvm::for_each(op.getRegions(), eraseDeadOps);
+    }
+  }
+}
+
 void StageBuilder::replaceBody(StageOp stage, ValueRange yielded) {
   YieldOp::create(builder, location, yielded);
-  body.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  eraseDeadOps(body);
   stage->getRegion(0).takeBody(body);
 }
 

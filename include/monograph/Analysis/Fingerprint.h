@@ -27,6 +27,9 @@ public:
 
   /// Extends the fingerprint with something else that must be equal.
   void append(uintptr_t word) { words.push_back(word); }
+  void append(const void *address) {
+    append(reinterpret_cast<uintptr_t>(address));
+  }
   void append(const Fingerprint &other) {
     append(other.words.size());
     llvm::append_range(words, other.words);

@@ -98,7 +98,8 @@ def Monograph_LoadOp : Monograph_Op<"load", [
                        Variadic<Index>:$symbols);
   let results = (outs AnyType:$result);
   let assemblyFormat = [{
-    $tensor $map (`[` $symbols^ `]`)? attr-dict `:` type($tensor)
+    $tensor custom<IndexMap>($map) (`[` $symbols^ `]`)? attr-dict `:`
+    type($tensor)
   }];
   let hasVerifier = 1;
 }
@@ -114,7 +115,7 @@ def Monograph_IndexOp : Monograph_Op<"index", [Pure]> {
   }];
   let arguments = (ins AffineMapAttr:$map, Variadic<Index>:$symbols);
   let results = (outs Index:$result);
-  let assemblyFormat = "$map (`[` $symbols^ `]`)? attr-dict";
+  let assemblyFormat = "custom<IndexMap>($map) (`[` $symbols^ `]`)? attr-dict";
   let hasVerifier = 1;
 }
 

@@ -21,6 +21,8 @@ inline Level getNextLevel(Level level) {
   return static_cast<Level>(llvm::to_underlying(level) + 1);
 }
 
+llvm::StringRef getLevelName(Level level);
+
 /// Returns the spellings of Level, for command-line options.
 llvm::cl::ValuesClass getLevelValues();
 

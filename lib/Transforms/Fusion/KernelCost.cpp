@@ -26,6 +26,8 @@ constexpr double launchTime = 2.0;
 constexpr double workRate = 85e3;
 /// The shared memory that one row may need. Any device has 48 KiB a block.
 constexpr int64_t maxSharedBytes = 40 << 10;
+/// This little is best left to one block, which can update anything in place.
+constexpr double singleBlockWork = 8 << 10;
 constexpr size_t maxStages = 32;
 
 /// Returns the most rows for which `load` reads only the row that it is in.
@@ -116,7 +118,7 @@ void KernelCostModel::complete(KernelPlan &plan) {
     }
     made.insert_range(stage->getResults());
   }
-  plan.rows = std::max<int64_t>(rows, 1);
+  plan.rows = splitWork <= singleBlockWork ? 1 : std::max<int64_t>(rows, 1);
 
   int64_t sharedBytes = 0;
   for (Value tensor : onChip)

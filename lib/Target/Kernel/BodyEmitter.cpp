@@ -1,0 +1,287 @@
+//===- BodyEmitter.cpp - The scalar code of one point ---------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "BodyEmitter.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace monograph;
+
+bool monograph::isUnboundedLoop(Operation *op) {
+  constexpr uint64_t maxBoundedTrips = 1 << 20;
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    std::optional<APInt> trips = loop.getStaticTripCount();
+    return !trips || trips->ugt(maxBoundedTrips);
+  }
+  return isa<scf::WhileOp>(op);
+}
+
+static SmallVector<Value> lookupAll(ValueRange values,
+                                    const IRMapping &mapping) {
+  return llvm::map_to_vector(
+      values, [&](Value value) { return mapping.lookup(value); });
+}
+
+IRMapping BodyEmitter::evaluate(StageOp stage, const Point &point) {
+  IRMapping mapping;
+  for (Operation &op : stage.getBlock().without_terminator())
+    emitOp(op, mapping, point);
+  return mapping;
+}
+
+AffineExpr BodyEmitter::substitute(AffineExpr expr, ValueRange symbols,
+                                   const IRMapping &mapping,
+                                   const Point &point) {
+  return expr.replaceDimsAndSymbols(
+      point.indices, llvm::map_to_vector(symbols, [&](Value symbol) {
+        return getIndex(symbol, mapping, point);
+      }));
+}
+
+AffineExpr BodyEmitter::getIndex(Value value, const IRMapping &mapping,
+                                 const Point &point) {
+  if (auto index = value.getDefiningOp<IndexOp>())
+    return substitute(index.getMap().getResult(0), index.getSymbols(), mapping,
+                      point);
+  if (auto constant = value.getDefiningOp<arith::ConstantIndexOp>();
+      constant && llvm::isInt<32>(constant.value()))
+    return indexer.getConstant(constant.value());
+  return indexer.getSymbol(mapping.lookup(value));
+}
+
+Value BodyEmitter::emitRead(LoadOp load, const IRMapping &mapping,
+                            const Point &point) {
+  if (Value scalar = scalars.lookup(load.getTensor()))
+    return scalar;
+  AffineExpr position =
+      linearizeIndex(load.getMap().getResults(), getShape(load.getTensor()),
+                     load.getContext());
+  return indexer.load(storage.at(load.getTensor()),
+                      substitute(position, load.getSymbols(), mapping, point),
+                      point.numLanes, point.lane);
+}
+
+/// Removes the flags that would let LLVM assume something of the values. Points
+/// outside the domain are evaluated too, and results must not depend on fusion.
+static void dropAssumptions(Operation *op) {
+  if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op))
+    op->setAttr(flagged.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(op->getContext(),
+                                              arith::FastMathFlags::none));
+  if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
+    op->setAttr(flagged.getIntegerOverflowAttrName(),
+                arith::IntegerOverflowFlagsAttr::get(
+                    op->getContext(), arith::IntegerOverflowFlags::none));
+  op->removeAttr("isExact");
+}
+
+/// Upstream's expansion divides by zero for a negative power of zero.
+static Value emitIntegerPower(KernelBuilder &builder, Value base,
+                              Value exponent) {
+  using enum arith::CmpIPredicate;
+  Type type = base.getType();
+  Value zero = emitInteger(builder, type, 0),
+        one = emitInteger(builder, type, 1);
+  auto loop = scf::WhileOp::create(
+      builder, TypeRange{type, type, type}, ValueRange{one, base, exponent},
+      [&](OpBuilder &, Location, ValueRange state) {
+        scf::ConditionOp::create(builder, emitCompare(builder, ne, state[2], 0),
+                                 state);
+      },
+      [&](OpBuilder &, Location, ValueRange state) {
+        Value isOdd = emitResize(builder, state[2], builder.getI1Type(), false);
+        Value factor = arith::SelectOp::create(builder, isOdd, state[1], one);
+        scf::YieldOp::create(
+            builder,
+            ValueRange{arith::MulIOp::create(builder, state[0], factor),
+                       arith::MulIOp::create(builder, state[1], state[1]),
+                       arith::ShRUIOp::create(builder, state[2], one)});
+      });
+  // Only 1 and -1 have whole reciprocals.
+  Value isFraction =
+      emitAnd(builder, emitCompare(builder, slt, exponent, 0),
+              emitCompare(builder, ne, math::AbsIOp::create(builder, base), 1));
+  return arith::SelectOp::create(builder, isFraction, zero, loop.getResult(0));
+}
+
+SmallVector<Value> BodyEmitter::emitArithmetic(Operation &op,
+                                               SmallVector<Value> operands) {
+  Type type = getRegisterType(op.getResult(0).getType());
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return {emitConstant(builder, constant.getValue())};
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
+    return {
+        emitResize(builder, operands[0], type, isa<arith::IndexCastOp>(op))};
+  if (isa<arith::SelectOp>(op))
+    return {arith::SelectOp::create(builder, operands[0], operands[1],
+                                    operands[2])};
+  if (isa<arith::BitcastOp>(op))
+    return {builder.createOrFold<arith::BitcastOp>(type, operands[0])};
+
+  if (isa<math::IPowIOp>(op))
+    return {emitIntegerPower(builder, operands[0], operands[1])};
+
+  // A 16-bit op is the f32 op, rounded.
+  for (auto [operand, original] :
+       llvm::zip_equal(operands, op.getOperandTypes()))
+    if (isHalf(original))
+      operand = machine.emitWiden(operand, original);
+  auto types = llvm::map_to_vector(op.getResultTypes(), [&](Type result) {
+    return isHalf(result) ? builder.getF32Type() : getRegisterType(result);
+  });
+
+  SmallVector<Value> results;
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+      operands[0].getType() == types[0]) {
+    results = operands;
+  } else if (isa<math::FPowIOp>(op)) {
+    results = {math::PowFOp::create(
+        builder, operands[0],
+        arith::SIToFPOp::create(builder, types[0], operands[1]))};
+  } else {
+    Operation *copy = builder.clone(op);
+    copy->setLoc(builder.getLoc());
+    copy->setOperands(operands);
+    for (auto [result, resultType] : llvm::zip_equal(copy->getResults(), types))
+      result.setType(resultType);
+    dropAssumptions(copy);
+    results = copy->getResults();
+  }
+
+  for (auto [result, original] : llvm::zip_equal(results, op.getResultTypes()))
+    if (isHalf(original))
+      result = machine.emitNarrow(result, original);
+  // These give poison for some operands, which could undo a bounds check.
+  if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::FPToSIOp,
+          arith::FPToUIOp>(op))
+    results[0] = LLVM::FreezeOp::create(builder, results[0]);
+  return results;
+}
+
+std::function<Value(Value)> BodyEmitter::watchLoop(Location location) {
+  Type type = builder.getI64Type();
+  Value counter;
+  {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&machine.function.front());
+    counter = LLVM::AllocaOp::create(builder,
+                                     builder.getType<LLVM::LLVMPointerType>(),
+                                     type, emitInteger(builder, type, 1));
+  }
+  emitStore(builder, emitInteger(builder, type, 0), counter);
+  Value tripLimit = faults.loadLoopStatus().tripLimit;
+  return [=, this](Value wantsTrip) {
+    Value trips = emitLoad(builder, type, counter);
+    emitStore(
+        builder,
+        arith::AddIOp::create(builder, trips, emitInteger(builder, type, 1)),
+        counter);
+    return faults.emitMayGoOnPolling(wantsTrip, trips, tripLimit, location);
+  };
+}
+
+void BodyEmitter::emitUnboundedFor(scf::ForOp loop, IRMapping &mapping,
+                                   const Point &point) {
+  std::function<Value(Value)> mayGoOn = watchLoop(loop.getLoc());
+  Value start = mapping.lookup(loop.getLowerBound());
+  Value end = mapping.lookup(loop.getUpperBound());
+  Value step = mapping.lookup(loop.getStep());
+  SmallVector<Value> inits = {
+      arith::CmpIOp::create(builder,
+                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                  : arith::CmpIPredicate::slt,
+                            start, end),
+      start};
+  llvm::append_range(inits, lookupAll(loop.getInitArgs(), mapping));
+
+  auto emitCondition = [&](OpBuilder &, Location, ValueRange carries) {
+    scf::ConditionOp::create(builder, mayGoOn(carries[0]),
+                             carries.drop_front());
+  };
+  auto emitTrip = [&](OpBuilder &, Location, ValueRange carries) {
+    mapping.map(loop.getBody()->getArguments(), carries);
+    for (Operation &nested : loop.getBody()->without_terminator())
+      emitOp(nested, mapping, point);
+    // The next index could overflow, but the distance to the end cannot.
+    Value distance = arith::SubIOp::create(builder, end, carries[0]);
+    SmallVector<Value> next = {
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, distance,
+                              step),
+        arith::AddIOp::create(builder, carries[0], step)};
+    llvm::append_range(next, lookupAll(loop.getYieldedValues(), mapping));
+    scf::YieldOp::create(builder, next);
+  };
+  auto result =
+      scf::WhileOp::create(builder, ValueRange(inits).drop_front().getTypes(),
+                           inits, emitCondition, emitTrip);
+  mapping.map(loop.getResults(), result.getResults().drop_front());
+}
+
+void BodyEmitter::emitControlFlow(Operation &op, IRMapping &mapping,
+                                  const Point &point) {
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && isUnboundedLoop(loop))
+    return emitUnboundedFor(loop, mapping, point);
+  std::function<Value(Value)> mayGoOn;
+  if (isUnboundedLoop(&op))
+    mayGoOn = watchLoop(op.getLoc());
+
+  Operation *copy = builder.cloneWithoutRegions(op, mapping);
+  for (Value result : copy->getResults())
+    result.setType(getRegisterType(result.getType()));
+  OpBuilder::InsertionGuard guard(builder);
+  for (auto [from, to] : llvm::zip_equal(op.getRegions(), copy->getRegions())) {
+    if (from.empty())
+      continue;
+    Block *block = builder.createBlock(&to);
+    for (Value argument : from.getArguments())
+      mapping.map(argument,
+                  block->addArgument(getRegisterType(argument.getType()),
+                                     builder.getLoc()));
+    for (Operation &nested : from.front().without_terminator())
+      emitOp(nested, mapping, point);
+    SmallVector<Value> yielded =
+        lookupAll(from.front().back().getOperands(), mapping);
+    if (isa<scf::ConditionOp>(from.front().back()))
+      scf::ConditionOp::create(builder, mayGoOn(yielded[0]),
+                               ValueRange(yielded).drop_front());
+    else
+      scf::YieldOp::create(builder, yielded);
+  }
+}
+
+void BodyEmitter::emitOp(Operation &op, IRMapping &mapping,
+                         const Point &point) {
+  if (op.getNumRegions() != 0)
+    return emitControlFlow(op, mapping, point);
+  if (auto load = dyn_cast<LoadOp>(op))
+    return mapping.map(load.getResult(), emitRead(load, mapping, point));
+  if (auto index = dyn_cast<IndexOp>(op)) {
+    AffineExpr expr = indexer.atLane(getIndex(index, mapping, point),
+                                     point.numLanes, point.lane);
+    return mapping.map(index.getResult(),
+                       indexer.emit(expr, builder.getI64Type()));
+  }
+  if (auto check = dyn_cast<CheckOp>(op))
+    return faults.emitFault(emitCompare(builder, arith::CmpIPredicate::eq,
+                                        mapping.lookup(check.getCondition()),
+                                        0),
+                            check.getMessage(), check.getLoc(),
+                            mapping.lookupOrNull(Value(check.getValue())));
+
+  SmallVector<Value> operands = lookupAll(op.getOperands(), mapping);
+  if (op.getNumResults() != 1)
+    return mapping.map(op.getResults(), emitArithmetic(op, operands));
+  Fingerprint key;
+  key.append(&op);
+  for (Value operand : operands)
+    key.append(operand.getAsOpaquePointer());
+  mapping.map(op.getResult(0), computed.get(key, builder, [&] {
+    return emitArithmetic(op, operands).front();
+  }));
+}

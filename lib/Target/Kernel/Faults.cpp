@@ -1,0 +1,91 @@
+//===- Faults.cpp - Recording faults and ending loops ---------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Faults.h"
+
+#include "monograph/Program/KernelABI.h"
+
+using namespace mlir;
+using namespace monograph;
+using monograph::abi::FaultRecord;
+using monograph::abi::Status;
+using Predicate = arith::CmpIPredicate;
+
+void FaultEmitter::emitFault(Value isFault, const Twine &message,
+                             Location location, Value value) {
+  unsigned site = sites.getNumber(builder.getStringAttr(message), location);
+  emitIf(builder, isFault, [&] {
+    Type word = builder.getI32Type();
+    Value one = emitInteger(builder, word, 1);
+    emitStore(builder, one,
+              emitOffset(builder, status, offsetof(Status, stopped)),
+              /*isVolatile=*/true);
+    Value wasClaimed = LLVM::AtomicRMWOp::create(
+        builder, LLVM::AtomicBinOp::xchg,
+        emitOffset(builder, status, offsetof(Status, recordClaimed)), one,
+        LLVM::AtomicOrdering::monotonic);
+    emitIf(builder, emitCompare(builder, Predicate::eq, wasClaimed, 0), [&] {
+      Value record =
+          emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
+                   emitOffset(builder, status, offsetof(Status, record)));
+      emitStore(builder,
+                value ? value : emitInteger(builder, builder.getI64Type(), 0),
+                emitOffset(builder, record, offsetof(FaultRecord, value)),
+                /*isVolatile=*/true);
+      LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::seq_cst);
+      emitStore(builder, emitInteger(builder, word, site + 1),
+                emitOffset(builder, record, offsetof(FaultRecord, site)),
+                /*isVolatile=*/true);
+    });
+  });
+}
+
+FaultEmitter::LoopStatus FaultEmitter::loadLoopStatus() {
+  auto load = [&](size_t offset, Type type) {
+    return emitLoad(builder, type, emitOffset(builder, status, offset),
+                    /*isVolatile=*/true);
+  };
+  return {load(offsetof(Status, stopped), builder.getI32Type()),
+          load(offsetof(Status, cancelled), builder.getI32Type()),
+          load(offsetof(Status, tripLimit), builder.getI64Type())};
+}
+
+Value FaultEmitter::emitMayGoOn(Value wantsTrip, Value trips,
+                                const LoopStatus &loopStatus,
+                                Location location) {
+  Value goesOn =
+      emitAnd(builder, wantsTrip,
+              emitCompare(builder, Predicate::eq, loopStatus.stopped, 0));
+  auto stopIf = [&](Value condition, StringRef message) {
+    Value stops = emitAnd(builder, goesOn, condition);
+    emitFault(stops, message, location, trips);
+    goesOn = arith::XOrIOp::create(builder, goesOn, stops);
+  };
+  stopIf(emitCompare(builder, Predicate::ne, loopStatus.cancelled, 0),
+         "the call was cancelled after {} trips of this loop");
+  stopIf(arith::CmpIOp::create(builder, Predicate::sge, trips,
+                               loopStatus.tripLimit),
+         "the loop did not end within the trip limit of {}");
+  return goesOn;
+}
+
+Value FaultEmitter::emitMayGoOnPolling(Value wantsTrip, Value trips,
+                                       Value tripLimit, Location location) {
+  constexpr int64_t period = 1024;
+  Value phase = arith::AndIOp::create(
+      builder, trips, emitInteger(builder, trips.getType(), period - 1));
+  Value isDue = arith::OrIOp::create(
+      builder, emitCompare(builder, Predicate::eq, phase, period - 1),
+      arith::CmpIOp::create(builder, Predicate::sge, trips, tripLimit));
+  Value stops = emitIfOrZeros(builder, emitAnd(builder, wantsTrip, isDue), [&] {
+                  Value goesOn =
+                      emitMayGoOn({}, trips, loadLoopStatus(), location);
+                  return SmallVector<Value>{
+                      emitCompare(builder, Predicate::eq, goesOn, 0)};
+                }).front();
+  return arith::XOrIOp::create(builder, wantsTrip, stops);
+}

@@ -1,0 +1,334 @@
+//===- LaunchEmitter.cpp - The functions of kernel nodes ------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each mg.run of a launch gets a range of blocks, whose code has this shape:
+//
+//   load constants; wait for the producers; load the guard and the operands
+//   if (guard) { the stages; the first thread sends the signals }
+//   else       { the first thread sends zeros }
+//
+//===----------------------------------------------------------------------===//
+
+#include "LaunchEmitter.h"
+
+#include "LoadHoisting.h"
+#include "RunEmitter.h"
+#include "monograph/Analysis/SourceLocation.h"
+
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace monograph;
+using Predicate = arith::CmpIPredicate;
+
+static bool isConstant(Value buffer) {
+  auto global = buffer.getDefiningOp<GlobalBufferOp>();
+  return global && global.getConstant();
+}
+
+static Value getTarget(Operation *signal) {
+  return signal->getOperands().back();
+}
+
+namespace monograph {
+class LaunchEmitter {
+public:
+  LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
+                const KernelCall &call);
+
+  KernelFunction emit();
+
+private:
+  struct Part {
+    /// Null if the launch has only signals.
+    RunOp run;
+    KernelOp kernel;
+    std::optional<Schedule> schedule;
+    SmallVector<Operation *> signals;
+
+    int64_t getNumBlocks() const { return schedule ? schedule->numBlocks : 1; }
+  };
+
+  void createFunction();
+  /// Emits the parts, given the block's number among theirs.
+  void emitParts(ArrayRef<Part> some, Value block);
+  void emitPart(const Part &part, Value block);
+  /// Loads what a signal needs that the launch does not compute.
+  SmallVector<Value> loadSignalInputs(Operation *signal, const Part &part);
+  Value computeSignal(Operation *signal, ValueRange inputs, Value source);
+  void send(Operation *signal, Value value);
+  Storage getStorage(Value buffer);
+
+  KernelGenerator &generator;
+  LaunchOp launch;
+  const KernelCall &call;
+  KernelBuilder builder;
+  SmallVector<Part> parts;
+  KernelFunction function;
+  std::unique_ptr<Machine> machine;
+  std::optional<FaultEmitter> faults;
+  DenseMap<Value, Value> arguments;
+};
+} // namespace monograph
+
+LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
+                             const KernelCall &call)
+    : generator(generator), launch(launch), call(call),
+      builder(KernelBuilder::atBlockEnd(UnknownLoc::get(launch.getContext()),
+                                        generator.code->getBody())) {
+  for (RunOp run : launch.getOps<RunOp>()) {
+    auto kernel = generator.kernels.lookup<KernelOp>(run.getKernel());
+    parts.push_back({run, kernel, Schedule(kernel, generator.target), {}});
+    kernel.walk([&](Operation *op) {
+      function.hasLoop |= isUnboundedLoop(op);
+      function.takesStatus |= isa<CheckOp>(op);
+    });
+  }
+  if (parts.empty())
+    parts.emplace_back();
+
+  for (Operation &op : launch.getOps()) {
+    if (!isa<SignalOp, LoopSignalOp>(op))
+      continue;
+    function.hasLoop |= isa<LoopSignalOp>(op);
+    Part *sender = llvm::find_if(parts, [&](Part &part) {
+      return part.run &&
+             llvm::is_contained(part.run.getOutputs(), op.getOperand(0));
+    });
+    (sender == parts.end() ? parts.front() : *sender).signals.push_back(&op);
+  }
+  function.takesStatus |= function.hasLoop;
+}
+
+/// Returns a name that shows the source line in a profiler.
+static std::string getSymbolName(Location location, size_t number) {
+  std::string position = getSourcePosition(location);
+  std::string name = "mg" + std::to_string(number) + "_";
+  StringRef line = llvm::sys::path::filename(position).rsplit(':').first;
+  for (char character : line.take_back(48))
+    name += llvm::isAlnum(character) ? character : '_';
+  return name;
+}
+
+void LaunchEmitter::createFunction() {
+  const Part &main =
+      *llvm::max_element(parts, [](const Part &a, const Part &b) {
+        return a.schedule->work < b.schedule->work;
+      });
+  function.symbol =
+      getSymbolName(main.run ? main.run->getLoc() : launch.getLoc(),
+                    generator.functions.size());
+  function.numThreads = main.schedule ? main.schedule->preferredThreads : 1;
+  for (const Part &part : parts)
+    function.numBlocks += part.getNumBlocks();
+
+  SmallVector<Machine::Argument> kinds(call.buffers.size(),
+                                       Machine::Argument::Address);
+  kinds.append(call.handles.size(), Machine::Argument::Handle);
+  kinds.append(function.takesStatus, Machine::Argument::Address);
+  if (generator.target.kind == Target::Kind::CUDA)
+    machine = Machine::createForCUDA(builder, generator.target, function.symbol,
+                                     kinds, function.numThreads);
+  else
+    machine = Machine::createForHost(builder, function.symbol, kinds.size(),
+                                     function.numThreads);
+  for (auto [value, argument] :
+       llvm::zip_first(llvm::concat<const Value>(call.buffers, call.handles),
+                       machine->arguments))
+    arguments[value] = argument;
+  faults.emplace(builder, generator.faultSites,
+                 function.takesStatus ? machine->arguments.back() : Value());
+}
+
+KernelFunction LaunchEmitter::emit() {
+  createFunction();
+  emitParts(parts, machine->block);
+  LLVM::ReturnOp::create(builder, ValueRange());
+  return function;
+}
+
+void LaunchEmitter::emitParts(ArrayRef<Part> some, Value block) {
+  if (some.size() == 1)
+    return emitPart(some.front(), block);
+  ArrayRef<Part> first = some.take_front(some.size() / 2);
+  int64_t numFirst = 0;
+  for (const Part &part : first)
+    numFirst += part.getNumBlocks();
+  auto branch = scf::IfOp::create(
+      builder, emitCompare(builder, Predicate::ult, block, numFirst),
+      /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  emitParts(first, block);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  emitParts(
+      some.drop_front(first.size()),
+      arith::SubIOp::create(builder, block,
+                            emitInteger(builder, block.getType(), numFirst)));
+}
+
+Storage LaunchEmitter::getStorage(Value buffer) {
+  return {isConstant(buffer) ? Storage::Kind::Constant : Storage::Kind::Global,
+          arguments.at(buffer), getRegisterType(getElementTypeOrSelf(buffer)),
+          getNumElements(buffer)};
+}
+
+/// Returns which result of `run` a signal sends, if any.
+static std::optional<unsigned> findSource(Operation *signal, RunOp run) {
+  if (run)
+    for (auto [number, output] : llvm::enumerate(run.getOutputs()))
+      if (output == signal->getOperand(0))
+        return number;
+  return std::nullopt;
+}
+
+SmallVector<Value> LaunchEmitter::loadSignalInputs(Operation *signal,
+                                                   const Part &part) {
+  // The values stay as they are in memory, as any use would wait for them.
+  auto load = [&](Value buffer) {
+    Storage storage = getStorage(buffer);
+    return emitLoad(builder, getMemoryType(storage.element), storage.pointer);
+  };
+  SmallVector<Value> inputs;
+  if (auto loop = dyn_cast<LoopSignalOp>(signal)) {
+    auto [stopped, cancelled, tripLimit] = faults->loadLoopStatus();
+    inputs = {stopped, cancelled, tripLimit,
+              loop.getFirst() ? emitInteger(builder, builder.getI64Type(), 0)
+                              : load(loop.getCounter())};
+  }
+  if (!findSource(signal, part.run))
+    inputs.push_back(load(signal->getOperand(0)));
+  return inputs;
+}
+
+Value LaunchEmitter::computeSignal(Operation *signal, ValueRange inputs,
+                                   Value source) {
+  if (!source)
+    source = fromMemoryType(builder, inputs.back(),
+                            getElementTypeOrSelf(signal->getOperand(0)));
+  if (auto loop = dyn_cast<LoopSignalOp>(signal)) {
+    Value trips = inputs[3];
+    emitStore(builder,
+              arith::AddIOp::create(builder, trips,
+                                    emitInteger(builder, trips.getType(), 1)),
+              arguments.at(loop.getCounter()));
+    return faults->emitMayGoOn(source, trips, {inputs[0], inputs[1], inputs[2]},
+                               loop.getLoc());
+  }
+
+  auto branch = cast<SignalOp>(signal);
+  Value value = emitResize(builder, source, builder.getI32Type(), false);
+  if (std::optional<uint32_t> last = branch.getLast())
+    value = arith::MinUIOp::create(
+        builder, value, emitInteger(builder, value.getType(), *last));
+  if (std::optional<uint32_t> expected = branch.getEquals())
+    value = emitCompare(builder, Predicate::eq, value, *expected);
+  return value;
+}
+
+void LaunchEmitter::send(Operation *signal, Value value) {
+  value = emitResize(builder, value, builder.getI32Type(), /*isSigned=*/false);
+  Value target = getTarget(signal);
+  if (isa<HandleType>(target.getType()))
+    machine->emitSetHandle(arguments.at(target), value);
+  else
+    emitStore(builder, value, arguments.at(target));
+}
+
+void LaunchEmitter::emitPart(const Part &part, Value block) {
+  auto emitMarker = [&] {
+    return emitInteger(builder, builder.getI32Type(), 0).getDefiningOp();
+  };
+  Value isFirst =
+      emitCompare(builder, Predicate::eq,
+                  arith::OrIOp::create(builder, block, machine->thread), 0);
+  Operation *beforeWait = emitMarker();
+  machine->emitWait();
+  Value guard = launch.getGuard();
+  if (guard)
+    guard = emitLoad(builder, builder.getI32Type(), arguments.at(guard));
+  auto signalInputs = llvm::map_to_vector(part.signals, [&](Operation *signal) {
+    return emitIfOrZeros(builder, isFirst,
+                         [&] { return loadSignalInputs(signal, part); });
+  });
+  Operation *afterWait = emitMarker();
+  machine->emitSchedulingFence();
+
+  if (guard) {
+    emitIf(builder,
+           emitAnd(builder, isFirst,
+                   emitCompare(builder, Predicate::eq, guard, 0)),
+           [&] {
+             for (Operation *signal : part.signals)
+               send(signal, guard);
+           });
+    guard = emitCompare(builder, Predicate::ne, guard, 0);
+  }
+  emitIf(builder, guard, [&] {
+    SmallVector<Value> sources(part.signals.size());
+    if (RunOp run = part.run) {
+      auto getAll = [&](ValueRange buffers) {
+        return llvm::map_to_vector(
+            buffers, [&](Value buffer) { return getStorage(buffer); });
+      };
+      RunEmitter emitter(*machine, *faults, part.kernel, *part.schedule, block);
+      emitter.emit(getAll(run.getInputs()), getAll(run.getOutputs()));
+      function.sharedBytes =
+          std::max(function.sharedBytes, emitter.getSharedBytes());
+      for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
+        if (std::optional<unsigned> number = findSource(signal, run))
+          source = emitter.getScalarResult(*number);
+      // A block of 1,024 threads has 64 registers for each.
+      if (generator.target.hasThreads())
+        hoistLoads(emitter.getIndexer(), builder.getInsertionBlock(),
+                   beforeWait, afterWait,
+                   /*budget=*/function.numThreads > 512 ? 144 : 224);
+    }
+    emitIf(builder, isFirst, [&] {
+      for (auto [signal, inputs, source] :
+           llvm::zip_equal(part.signals, signalInputs, sources))
+        send(signal, computeSignal(signal, inputs, source));
+    });
+  });
+}
+
+KernelGenerator::KernelGenerator(ModuleOp program, const Target &target)
+    : target(target), kernels(program),
+      code(ModuleOp::create(UnknownLoc::get(program.getContext()))) {}
+
+KernelCall KernelGenerator::generate(LaunchOp launch) {
+  // Launches are alike if they differ only in which buffers and handles they
+  // use.
+  KernelCall call;
+  Fingerprint key;
+  DenseMap<Value, size_t> positions;
+  auto addOperand = [&](Value operand) {
+    auto [position, isNew] = positions.try_emplace(operand, positions.size());
+    if (isNew)
+      (isa<HandleType>(operand.getType()) ? call.handles : call.buffers)
+          .push_back(operand);
+    key.append(position->second);
+    key.append(isConstant(operand));
+    key.append(getElementTypeOrSelf(operand).getAsOpaquePointer());
+  };
+  key.append(launch.getGuard() != nullptr);
+  if (launch.getGuard())
+    addOperand(launch.getGuard());
+  for (Operation &op : launch.getBody()->without_terminator()) {
+    key.append(op.getName().getAsOpaquePointer());
+    key.append(op.getAttrDictionary().getAsOpaquePointer());
+    if (isa<LoopSignalOp>(op))
+      key.append(op.getLoc().getAsOpaquePointer());
+    llvm::for_each(op.getOperands(), addOperand);
+  }
+
+  auto [number, isNew] = numbers.try_emplace(std::move(key), functions.size());
+  call.function = number->second;
+  if (isNew)
+    functions.push_back(LaunchEmitter(*this, launch, call).emit());
+  return call;
+}

@@ -1,0 +1,28 @@
+//===- LoadHoisting.h - Starting loads early --------------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_TARGET_KERNEL_LOADHOISTING_H
+#define MONOGRAPH_LIB_TARGET_KERNEL_LOADHOISTING_H
+
+#include "Indexer.h"
+
+namespace monograph {
+
+/// A short kernel spends its time waiting for one load after another. This
+/// starts them together, as far as `budget` bytes of registers go: constants
+/// before `beforeWait`, while the previous kernel still runs, and the others
+/// before `afterWait`. It looks only at the loads directly in `body`.
+///
+/// A kernel never reads what it has written to device memory, and its addresses
+/// are always in range, so a load may move up past anything but the wait.
+void hoistLoads(const Indexer &indexer, mlir::Block *body,
+                mlir::Operation *beforeWait, mlir::Operation *afterWait,
+                int64_t budget);
+
+} // namespace monograph
+
+#endif // MONOGRAPH_LIB_TARGET_KERNEL_LOADHOISTING_H

@@ -1,0 +1,63 @@
+//===- Machine.h - What differs between targets -----------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
+#define MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
+
+#include "monograph/Target/Target.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Builders.h"
+
+namespace monograph {
+
+/// Emits one kernel function: its shell, and the few operations in it that are
+/// not the same on every target. KernelABI.h gives the calling convention.
+class Machine {
+public:
+  enum class Argument { Address, Handle };
+
+  /// Starts a function at `builder`, which is left in its body.
+  static std::unique_ptr<Machine>
+  createForCUDA(mlir::ImplicitLocOpBuilder &builder, const Target &target,
+                llvm::StringRef name, llvm::ArrayRef<Argument> arguments,
+                int64_t numThreads);
+  static std::unique_ptr<Machine>
+  createForHost(mlir::ImplicitLocOpBuilder &builder, llvm::StringRef name,
+                size_t numArguments, int64_t numThreads);
+
+  virtual ~Machine() = default;
+
+  /// Synchronizes the threads of the block, and their memory accesses.
+  virtual void emitBarrier() = 0;
+  /// Returns the i32 `value` of the thread whose lane is ours xor `mask`.
+  virtual mlir::Value emitShuffle(mlir::Value value, int64_t mask) = 0;
+  /// Waits for the kernels that this one depends on. Until then it may touch
+  /// only constants.
+  virtual void emitWait() {}
+  /// Keeps the compiler from moving memory accesses past this point.
+  virtual void emitSchedulingFence() {}
+  virtual void emitSetHandle(mlir::Value handle, mlir::Value value) = 0;
+  /// Convert between f32 and a 16-bit float `type`, held in an i16.
+  virtual mlir::Value emitWiden(mlir::Value bits, mlir::Type type);
+  virtual mlir::Value emitNarrow(mlir::Value value, mlir::Type type);
+
+  mlir::ImplicitLocOpBuilder &builder;
+  mlir::LLVM::LLVMFuncOp function;
+  int64_t numThreads;
+  llvm::SmallVector<mlir::Value> arguments;
+  /// Two i32 values, and a pointer.
+  mlir::Value block, thread, sharedMemory;
+
+protected:
+  Machine(mlir::ImplicitLocOpBuilder &builder, int64_t numThreads)
+      : builder(builder), numThreads(numThreads) {}
+};
+
+} // namespace monograph
+
+#endif // MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H

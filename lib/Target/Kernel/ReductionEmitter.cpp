@@ -1,0 +1,212 @@
+//===- ReductionEmitter.cpp - One reduction in one block ------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ReductionEmitter.h"
+
+#include "monograph/Analysis/Stages.h"
+
+using namespace mlir;
+using namespace monograph;
+
+ReductionEmitter::ReductionEmitter(RunEmitter &run, ReduceOp reduce,
+                                   const Tiling &tiling)
+    : run(run), builder(run.builder), indexer(run.indexer), reduce(reduce),
+      tiling(tiling), element(reduce.getType().getElementType()),
+      wide(isHalf(element) ? builder.getF32Type() : getRegisterType(element)),
+      width(tiling.isRowWise ? 1 : tiling.lanes),
+      numTeams(run.machine.numThreads / tiling.teamSize),
+      team(tiling.isRowWise ? run.thread.floorDiv(tiling.teamSize)
+                            : run.thread % numTeams),
+      member(tiling.isRowWise ? run.thread % tiling.teamSize
+                              : run.thread.floorDiv(numTeams)) {}
+
+template <typename FloatOp, typename IntegerOp>
+static Value createEither(KernelBuilder &builder, Value a, Value b) {
+  if (isa<FloatType>(a.getType()))
+    return FloatOp::create(builder, a, b);
+  return IntegerOp::create(builder, a, b);
+}
+
+Value ReductionEmitter::combine(Value a, Value b) {
+  switch (reduce.getCombiner()) {
+  case Combiner::Add:
+    return createEither<arith::AddFOp, arith::AddIOp>(builder, a, b);
+  case Combiner::Mul:
+    return createEither<arith::MulFOp, arith::MulIOp>(builder, a, b);
+  case Combiner::Max:
+    return createEither<arith::MaximumFOp, arith::MaxSIOp>(builder, a, b);
+  case Combiner::Min:
+    return createEither<arith::MinimumFOp, arith::MinSIOp>(builder, a, b);
+  case Combiner::MaxNum:
+  case Combiner::UMax:
+    return createEither<arith::MaxNumFOp, arith::MaxUIOp>(builder, a, b);
+  case Combiner::MinNum:
+  case Combiner::UMin:
+    return createEither<arith::MinNumFOp, arith::MinUIOp>(builder, a, b);
+  case Combiner::And:
+    return arith::AndIOp::create(builder, a, b);
+  case Combiner::Or:
+    return arith::OrIOp::create(builder, a, b);
+  case Combiner::Xor:
+    return arith::XOrIOp::create(builder, a, b);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+Value ReductionEmitter::combineAll(Values values) {
+  for (size_t next = 0; next + 1 < values.size(); next += 2)
+    values.push_back(combine(values[next], values[next + 1]));
+  return values.back();
+}
+
+void ReductionEmitter::accumulate(AffineExpr output, AffineExpr step,
+                                  MutableArrayRef<Value> accumulators) {
+  AffineExpr lanes = indexer.getLaneVariable(tiling.lanes);
+  AffineExpr first = (step * tiling.teamSize + member) * (tiling.lanes / width);
+  SmallVector<AffineExpr> indices = delinearizeIndex(
+      run.getPosition(reduce, tiling.isRowWise ? output : output + lanes),
+      reduce.getType().getShape());
+  llvm::append_range(indices,
+                     delinearizeIndex(tiling.isRowWise ? first + lanes : first,
+                                      reduce.getExtents()));
+
+  Value yielded = StageOp(reduce).getYieldedValues().front();
+  auto product = yielded.getDefiningOp<arith::MulFOp>();
+  bool isDot =
+      product && reduce.getCombiner() == Combiner::Add && element == wide;
+  auto emitLanes = [&] {
+    Values next(accumulators);
+    for (int64_t lane : llvm::seq(tiling.lanes)) {
+      IRMapping mapping =
+          run.body.evaluate(reduce, {indices, tiling.lanes, lane});
+      Value value = mapping.lookup(yielded), &sum = next[lane % next.size()];
+      if (isDot)
+        sum = LLVM::FMulAddOp::create(builder, mapping.lookup(product.getLhs()),
+                                      mapping.lookup(product.getRhs()), sum);
+      else
+        sum =
+            combine(sum, isHalf(element) ? run.machine.emitWiden(value, element)
+                                         : value);
+    }
+    return next;
+  };
+
+  Value isInRange = indexer.emitIsWithin(first, tiling.length);
+  Value isNeeded =
+      isStraightLine(reduce)
+          ? Value()
+          : emitAnd(builder, isInRange, run.emitHasOutput(reduce, output));
+  for (auto [sum, next] : llvm::zip_equal(
+           accumulators, emitIfOrZeros(builder, isNeeded, emitLanes)))
+    sum = isInRange ? arith::SelectOp::create(builder, isInRange, next, sum)
+                    : next;
+}
+
+ReductionEmitter::Values
+ReductionEmitter::combineInThread(ArrayRef<AffineExpr> outputs) {
+  // On the host the lanes of a row stay apart, to become a vector register.
+  int64_t numEach = tiling.isRowWise && run.machine.numThreads > 1
+                        ? std::min<int64_t>(tiling.lanes, 2)
+                        : tiling.lanes;
+  Values inits(outputs.size() * numEach,
+               emitConstant(builder, getIdentity(reduce.getCombiner(), wide)));
+  Values sums = run.emitLoop(
+      llvm::divideCeil(tiling.getNumSteps(), tiling.unrolledSteps), inits,
+      [&](AffineExpr trip, ValueRange carries) {
+        Values next(carries);
+        for (int64_t step : llvm::seq(tiling.unrolledSteps))
+          for (auto [pass, output] : llvm::enumerate(outputs))
+            accumulate(output, trip * tiling.unrolledSteps + step,
+                       MutableArrayRef(next).slice(pass * numEach, numEach));
+        return next;
+      });
+  if (!tiling.isRowWise)
+    return sums;
+  return llvm::map_to_vector(llvm::seq(outputs.size()), [&](size_t pass) {
+    return combineAll(Values(ArrayRef(sums).slice(pass * numEach, numEach)));
+  });
+}
+
+Value ReductionEmitter::shuffle(Value value, int64_t mask) {
+  Type word = builder.getI32Type();
+  Type type = builder.getIntegerType(wide.getIntOrFloatBitWidth());
+  Value bits = builder.createOrFold<arith::BitcastOp>(type, value);
+  auto shuffleLowWord = [&](Value source) {
+    Value other =
+        run.machine.emitShuffle(emitResize(builder, source, word, false), mask);
+    return emitResize(builder, other, type, /*isSigned=*/false);
+  };
+  Value result = shuffleLowWord(bits);
+  if (type.isInteger(64)) {
+    Value half = emitInteger(builder, type, 32);
+    Value high = shuffleLowWord(arith::ShRUIOp::create(builder, bits, half));
+    result = arith::OrIOp::create(builder, result,
+                                  arith::ShLIOp::create(builder, high, half));
+  }
+  return builder.createOrFold<arith::BitcastOp>(wide, result);
+}
+
+void ReductionEmitter::combineInWarp(Values &values) {
+  int64_t nearest = tiling.isRowWise ? 1 : numTeams;
+  for (int64_t distance = 1; distance < tiling.teamSize / tiling.numParts;
+       distance *= 2)
+    for (Value &value : values)
+      value = combine(value, shuffle(value, nearest * distance));
+}
+
+void ReductionEmitter::deliver(AffineExpr output, Values values,
+                               Value isWriter) {
+  if (isHalf(element))
+    for (Value &value : values)
+      value = run.machine.emitNarrow(value, element);
+  run.deliver(reduce->getResult(0), output, values, isWriter);
+}
+
+void ReductionEmitter::combineInBlock(ArrayRef<AffineExpr> outputs,
+                                      ValueRange values) {
+  int64_t count = outputs.size() * tiling.outputsPerPass;
+  int64_t partSize = tiling.teamSize / tiling.numParts;
+  Storage scratch = run.allocateScratch(wide, tiling.numParts * count);
+  emitIf(builder, indexer.emitIsWithin(member % partSize, 1), [&] {
+    for (size_t pass : llvm::seq(outputs.size()))
+      indexer.store(scratch,
+                    member.floorDiv(partSize) * count +
+                        pass * tiling.outputsPerPass + team * width,
+                    values.slice(pass * width, width));
+  });
+  run.emitBarrier();
+
+  int64_t numThreads = run.machine.numThreads;
+  AffineExpr start =
+      tiling.numOutputs == 1 ? outputs[0] : outputs[0] - team * width;
+  for (int64_t done = 0; done < count; done += numThreads) {
+    AffineExpr own = tiling.numOutputs == 1 ? start : run.thread + done;
+    // Only the warps that have an output should spend time on this.
+    Value hasOutput = indexer.emitIsWithin(own, count);
+    emitIf(builder, hasOutput, [&] {
+      auto parts =
+          llvm::map_to_vector(llvm::seq(tiling.numParts), [&](int64_t part) {
+            return indexer.load(scratch, own + part * count);
+          });
+      deliver(start + own, {combineAll(parts)}, {});
+    });
+  }
+  if (tiling.getNumPasses() > tiling.unrolledPasses)
+    run.emitBarrier();
+}
+
+void ReductionEmitter::emit() {
+  run.emitPasses(tiling, team * width, [&](ArrayRef<AffineExpr> outputs) {
+    Values values = combineInThread(outputs);
+    combineInWarp(values);
+    if (tiling.numParts > 1)
+      return combineInBlock(outputs, values);
+    for (auto [pass, output] : llvm::enumerate(outputs))
+      deliver(output, Values(ArrayRef(values).slice(pass * width, width)),
+              indexer.emitIsWithin(member, 1));
+  });
+}

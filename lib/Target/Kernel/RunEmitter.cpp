@@ -1,0 +1,320 @@
+//===- RunEmitter.cpp - The stages of a kernel in one block ---------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Threads past the end of the work evaluate their points like any other, at
+// clamped addresses, and only their stores are skipped. That leaves the loads
+// in straight-line code, where they can all be started early.
+//
+//===----------------------------------------------------------------------===//
+
+#include "RunEmitter.h"
+
+#include "ReductionEmitter.h"
+#include "monograph/Analysis/Stages.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace monograph;
+
+RunEmitter::RunEmitter(Machine &machine, FaultEmitter &faults, KernelOp kernel,
+                       const Schedule &schedule, Value block)
+    : machine(machine), builder(machine.builder), kernel(kernel),
+      schedule(schedule), indexer(builder), body(machine, indexer, faults),
+      block(indexer.addVariable(block, schedule.numBlocks)),
+      thread(indexer.addVariable(machine.thread, machine.numThreads)) {}
+
+void RunEmitter::emit(ArrayRef<Storage> inputs, ArrayRef<Storage> outputs) {
+  for (auto [argument, input] : llvm::zip_equal(kernel.getArguments(), inputs))
+    body.storage[argument] = input;
+  for (auto [result, output] :
+       llvm::zip_equal(kernel.getYieldedValues(), outputs))
+    destinations[result].push_back(output);
+  for (StageOp stage : kernel.getOps<StageOp>())
+    emitStage(stage);
+}
+
+Value RunEmitter::getScalarResult(unsigned number) {
+  Value result = kernel.getYieldedValues()[number];
+  if (Value scalar = body.scalars.lookup(result))
+    return scalar;
+  // It was scattered, and the kernel has one block.
+  emitBarrier();
+  const Storage &storage = destinations[result].front();
+  return emitLoad(builder, storage.element, storage.pointer);
+}
+
+Storage RunEmitter::allocateShared(Type element, int64_t size) {
+  int64_t offset = sharedBytes;
+  sharedBytes += llvm::alignTo(size * getByteSize(element), 16);
+  // A pointer of its own tells this memory apart, also at offset 0.
+  Value pointer = LLVM::GEPOp::create(
+      builder, machine.sharedMemory.getType(), builder.getI8Type(),
+      machine.sharedMemory, emitInteger(builder, builder.getI32Type(), offset));
+  return {Storage::Kind::Shared, pointer, element, size};
+}
+
+Storage RunEmitter::allocateScratch(Type element, int64_t size) {
+  // Memory of its own saves a barrier, for as long as there is room.
+  constexpr int64_t plentyOfRoom = 48 << 10;
+  if (sharedBytes + size * getByteSize(element) <= plentyOfRoom)
+    return allocateShared(element, size);
+  if (scratchOffset) {
+    emitBarrier();
+  } else {
+    scratchOffset = sharedBytes;
+    sharedBytes += maxScratchBytes;
+  }
+  llvm::SaveAndRestore reuse(sharedBytes, *scratchOffset);
+  return allocateShared(element, size);
+}
+
+void RunEmitter::emitBarrier() {
+  machine.emitBarrier();
+  written.clear();
+  read.clear();
+}
+
+RunEmitter::Values RunEmitter::emitLoop(int64_t trips, ValueRange inits,
+                                        LoopBody emitTrip) {
+  if (trips <= 1)
+    return trips == 1 ? emitTrip(indexer.getConstant(0), inits) : Values(inits);
+  Type type = builder.getIntegerType(llvm::isInt<32>(trips) ? 32 : 64);
+  auto loop = scf::ForOp::create(
+      builder, emitInteger(builder, type, 0), emitInteger(builder, type, trips),
+      emitInteger(builder, type, 1), inits,
+      [&](OpBuilder &, Location, Value trip, ValueRange carries) {
+        scf::YieldOp::create(
+            builder, emitTrip(indexer.addVariable(trip, trips), carries));
+      });
+  return loop.getResults();
+}
+
+void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
+                            function_ref<void(ArrayRef<AffineExpr>)> emitSome) {
+  // Every thread computes a block's only output.
+  if (tiling.numOutputs == 1)
+    return emitSome(indexer.getConstant(0));
+  emitLoop(llvm::divideCeil(tiling.getNumPasses(), tiling.unrolledPasses), {},
+           [&](AffineExpr trip, ValueRange) {
+             SmallVector<AffineExpr> outputs;
+             for (int64_t pass : llvm::seq(tiling.unrolledPasses))
+               outputs.push_back((trip * tiling.unrolledPasses + pass) *
+                                     tiling.outputsPerPass +
+                                 first);
+             emitSome(outputs);
+             return Values();
+           });
+}
+
+AffineExpr RunEmitter::getPosition(StageOp stage, AffineExpr output) {
+  return schedule.isReplicated(stage)
+             ? output
+             : block * schedule.getShare(stage) + output;
+}
+
+Value RunEmitter::emitHasOutput(StageOp stage, AffineExpr output) {
+  Value hasOutput = indexer.emitIsWithin(output, schedule.getShare(stage));
+  if (schedule.rows % schedule.rowsPerBlock == 0)
+    return hasOutput;
+  return emitAnd(
+      builder, hasOutput,
+      indexer.emitIsWithin(getPosition(stage, output), getNumOutputs(stage)));
+}
+
+void RunEmitter::deliver(OpResult result, AffineExpr output,
+                         ValueRange elements, Value isWriter) {
+  auto stage = cast<StageOp>(result.getOwner());
+  AffineExpr position = getPosition(stage, output);
+  ArrayRef<Storage> buffers = destinations[result];
+  if (schedule.getShare(stage) == 1) {
+    body.scalars[result] = elements.front();
+    isWriter = indexer.emitIsWithin(thread, 1);
+    // Any thread may still have to read the element that this one replaces.
+    if (llvm::any_of(buffers, [&](const Storage &buffer) {
+          return read.contains(buffer.pointer);
+        }))
+      emitBarrier();
+  }
+
+  isWriter = emitAnd(builder, isWriter, emitHasOutput(stage, output));
+  if (auto shared = body.storage.find(result); shared != body.storage.end())
+    emitIf(builder, isWriter,
+           [&] { indexer.store(shared->second, position, elements); });
+  if (buffers.empty())
+    return;
+  if (schedule.isReplicated(stage))
+    isWriter = emitAnd(builder, isWriter, indexer.emitIsWithin(block, 1));
+  emitIf(builder, isWriter, [&] {
+    for (const Storage &buffer : buffers)
+      indexer.store(buffer, position, elements);
+  });
+}
+
+void RunEmitter::emitStage(StageOp stage) {
+  bool mustWait = false;
+  SmallVector<Value> sources;
+  for (LoadOp load : getLoads(stage))
+    if (auto source = body.storage.find(load.getTensor());
+        source != body.storage.end())
+      sources.push_back(source->second.pointer);
+  for (Value source : sources)
+    mustWait |= written.contains(source);
+  Tiling tiling = schedule.getTiling(stage, machine.numThreads);
+  if (tiling.numOutputs != 1)
+    for (Value result : stage->getResults())
+      for (const Storage &buffer : destinations[result])
+        mustWait |= read.contains(buffer.pointer);
+  if (mustWait)
+    emitBarrier();
+  read.insert_range(sources);
+
+  SmallVector<Value> tiles;
+  for (Value result : stage->getResults()) {
+    if (tiling.numOutputs == 1 || !isReadInKernel(result))
+      continue;
+    Storage tile = allocateShared(getRegisterType(getElementTypeOrSelf(result)),
+                                  tiling.numOutputs);
+    tile.origin = getPosition(stage, indexer.getConstant(0));
+    body.storage[result] = tile;
+    tiles.push_back(tile.pointer);
+  }
+  if (tiling.numOutputs == 0)
+    return;
+
+  if (auto map = dyn_cast<MapOp>(*stage))
+    emitMap(map, tiling);
+  else if (auto scatter = dyn_cast<ScatterOp>(*stage))
+    emitScatter(scatter, tiling);
+  else
+    ReductionEmitter(*this, cast<ReduceOp>(*stage), tiling).emit();
+  written.insert_range(tiles);
+}
+
+void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
+  StageOp stage = map;
+  // Returns the lanes of the first result, then those of the next.
+  auto evaluate = [&](AffineExpr output) {
+    SmallVector<AffineExpr> indices = delinearizeIndex(
+        getPosition(map, output + indexer.getLaneVariable(tiling.lanes)),
+        map.getShape());
+    Values elements(map.getNumResults() * tiling.lanes);
+    for (int64_t lane : llvm::seq(tiling.lanes)) {
+      IRMapping mapping = body.evaluate(map, {indices, tiling.lanes, lane});
+      for (auto [number, value] : llvm::enumerate(stage.getYieldedValues()))
+        elements[number * tiling.lanes + lane] = mapping.lookup(value);
+    }
+    return elements;
+  };
+
+  emitPasses(tiling, thread * tiling.lanes, [&](ArrayRef<AffineExpr> outputs) {
+    auto passes = llvm::map_to_vector(outputs, [&](AffineExpr output) {
+      Value isNeeded =
+          isStraightLine(map) ? Value() : emitHasOutput(map, output);
+      return emitIfOrZeros(builder, isNeeded, [&] { return evaluate(output); });
+    });
+    for (auto [output, elements] : llvm::zip_equal(outputs, passes))
+      for (OpResult result : map.getResults())
+        deliver(result, output,
+                ValueRange(elements).slice(
+                    result.getResultNumber() * tiling.lanes, tiling.lanes),
+                {});
+  });
+}
+
+void RunEmitter::emitAtomicAdd(Value address, Value value, Type type) {
+  constexpr auto ordering = LLVM::AtomicOrdering::monotonic;
+  if (!isHalf(type)) {
+    LLVM::AtomicBinOp kind = isa<FloatType>(type) ? LLVM::AtomicBinOp::fadd
+                             : type.isInteger(1)  ? LLVM::AtomicBinOp::_or
+                                                  : LLVM::AtomicBinOp::add;
+    LLVM::AtomicRMWOp::create(builder, kind, address,
+                              toMemoryType(builder, value), ordering);
+    return;
+  }
+  auto emitAttempt = [&](OpBuilder &, Location, ValueRange old) {
+    Value sum = arith::AddFOp::create(builder, machine.emitWiden(old[0], type),
+                                      machine.emitWiden(value, type));
+    Value exchange = LLVM::AtomicCmpXchgOp::create(
+        builder, address, old[0], machine.emitNarrow(sum, type), ordering,
+        ordering);
+    Value found = LLVM::ExtractValueOp::create(builder, exchange, 0);
+    scf::ConditionOp::create(
+        builder,
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, found, old[0]),
+        found);
+  };
+  scf::WhileOp::create(builder, value.getType(),
+                       emitLoad(builder, value.getType(), address), emitAttempt,
+                       [&](OpBuilder &, Location, ValueRange found) {
+                         scf::YieldOp::create(builder, found);
+                       });
+}
+
+void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
+  StageOp stage = scatter;
+  ArrayRef<int64_t> shape = scatter.getType().getShape();
+  const Storage target = destinations[scatter].front();
+  int64_t numLanes = tiling.lanes;
+
+  auto emitOutput = [&](AffineExpr output, Value isActive) {
+    SmallVector<AffineExpr> indices = delinearizeIndex(
+        getPosition(scatter, output + indexer.getLaneVariable(numLanes)),
+        scatter.getShape());
+    Values elements;
+    SmallVector<SmallVector<AffineExpr>> places;
+    for (int64_t lane : llvm::seq(numLanes)) {
+      BodyEmitter::Point point = {indices, numLanes, lane};
+      IRMapping mapping = body.evaluate(scatter, point);
+      elements.push_back(mapping.lookup(stage.getYieldedValues().front()));
+      places.push_back(llvm::map_to_vector(
+          stage.getYieldedValues().drop_front(),
+          [&](Value index) { return body.getIndex(index, mapping, point); }));
+    }
+
+    // A run along the last dimension is in range or out of it as a whole.
+    bool isRun =
+        numLanes > 1 && !scatter.getAccumulate() && !shape.empty() &&
+        llvm::all_equal(places) && shape.back() % numLanes == 0 &&
+        indexer.isVector(places[0].back(), numLanes) &&
+        llvm::all_of(llvm::drop_end(places[0]), [&](AffineExpr index) {
+          return indexer.atLane(index, numLanes, 0) == indexer.simplify(index);
+        });
+    for (int64_t lane : llvm::seq(isRun ? 1 : numLanes)) {
+      Value isInRange = isActive;
+      for (auto [index, extent] : llvm::zip_equal(places[lane], shape)) {
+        index = indexer.atLane(index, numLanes, lane);
+        isInRange =
+            emitAnd(builder, isInRange, indexer.emitIsWithin(index, extent));
+      }
+      AffineExpr position =
+          linearizeIndex(places[lane], shape, scatter.getContext());
+      emitIf(builder, isInRange, [&] {
+        if (scatter.getAccumulate())
+          emitAtomicAdd(indexer.getAddress(target, position), elements[lane],
+                        scatter.getType().getElementType());
+        else
+          indexer.store(target, position,
+                        ValueRange(elements).slice(lane, isRun ? numLanes : 1));
+      });
+    }
+  };
+
+  emitPasses(tiling, thread * numLanes, [&](ArrayRef<AffineExpr> outputs) {
+    for (AffineExpr output : outputs) {
+      Value isActive = emitHasOutput(scatter, output);
+      if (tiling.numOutputs == 1)
+        isActive = emitAnd(builder, isActive, indexer.emitIsWithin(thread, 1));
+      if (schedule.isReplicated(scatter))
+        isActive = emitAnd(builder, isActive, indexer.emitIsWithin(block, 1));
+      if (isStraightLine(scatter))
+        emitOutput(output, isActive);
+      else
+        emitIf(builder, isActive, [&] { emitOutput(output, {}); });
+    }
+  });
+}

@@ -1,0 +1,116 @@
+//===- CUDABackend.cpp - PTX and cubins -----------------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Backend.h"
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Transforms/IPO/Internalize.h"
+
+using namespace llvm;
+using namespace monograph;
+
+/// Returns the path of a file of the CUDA toolkit, or the empty string.
+static std::string findInToolkit(StringRef file) {
+  SmallVector<std::string> roots;
+  for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
+    if (std::optional<std::string> root = sys::Process::GetEnv(variable))
+      roots.push_back(*root);
+  if (ErrorOr<std::string> ptxas = sys::findProgramByName("ptxas"))
+    roots.push_back(
+        sys::path::parent_path(sys::path::parent_path(*ptxas)).str());
+  roots.append({"/usr/local/cuda", "/usr/lib/cuda"});
+  for (const std::string &root : roots)
+    if (std::string path = root + "/" + file.str(); sys::fs::exists(path))
+      return path;
+  return "";
+}
+
+static Error linkLibdevice(Module &module) {
+  if (none_of(module, [](Function &function) {
+        return function.getName().starts_with("__nv_");
+      }))
+    return Error::success();
+  auto bitcode =
+      MemoryBuffer::getFile(findInToolkit("nvvm/libdevice/libdevice.10.bc"));
+  if (!bitcode)
+    return createStringError(
+        "the math functions of a GPU are in the CUDA toolkit, which was not "
+        "found; install it, or set CUDA_HOME to its folder");
+  auto library =
+      getOwningLazyBitcodeModule(std::move(*bitcode), module.getContext());
+  if (!library)
+    return library.takeError();
+  (*library)->setTargetTriple(module.getTargetTriple());
+  (*library)->setDataLayout(module.getDataLayout());
+
+  auto internalize = [](Module &linked, const StringSet<> &added) {
+    internalizeModule(linked, [&](const GlobalValue &value) {
+      return !added.contains(value.getName());
+    });
+  };
+  if (Linker::linkModules(module, std::move(*library), Linker::LinkOnlyNeeded,
+                          internalize))
+    return createStringError("cannot link libdevice");
+
+  // The library's square root is approximate unless it is told otherwise.
+  if (Function *reflect = module.getFunction("__nvvm_reflect")) {
+    for (User *call : make_early_inc_range(reflect->users())) {
+      auto *key =
+          dyn_cast<GlobalVariable>(call->getOperand(0)->stripPointerCasts());
+      auto *name = key ? dyn_cast<ConstantDataSequential>(key->getInitializer())
+                       : nullptr;
+      if (!name || name->getAsCString() != "__CUDA_PREC_SQRT")
+        continue;
+      call->replaceAllUsesWith(ConstantInt::get(call->getType(), 1));
+      cast<Instruction>(call)->eraseFromParent();
+    }
+  }
+  return Error::success();
+}
+
+/// Returns the oldest PTX that a GPU can take, so that old drivers take it too.
+static StringRef getPTXVersion(unsigned computeCapability) {
+  if (computeCapability == 88 || computeCapability == 110)
+    return "+ptx90";
+  return computeCapability <= 90 ? "+ptx80" : "+ptx88";
+}
+
+Expected<MachineCode> monograph::compileForCUDA(Module &module,
+                                                const Target &target) {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  std::unique_ptr<TargetMachine> machine =
+      createTargetMachine(module, "nvptx64-nvidia-cuda", target.architecture,
+                          getPTXVersion(target.computeCapability));
+  if (Error error = linkLibdevice(module))
+    return error;
+
+  MachineCode code;
+  code.assembly =
+      optimizeAndEmit(module, *machine, CodeGenFileType::AssemblyFile,
+                      /*isForSpeed=*/true);
+  // Without ptxas the driver compiles the PTX when the program loads.
+  std::string ptxas = findInToolkit("bin/ptxas");
+  if (ptxas.empty())
+    return code;
+  if (Error error = runTool(ptxas, "kernels.ptx", code.assembly,
+                            {"--gpu-name", target.architecture})
+                        .moveInto(code.binary))
+    return error;
+  return code;
+}

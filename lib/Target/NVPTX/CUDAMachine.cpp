@@ -1,0 +1,132 @@
+//===- CUDAMachine.cpp - Kernel functions for a GPU -----------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Kernel/Machine.h"
+#include "../Kernel/Primitives.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace monograph;
+
+namespace {
+class CUDAMachine final : public Machine {
+public:
+  CUDAMachine(KernelBuilder &builder, const Target &target, StringRef name,
+              ArrayRef<Argument> kinds, int64_t numThreads);
+
+  void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
+  Value emitShuffle(Value value, int64_t mask) override;
+  void emitWait() override;
+  void emitSchedulingFence() override;
+  void emitSetHandle(Value handle, Value value) override;
+
+private:
+  /// Returns the module's declaration of `name`, which `declare` makes once.
+  template <typename Op>
+  Op getDeclaration(StringRef name, function_ref<Op()> declare);
+
+  bool hasProgrammaticEdges;
+};
+} // namespace
+
+template <typename Op>
+Op CUDAMachine::getDeclaration(StringRef name, function_ref<Op()> declare) {
+  // Declarations come first, so the search is short.
+  for (Operation &op : *function->getBlock())
+    if (SymbolTable::getSymbolName(&op) == name)
+      return cast<Op>(op);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(function->getBlock());
+  return declare();
+}
+
+CUDAMachine::CUDAMachine(KernelBuilder &builder, const Target &target,
+                         StringRef name, ArrayRef<Argument> kinds,
+                         int64_t numThreads)
+    : Machine(builder, numThreads),
+      hasProgrammaticEdges(target.hasProgrammaticEdges()) {
+  MLIRContext *context = builder.getContext();
+  auto global = static_cast<unsigned>(NVVM::NVVMMemorySpace::Global);
+  auto shared = static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared);
+  auto types = llvm::map_to_vector(kinds, [&](Argument kind) -> Type {
+    if (kind == Argument::Handle)
+      return builder.getI64Type();
+    return LLVM::LLVMPointerType::get(context, global);
+  });
+  function = LLVM::LLVMFuncOp::create(
+      builder, name,
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
+  function->setDiscardableAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                               builder.getUnitAttr());
+  function->setDiscardableAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                               builder.getDenseI32ArrayAttr(numThreads));
+  builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  llvm::append_range(arguments, function.getArguments());
+
+  // The next kernel may start at once, to fetch its constants meanwhile.
+  if (hasProgrammaticEdges)
+    NVVM::GriddepcontrolOp::create(builder,
+                                   NVVM::GridDepActionKind::launch_dependents);
+  block = NVVM::BlockIdXOp::create(builder, builder.getI32Type());
+  thread = NVVM::ThreadIdXOp::create(
+      builder, builder.getI32Type(),
+      LLVM::ConstantRangeAttr::get(context, 32, 0, numThreads));
+  StringRef sharedName = "shared_memory";
+  sharedMemory = LLVM::AddressOfOp::create(
+      builder, getDeclaration<LLVM::GlobalOp>(sharedName, [&] {
+        return LLVM::GlobalOp::create(
+            builder, LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+            /*isConstant=*/false, LLVM::Linkage::External, sharedName,
+            Attribute(), /*alignment=*/16, shared);
+      }));
+}
+
+Value CUDAMachine::emitShuffle(Value value, int64_t mask) {
+  Type type = value.getType();
+  return NVVM::ShflOp::create(builder, type, emitInteger(builder, type, -1),
+                              value, emitInteger(builder, type, mask),
+                              emitInteger(builder, type, 31),
+                              NVVM::ShflKind::bfly, UnitAttr());
+}
+
+void CUDAMachine::emitWait() {
+  if (!hasProgrammaticEdges)
+    return;
+  emitSchedulingFence();
+  NVVM::GriddepcontrolOp::create(builder, NVVM::GridDepActionKind::wait);
+  emitSchedulingFence();
+}
+
+void CUDAMachine::emitSchedulingFence() {
+  LLVM::InlineAsmOp::create(builder, TypeRange(), ValueRange(), "", "~{memory}",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(),
+                            ArrayAttr());
+}
+
+void CUDAMachine::emitSetHandle(Value handle, Value value) {
+  // The driver supplies the definition when it loads the module.
+  StringRef name = "cudaGraphSetConditional";
+  auto callee = getDeclaration<LLVM::LLVMFuncOp>(name, [&] {
+    return LLVM::LLVMFuncOp::create(
+        builder, name,
+        LLVM::LLVMFunctionType::get(
+            LLVM::LLVMVoidType::get(builder.getContext()),
+            {handle.getType(), value.getType()}));
+  });
+  LLVM::CallOp::create(builder, callee, ValueRange{handle, value});
+}
+
+std::unique_ptr<Machine> Machine::createForCUDA(KernelBuilder &builder,
+                                                const Target &target,
+                                                StringRef name,
+                                                ArrayRef<Argument> arguments,
+                                                int64_t numThreads) {
+  return std::make_unique<CUDAMachine>(builder, target, name, arguments,
+                                       numThreads);
+}

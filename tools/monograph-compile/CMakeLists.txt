@@ -1,0 +1,9 @@
+add_executable(monograph-compile monograph-compile.cpp)
+target_compile_definitions(monograph-compile PRIVATE
+  MONOGRAPH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(monograph-compile PRIVATE MonographCompiler)
+monograph_link_mlir_statically(monograph-compile)
+
+install(TARGETS monograph-compile)
+install(TARGETS monograph-compile DESTINATION monograph/bin
+        COMPONENT Package EXCLUDE_FROM_ALL)
