@@ -30,8 +30,8 @@ using namespace monograph::planner;
 /// Older nogoods cost more to watch than they save.
 static constexpr size_t maxNogoods = 4000;
 
-Bounds::Bounds(const Packing &packing, Slice slice)
-    : items(packing.items), slice(slice), offsets(items.size()),
+Bounds::Bounds(const Packing &packing, Effort &effort)
+    : items(packing.items), effort(effort), offsets(items.size()),
       placed(items.size()), required(items.size()), watches(items.size()) {
   for (int item = 0; item < packing.getNumItems(); ++item)
     if (isTwinOfPrevious(item))
@@ -73,7 +73,7 @@ bool Bounds::watch(size_t nogood) {
   auto open = std::ranges::find_if(nogoods[nogood], [&](Bound bound) {
     return offsets[bound.item] < bound.offset;
   });
-  slice.spend(20 + (open - nogoods[nogood].begin()));
+  effort.spend(20 + (open - nogoods[nogood].begin()));
   if (open == nogoods[nogood].end())
     return false;
   watches[open->item].push_back({open->offset, nogood});
@@ -84,7 +84,7 @@ const Nogood *Bounds::findKnownConflict() {
   for (; numChecked < trail.size(); ++numChecked) {
     int item = trail[numChecked].item;
     std::vector<Watch> &list = watches[item];
-    slice.spend(std::ssize(list));
+    effort.spend(std::ssize(list));
     for (size_t i = list.size(); i-- > 0;) {
       if (offsets[item] < list[i].offset)
         continue;
@@ -165,7 +165,7 @@ bool Bounds::resolve(const Nogood &conflict) {
     refutation.premises = getRequired();
     std::ranges::fill(required, 0);
     raise(item, floor, Rise::Refutation);
-    slice.spend(500 + 4 * std::ssize(items));
+    effort.spend(500 + 4 * std::ssize(items));
     return true;
   }
   return false;

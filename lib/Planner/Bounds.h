@@ -26,7 +26,7 @@ using Nogood = std::vector<Bound>;
 /// with the reason for each rise and the nogoods that past conflicts taught.
 class Bounds {
 public:
-  Bounds(const Packing &packing, Slice slice);
+  Bounds(const Packing &packing, Effort &effort);
 
   int64_t getOffset(int item) const { return offsets[item]; }
   const std::vector<int64_t> &getOffsets() const { return offsets; }
@@ -81,7 +81,7 @@ private:
   bool watch(size_t nogood);
 
   const std::vector<Item> &items;
-  Slice slice;
+  Effort &effort;
   std::vector<int64_t> offsets;
   std::vector<char> placed;
 

@@ -11,6 +11,8 @@
 
 using namespace monograph::planner;
 
+static constexpr std::string_view noBreakSpace = "\xC2\xA0";
+
 static void appendUTF8(char32_t code, std::string &text) {
   int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
   constexpr char32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
@@ -103,7 +105,7 @@ private:
   /// Skips spaces, tabs and no-break spaces.
   void skipSpaces() {
     while (!atFieldEnd()) {
-      size_t width = rest.starts_with("\xC2\xA0") ? 2 : 1;
+      size_t width = rest.starts_with(noBreakSpace) ? noBreakSpace.size() : 1;
       if (width == 1 && rest[0] != ' ' && rest[0] != '\t')
         return;
       rest.remove_prefix(width);
@@ -162,8 +164,11 @@ monograph::planner::splitRows(std::string_view text, std::vector<Row> &rows) {
 }
 
 std::string monograph::planner::quoteField(std::string_view field) {
-  if (field.find_first_of(",;\"\t\n") == field.npos &&
-      !field.starts_with(' ') && !field.ends_with(' '))
+  auto isPaddedWith = [&](std::string_view space) {
+    return field.starts_with(space) || field.ends_with(space);
+  };
+  if (field.find_first_of(",;\"\t\n") == field.npos && !isPaddedWith(" ") &&
+      !isPaddedWith(noBreakSpace))
     return std::string(field);
   std::string quoted = "\"";
   for (char c : field)

@@ -19,6 +19,7 @@
 #include "Split.h"
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <queue>
 #include <utility>
@@ -30,8 +31,12 @@ static constexpr int64_t maxDefaultSteps = 1'000'000'000;
 /// The effort for a capacity that comes with no time limit.
 static constexpr int64_t capacitySteps = 20'000'000'000;
 static constexpr int64_t firstSliceStepsPerItem = 15'000;
-/// A round ends when this many of its searches have come to no result.
-static constexpr int maxMissesPerRound = 4;
+/// A round gives this many slices to the search at the goal, or more to one at
+/// a capacity, which nothing else can stand in for.
+static constexpr int64_t slicesForBound = 3;
+static constexpr int64_t slicesForCapacity = 16;
+/// Bisection ends when this many of its searches have had a slice in vain.
+static constexpr int maxMissesPerRound = 3;
 
 namespace {
 /// A part, and how far the work on it has come. Heights are from its base.
@@ -39,6 +44,8 @@ struct Task {
   Part part;
   Placement best;
   int nextRule = 1;
+  /// It keeps what it has learned from one round to the next.
+  std::unique_ptr<Search> searchAtGoal = nullptr;
   int64_t sliceSteps = firstSliceStepsPerItem * part.packing.getNumItems();
 
   int64_t getTop() const { return part.base + best.height; }
@@ -57,6 +64,7 @@ private:
   }
 
   void improve(Task &task);
+  Search::Outcome resume(Search &search, Task &task, int64_t numSlices);
   void searchRound(Task &task, int64_t goal);
   void publish(const Task &task);
 
@@ -106,23 +114,34 @@ void Planner::publish(const Task &task) {
     options.onProgress(plan);
 }
 
+Search::Outcome Planner::resume(Search &search, Task &task, int64_t numSlices) {
+  Search::Outcome outcome = search.resume(numSlices * task.sliceSteps, random);
+  if (outcome == Search::Outcome::Impossible)
+    plan.provenBound = task.part.base + search.getCapacity() + 1;
+  if (outcome == Search::Outcome::Found) {
+    task.best = search.getPlacement();
+    publish(task);
+  }
+  return outcome;
+}
+
 void Planner::searchRound(Task &task, int64_t goal) {
-  int64_t low = goal;
-  int64_t capacity = goal;
-  for (int misses = 0; misses < maxMissesPerRound && low < task.best.height &&
-                       !effort.isExhausted();
-       capacity = std::midpoint(low, task.best.height)) {
-    Outcome outcome = search(task.part.packing, capacity, task.best,
-                             Slice(effort, task.sliceSteps), random);
-    if (outcome == Outcome::Found) {
-      publish(task);
-      continue;
-    }
-    low = capacity + 1;
-    if (outcome == Outcome::Impossible)
-      plan.provenBound = task.part.base + low;
-    else
-      ++misses;
+  if (!task.searchAtGoal || task.searchAtGoal->getCapacity() != goal)
+    task.searchAtGoal =
+        std::make_unique<Search>(task.part.packing, goal, effort);
+  resume(*task.searchAtGoal, task,
+         options.capacity == getGoal() ? slicesForCapacity : slicesForBound);
+
+  int misses = 0;
+  for (int64_t low = goal + 1; low < task.best.height &&
+                               misses < maxMissesPerRound &&
+                               !effort.isExhausted();) {
+    Search search(task.part.packing, std::midpoint(low, task.best.height),
+                  effort);
+    Search::Outcome outcome = resume(search, task, 1);
+    if (outcome != Search::Outcome::Found)
+      low = search.getCapacity() + 1;
+    misses += outcome == Search::Outcome::Unknown;
   }
 }
 
@@ -134,7 +153,7 @@ void Planner::improve(Task &task) {
     if (placement && placement->height < task.best.height)
       task.best = std::move(*placement);
   } else {
-    if (isWorthSearching(packing, task.sliceSteps))
+    if (Search::isWorthTrying(packing, task.sliceSteps))
       searchRound(task, getGoal() - task.part.base);
     improveByReordering(packing, getGoal() - task.part.base, task.best,
                         Slice(effort, task.sliceSteps), random);

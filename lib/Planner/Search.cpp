@@ -18,8 +18,6 @@
 
 #include "Search.h"
 
-#include "Bounds.h"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -52,55 +50,17 @@ static int64_t getLubyTerm(uint64_t index) {
   return static_cast<int64_t>(std::bit_floor(index));
 }
 
-namespace {
-class Search {
-public:
-  Search(const Packing &packing, int64_t capacity, Slice slice)
-      : packing(packing), items(packing.items), capacity(capacity),
-        slice(slice), bounds(packing, slice), floors(packing.load.size()),
-        loads(floors.size()), numChoices(floors.size()),
-        blame(floors.size(), 1), merits(items.size()) {}
+bool Search::isWorthTrying(const Packing &packing, int64_t steps) {
+  int64_t stepsPerDecision = 0;
+  for (const Item &item : packing.items)
+    stepsPerDecision += getCost(item);
+  // On average, half of the items are waiting.
+  return packing.getNumItems() <= maxItems && stepsPerDecision / 2 * packing.getNumItems() <= steps;
+}
 
-  /// Searches from no decisions, until that many conflicts have been met.
-  Outcome run(int64_t maxConflicts, Random &random);
-
-  const std::vector<int64_t> &getOffsets() const { return bounds.getOffsets(); }
-
-private:
-  struct Waiting {
-    int64_t offset;
-    int item;
-
-    friend auto operator<=>(const Waiting &, const Waiting &) = default;
-  };
-
-  Span listWaiting();
-  const Nogood *findOverload();
-  const Nogood *explainOverload(int section, int64_t height);
-  int chooseSection(std::span<const int> candidates, Span range);
-  int chooseItem(Span range);
-  void fadeBlame();
-
-  const Packing &packing;
-  const std::vector<Item> &items;
-  int64_t capacity;
-  Slice slice;
-  Bounds bounds;
-
-  /// The items that have no place, highest first.
-  std::vector<Waiting> waiting;
-  /// For each section, the lowest bound and the total size of those items.
-  std::vector<int64_t> floors;
-  std::vector<int64_t> loads;
-  std::vector<int> numChoices;
-  Nogood overload;
-
-  /// For each section, its conflicts, with the recent ones counting most.
-  std::vector<double> blame;
-  double blamePerConflict = 1;
-  std::vector<double> merits;
-};
-} // namespace
+Search::Search(const Packing &packing, int64_t capacity, Effort &effort)
+    : packing(packing), items(packing.items), capacity(capacity), effort(effort), bounds(packing, effort),
+      floors(packing.load.size()), loads(floors.size()), numChoices(floors.size()), blame(floors.size(), 1), merits(items.size()) {}
 
 /// Returns the first run of sections that waiting items join together. What is
 /// placed there has no effect on the others.
@@ -124,10 +84,10 @@ Span Search::listWaiting() {
 const Nogood *Search::findOverload() {
   std::ranges::fill(loads, 0);
   std::ranges::fill(floors, -1);
-  slice.spend(200 + 2 * std::ssize(items) + std::ssize(loads));
+  effort.spend(200 + 2 * std::ssize(items) + std::ssize(loads));
   for (auto [offset, index] : waiting) {
     const Item &item = items[index];
-    slice.spend(getCost(item));
+    effort.spend(getCost(item));
     if (offset + item.size > capacity)
       return &(overload = {{index, capacity - item.size + 1}});
     int64_t size = packing.pad(item.size);
@@ -224,7 +184,8 @@ void Search::fadeBlame() {
   blamePerConflict /= tooLarge;
 }
 
-Outcome Search::run(int64_t maxConflicts, Random &random) {
+/// Searches from no decisions, until that many conflicts have been met.
+Search::Outcome Search::run(int64_t maxConflicts, Slice slice, Random &random) {
   bounds.restart();
   double noise = maxNoise * random.draw();
   for (int item = 0; item < packing.getNumItems(); ++item)
@@ -252,25 +213,12 @@ Outcome Search::run(int64_t maxConflicts, Random &random) {
   return Outcome::Unknown;
 }
 
-bool monograph::planner::isWorthSearching(const Packing &packing,
-                                          int64_t steps) {
-  int64_t stepsPerDecision = 0;
-  for (const Item &item : packing.items)
-    stepsPerDecision += getCost(item);
-  // On average, half of the items are waiting.
-  return packing.getNumItems() <= maxItems &&
-         stepsPerDecision / 2 * packing.getNumItems() <= steps;
-}
-
-Outcome monograph::planner::search(const Packing &packing, int64_t capacity,
-                                   Placement &found, Slice slice,
-                                   Random &random) {
-  Search search(packing, capacity, slice);
+Search::Outcome Search::resume(int64_t steps, Random &random) {
+  Slice slice(effort, steps);
   Outcome outcome = Outcome::Unknown;
-  for (uint64_t run = 1; outcome == Outcome::Unknown && !slice.isOver(); ++run)
-    outcome = search.run(
-        conflictsPerRestart * std::min(getLubyTerm(run), maxLubyTerm), random);
-  if (outcome == Outcome::Found)
-    found = Placement(packing, search.getOffsets());
+  while (outcome == Outcome::Unknown && !slice.isOver()) {
+    int64_t length = std::min(getLubyTerm(++numRuns), maxLubyTerm);
+    outcome = run(length * conflictsPerRestart, slice, random);
+  }
   return outcome;
 }

@@ -32,12 +32,12 @@ struct Plan {
 struct Options {
   /// Stop at the first plan that fits in this many bytes, or at the proof that
   /// none does.
-  std::optional<int64_t> capacity;
+  std::optional<int64_t> capacity = std::nullopt;
   /// Search for this much processor time. Without it the effort is counted in
   /// steps, and the plan depends on nothing but the buffers.
-  std::optional<std::chrono::duration<double>> timeLimit;
+  std::optional<std::chrono::duration<double>> timeLimit = std::nullopt;
   /// Called with each plan that improves on the last.
-  std::function<void(const Plan &)> onProgress;
+  std::function<void(const Plan &)> onProgress = nullptr;
 };
 
 /// Places `buffers` in as small an arena as the effort allows. There is always

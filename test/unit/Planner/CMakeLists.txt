@@ -1,0 +1,5 @@
+add_monograph_unittest(PlannerTests
+  BufferTableTest.cpp
+  CheckerTest.cpp
+  PlannerTest.cpp
+  LINK MonographPlanner)
