@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import inspect
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
@@ -14,7 +16,9 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from .._errors import CompileError
-from .graph import node_location, user_location
+from .graph import is_user_file, node_location, user_location
+from .mutation import hoist_mutation
+from .python_state import watch_attributes
 from .registry import LOWERINGS, op_name
 from .text import Location
 
@@ -45,10 +49,11 @@ def definition(function: Callable[..., Any]) -> Location | None:
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """Returns PyTorch's decomposition of each op that has one and has no lowering."""
+    known: dict[Any, Callable[..., Any]] = torch._decomp.decomposition_table
     table = {
         op: rule
-        for op, rule in torch._decomp.decomposition_table.items()
-        if op_name(op).startswith("aten::") and not op._schema.is_mutable  # type: ignore[attr-defined]
+        for op, rule in known.items()
+        if op_name(op).startswith("aten::") and not op._schema.is_mutable
     }
     table.update(torch.export.default_decompositions().materialize())
     return {op: rule for op, rule in table.items() if op_name(op) not in LOWERINGS}
@@ -61,11 +66,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 @contextlib.contextmanager
-def _tracing() -> Iterator[None]:
+def tracing() -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
     try:
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
+            # We refuse the assignments that matter.
+            warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
             yield
     except Exception as error:
         causes = list(_causes(error))
@@ -76,14 +83,33 @@ def _tracing() -> Iterator[None]:
                 *traceback.extract_tb(cause.__traceback__),
                 *(getattr(cause, "real_stack", None) or ()),
             )
-            if frame.filename != contextlib.__file__
         ]
         is_branch = any(
             isinstance(cause, GuardOnDataDependentSymNode) or "Data-dependent branch" in str(cause)
             for cause in causes
         )
         problem = _PYTHON_BRANCH if is_branch else f"torch.export failed: {error}"
-        raise CompileError(f"{user_location(frames) or Location()}: {problem}") from error
+        location = user_location(frames)
+        raise CompileError(f"{location}: {problem}" if location else problem) from error
+
+
+@contextlib.contextmanager
+def _source_lines() -> Iterator[None]:
+    """Has export record the line that made each op.
+
+    By itself it records only frames named `forward`, and nothing in the body of a loop.
+    """
+
+    def innermost(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+        return traceback.StackSummary.from_list(
+            [f for f in frames if is_user_file(f.filename)][-1:]
+        )
+
+    recording = mock.patch.object(
+        fx.proxy.TracerBase, "_filter_traceback_frames", innermost, create=True
+    )
+    with recording, fx.traceback.preserve_node_meta():
+        yield
 
 
 def _depends_on_training(node: fx.Node) -> bool:
@@ -98,22 +124,41 @@ def _depends_on_training(node: fx.Node) -> bool:
     return bool(drops or given.get("dropout_p"))
 
 
-def _refuse_training(program: ExportedProgram) -> None:
-    for module in program.graph_module.modules():
-        for node in module.graph.nodes if isinstance(module, fx.GraphModule) else ():
-            if _depends_on_training(node):
-                raise CompileError(
-                    f"{node_location(node) or Location()}: the model is in training mode, which"
-                    f" changes {op_name(node.target)}; call model.eval() first"
-                )
+def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> None:
+    """Refuses what would compile, but not to what the user means or PyTorch computes."""
+    graphs = (m.graph for m in program.graph_module.modules() if isinstance(m, fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes):
+        name = op_name(node.target)
+        if may_be_training and _depends_on_training(node):
+            problem = (
+                f"the model is in training mode, which changes {name}; call model.eval() first"
+            )
+        elif "upsample_bi" in name and node.meta["val"].dtype == torch.uint8:
+            problem = f"{name} rounds uint8 in a way of its own; convert to float first"
+        else:
+            continue
+        raise CompileError(f"{node_location(node) or Location()}: {problem}")
+
+
+def _refuse_python_state(
+    program: ExportedProgram, replaced: dict[str, Any], location: Location | None
+) -> None:
+    """An attribute that holds a tensor matters only if the program has read its old value."""
+    read = {f"self.{name}" for name in program.constants}
+    for path, old in replaced.items():
+        if not isinstance(old, torch.Tensor) or re.sub(r"\['?(.*?)'?\]", r".\1", path) in read:
+            raise CompileError(
+                f"{location or Location()}: a call changes {path.replace(METHOD_PREFIX, '')}, but"
+                " every call of the program would see its first value; make it a tensor, register"
+                " it with register_buffer, and change it in place"
+            )
 
 
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
     """Removes mutation from a program, and decomposes the ops that have no lowering."""
-    if may_be_training:
-        _refuse_training(program)
-    with _tracing():
-        return program.run_decompositions(dict(decompositions()))
+    _refuse_misleading_ops(program, may_be_training)
+    with tracing():
+        return hoist_mutation(program).run_decompositions(dict(decompositions()))
 
 
 def export(
@@ -128,7 +173,7 @@ def export(
     args, kwargs = torch.utils._pytree.tree_map_only(
         torch.Tensor, torch.Tensor.detach, (args, dict(kwargs or {}))
     )
-    # Without `preserve_node_meta`, ops in the body of a loop lose their source lines.
-    with _tracing(), fx.traceback.preserve_node_meta():
+    with tracing(), _source_lines(), watch_attributes(traced) as replaced:
         program = torch.export.export(traced, args, kwargs, strict=False)
+    _refuse_python_state(program, replaced, definition(getattr(module, method)))
     return functionalize(program, any(part.training for part in module.modules()))

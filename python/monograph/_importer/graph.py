@@ -2,9 +2,9 @@
 
 import dataclasses
 import operator
-import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,9 +23,8 @@ _NUMBER_TYPES = {
     torch.SymFloat: torch.float64,
     torch.SymBool: torch.bool,
 }
-_LIBRARY_FOLDERS = tuple(
-    os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
-)
+_LIBRARY_FOLDERS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
+_STANDARD_LIBRARY = f"{Path(dataclasses.__file__).parent}/"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
@@ -36,9 +35,15 @@ class StridedType(TensorType):
     node: fx.Node
 
 
+def is_user_file(file: str) -> bool:
+    """Says whether a file is neither Python's, PyTorch's nor ours."""
+    is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
+    return not is_standard and not file.startswith((*_LIBRARY_FOLDERS, "<eval_with_key>"))
+
+
 def user_location(frames: Iterable[tuple[str, int]]) -> Location | None:
-    """Returns the innermost frame that is neither PyTorch's nor ours."""
-    outside = [f for f in frames if not f[0].startswith((*_LIBRARY_FOLDERS, "<eval_with_key>"))]
+    """Returns the innermost frame in the user's code."""
+    outside = [frame for frame in frames if is_user_file(frame[0])]
     return Location(*outside[-1]) if outside else None
 
 
@@ -85,6 +90,8 @@ def _conform(result: Any, example: Any) -> Any:
 def _bind(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     """Returns the arguments that a lowering takes."""
     if not isinstance(target, torch._ops.OpOverload):
+        if any(kwargs.values()):
+            raise Unsupported(f"does not support {', '.join(k for k, v in kwargs.items() if v)}")
         return list(args)
     bound = []
     for number, formal in enumerate(target._schema.arguments):
@@ -112,7 +119,7 @@ class GraphImporter:
         """Writes a graph's ops, applied to the arguments, and returns its flattened results."""
         placeholders = module.graph.find_nodes(op="placeholder")
         values: dict[fx.Node, Any] = dict(zip(placeholders, arguments, strict=True))
-        with AnnotatedPools() as pools:
+        with AnnotatedPools(module.graph) as pools:
             for node in module.graph.nodes:
                 with located(node_location(node)):
                     if node.op == "get_attr":
@@ -132,9 +139,9 @@ class GraphImporter:
         args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
         example = node.meta.get("val")
         name = op_name(node.target)
-        if name in LOWERINGS or node.target is operator.getitem:
-            if any(leaf is FAILED for leaf in pytree.tree_leaves((args, kwargs))):
-                return _stand_in(example)
+        is_known = name in LOWERINGS or node.target is operator.getitem
+        if is_known and self.problems and FAILED in pytree.tree_leaves((args, kwargs)):
+            return _stand_in(example)
         if node.target is operator.getitem:
             return args[0][args[1]]
         try:

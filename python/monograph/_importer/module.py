@@ -133,8 +133,7 @@ class ModuleBuilder:
 
         user_inputs = [s.arg.name for s in signature.input_specs if s.kind == InputKind.USER_INPUT]
         results = Results([])
-        values = self._importer.call(program.graph_module, arguments)
-        self._raise_problems()
+        values = self._lower(program.graph_module, arguments)
         for output, value in zip(signature.output_specs, values, strict=True):
             target = str(output.target)
             if output.kind in _STORED_OUTPUTS:
@@ -146,6 +145,11 @@ class ModuleBuilder:
                 results.overwritten[user_inputs.index(target)] = value
             else:
                 results.returned.append(value)
+        return results
+
+    def _lower(self, graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> list[Any]:
+        results = self._importer.call(graph, arguments)
+        self._raise_problems()
         return results
 
     def _load_input(self, program: ExportedProgram, kind: InputKind, target: str) -> Any:
@@ -178,6 +182,15 @@ class ModuleBuilder:
         }
         structure = program.call_spec.in_spec, program.call_spec.out_spec
         self.add_function(name, inputs, lambda *a: self.call(program, a), structure, location)
+
+    def add_graph(self, graph: torch.fx.GraphModule, examples: Sequence[torch.Tensor]) -> None:
+        """Adds a functional graph that takes tensors and returns a list, as the default entry."""
+        inputs = {f"argument {number}": example for number, example in enumerate(examples)}
+        results = [0] * len(pytree.tree_leaves(graph.graph.output_node().args))
+        structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(results)
+        self.add_function(
+            "main", inputs, lambda *a: Results(self._lower(graph, a)), structure, None
+        )
 
     def add_function(
         self,

@@ -1,5 +1,6 @@
 """Imports what users have: a module or function, an exported program, or a .pt2 file."""
 
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,11 @@ from .module import ImportedModule, ModuleBuilder
 class _Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.forward, self.training = function, False
+        # Export names the arguments after the signature, which a built-in function lacks.
+        self.forward = (
+            function if inspect.isfunction(function) else lambda *a, **k: function(*a, **k)
+        )
+        self.training = False
 
 
 def _import_exported(program: ExportedProgram) -> ImportedModule:

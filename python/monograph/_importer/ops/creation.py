@@ -59,6 +59,20 @@ lowers("arange.start")(lambda out, start, end: arange(out, start, end, 1))
 lowers("prims::iota")(lambda out, length, start, step, _: arange(out, start, None, step))
 
 
+@lowers("linspace")
+def linspace(out: TensorType, start: float, end: float, steps: int) -> Tensor:
+    if not out.dtype.is_floating_point:
+        start, end = int(start), int(end)
+    step = (end - start) / max(steps - 1, 1)
+
+    def element(i: Point) -> Scalar:
+        """Each half counts from its own end, so that both ends are exact."""
+        n = i[0].value().to(torch.float64)
+        return where(i[0] < max(steps // 2, 1), n * step + start, (n - (steps - 1)) * step + end)
+
+    return generate(out, element)
+
+
 @lowers("eye eye.m")
 def eye(out: TensorType, *_: object) -> Tensor:
     return generate(out, lambda i: i[0].eq(i[1]))

@@ -177,6 +177,14 @@ def round_to_even(x: Scalar, decimals: int = 0) -> Scalar:
     return (x / scale).math("roundeven") * scale
 
 
+@pointwise("hypot")
+def hypotenuse(a: Scalar, b: Scalar) -> Scalar:
+    longer = abs(a).max(abs(b))
+    ratio = where(longer.eq(0), 0, abs(a).min(abs(b)) / longer)
+    is_infinite = abs(a).eq(math.inf) | abs(b).eq(math.inf)
+    return where(is_infinite, math.inf, longer * (1 + ratio * ratio).math("sqrt"))
+
+
 @pointwise("gelu", operands=1)
 def gelu(x: Scalar, approximate: str) -> Scalar:
     if approximate == "tanh":

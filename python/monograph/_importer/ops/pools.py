@@ -3,7 +3,7 @@
 from torch import fx
 
 from ... import _pool as _pool
-from ..registry import lowers
+from ..registry import lowers, op_name
 from ..text import emit_effect, quote, writer
 
 
@@ -25,7 +25,9 @@ lowers("mempool::end")(lambda out, device, pool: _mark_torch_pool("end", device,
 class AnnotatedPools:
     """Puts a region around each run of nodes that `torch.cuda.use_mem_pool` has annotated."""
 
-    def __init__(self) -> None:
+    def __init__(self, graph: fx.Graph) -> None:
+        # Where the markers have survived, they say the same.
+        self._has_markers = any(op_name(node.target) == "mempool::begin" for node in graph.nodes)
         self._open: tuple[int | None, int] | None = None
 
     def __enter__(self) -> "AnnotatedPools":
@@ -37,8 +39,8 @@ class AnnotatedPools:
     def move_to(self, node: fx.Node) -> None:
         notes = node.meta.get("custom") or {}
         # A marker opens or closes a region of its own, which ours must not cross.
-        is_marker = getattr(node.target, "namespace", None) in ("mempool", "monograph")
-        has_pool = notes.get("mempool") is not None and not is_marker
+        is_marker = op_name(node.target).startswith("monograph::")
+        has_pool = notes.get("mempool") is not None and not is_marker and not self._has_markers
         self._switch((notes.get("mempool_device"), notes["mempool"]) if has_pool else None)
 
     def _switch(self, pool: tuple[int | None, int] | None) -> None:

@@ -8,7 +8,7 @@ import torch
 from ..affine import Point, Position
 from ..registry import lowers
 from ..scalar import Scalar, compute_type, is_unsigned, where
-from ..stages import Tensor, TensorType, generate, reduce, tabulate
+from ..stages import Tensor, TensorType, full, generate, reduce, tabulate
 from ..text import Number, emit
 
 Dims = int | Sequence[int] | None
@@ -179,6 +179,30 @@ def log_softmax(out: TensorType, x: Tensor, dim: int, half_to_float: bool) -> Te
     top, _, total = _exponentials(x, over)
     logarithm = total.map(lambda value: value.math("log"))
     return generate(out, lambda i: x[i].widened() - top[over.kept(i)] - logarithm[over.kept(i)])
+
+
+@lowers("_native_batch_norm_legit_no_training")
+def batch_norm(
+    out: Sequence[TensorType],
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    average: Tensor,
+    variance: Tensor,
+    momentum: float,
+    epsilon: float,
+) -> list[Tensor]:
+    inverse = variance.map(lambda value: (value.widened() + epsilon).math("rsqrt"))
+
+    def element(i: Point) -> Scalar:
+        value = (x[i].widened() - average[i[1]]) * inverse[i[1]]
+        value = value if weight is None else value * weight[i[1]]
+        return value if bias is None else value + bias[i[1]]
+
+    # The statistics are there for gradients, and only on some devices.
+    saved = zip(out[1:], (average, inverse), strict=True)
+    statistics = [t.to(kind.dtype) if kind.numel else full([0], 0, kind.dtype) for kind, t in saved]
+    return [generate(out[0], element), *statistics]
 
 
 @lowers("native_layer_norm")

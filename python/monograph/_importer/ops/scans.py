@@ -6,9 +6,11 @@ total of the earlier blocks, which is a scan of a row that is a block's length s
 
 from collections.abc import Callable, Sequence
 
+import torch
+
 from ..affine import Index, Point, replace
 from ..registry import lowers
-from ..scalar import Scalar, where
+from ..scalar import Scalar, check, where
 from ..stages import Tensor, TensorType, reduce, tabulate
 from .creation import widen
 from .reductions import COMBINE, combiner_for, identity
@@ -50,6 +52,19 @@ def _accumulating(combiner: str) -> Callable[..., Tensor]:
 
 lowers("cumsum")(_accumulating("add"))
 lowers("cumprod")(_accumulating("mul"))
+
+
+@lowers("masked_scatter")
+def masked_scatter(out: TensorType, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    old, picks = (tensor.expand(out.shape).reshape([out.numel]) for tensor in (x, mask))
+    taken, source = scan("add", picks.to(torch.int64), 0), source.reshape([source.numel])
+
+    def element(i: Point) -> Scalar:
+        message = f"the mask picks at least {{}} elements, but the source has {source.numel}"
+        check(taken[i] <= source.numel, message, taken[i])
+        return where(picks[i], source[taken[i] - 1], old[i])
+
+    return tabulate(old.shape, element).reshape(out.shape)
 
 
 def _running_extreme(combiner: str) -> Callable[..., list[Tensor]]:

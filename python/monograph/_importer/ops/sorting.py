@@ -2,7 +2,7 @@
 
 A stable merge sort in which every element finds its own place. It first counts the elements of
 its short run that go before it. Each later pass merges several runs: an element's place is the
-sum of what bisection finds in each. Only the first k of a run are kept, so top-k shrinks as it goes.
+sum of what bisection finds in each. Only the first k of a run are kept, so top-k keeps shrinking.
 """
 
 import math
@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from ..affine import Point, Position
+from ..affine import Point, Position, insert
 from ..registry import lowers
 from ..scalar import Scalar, where
 from ..stages import Tensor, TensorType, full, reduce, scatter, tabulate
 from ..text import INTEGER_OF_SIZE
 from .indexing import count_leading
+from .reductions import Reduction
 from .views import narrow
 
 _FIRST_RUN = 128
@@ -124,6 +125,29 @@ def topk(
 
 lowers("sort")(lambda out, x, dim, descending: topk(out, x, None, dim, descending))
 lowers("sort.stable")(topk)
+
+
+@lowers("median.dim")
+def median(out: Sequence[TensorType], x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
+    """Gives the lower median, or the first NaN."""
+    x, dim = x.at_least_1d(), x.axis(dim)
+    numbers = Reduction(x, dim).run("add", lambda i: (~x[i].widened().is_nan()).to(torch.int64))
+
+    def pick(ranked: Tensor) -> Tensor:
+        def element(i: Point) -> Scalar:
+            rank = where(numbers[i] < x.shape[dim], numbers[i], (x.shape[dim] - 1) // 2)
+            return ranked[insert(i, dim, rank)]
+
+        return tabulate(numbers.shape, element).reshape(out[0].shape)
+
+    return [pick(ranked) for ranked in first_sorted(x, x.shape[dim], dim, descending=False)]
+
+
+@lowers("median")
+def median_of_all(out: TensorType, x: Tensor) -> Tensor:
+    if not x.numel:
+        return full((), math.nan, out.dtype)
+    return median([out], x.reshape([x.numel]), 0)[0]
 
 
 @lowers("kthvalue")

@@ -1,0 +1,143 @@
+"""Builds, checks and times Monograph and its peers, and draws the chart.
+
+Each pair of a workload and a system builds in a process of its own, side by side with others. Once
+a round of them is built, they are timed one at a time: the median wall time of a whole call from
+Python, until its results are ready on the device. Monograph's results are checked against eager.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import sys
+import time
+from pathlib import Path
+
+import chart
+import generation
+import measure
+import variants
+import workloads
+
+GROUPS = {
+    "main": workloads.NAMES,
+    "variants": tuple(variants.VARIANTS),
+    "generation": tuple(generation.MODELS),
+}
+OURS = ("monograph", "monograph_native", "monograph_paired")
+PEERS = (
+    "eager",
+    "compiled",
+    "aoti",
+    "graphed",
+    "graphed_tuned",
+    "jax",
+    "jax_graphs",
+    "jax_unrolled",
+)
+GENERATION_PEERS = ("hf_eager", "hf_compiled")
+# The peers that come first or close to it, by the start of a workload's name.
+STRONGEST = {
+    "early_exit": ("graphed_tuned",),
+    "decode": ("graphed_tuned", "jax", "jax_graphs"),
+    "generate": GENERATION_PEERS,
+    "": ("graphed_tuned", "jax_graphs", "jax_unrolled"),
+}
+
+
+def systems_for(name, asked):
+    generates = name in generation.MODELS
+    peers = GENERATION_PEERS if generates else PEERS
+    strongest = next(best for start, best in STRONGEST.items() if name.startswith(start))
+    groups = {"best": strongest, "all": peers}
+    chosen = [system for word in asked for system in groups.get(word, [word])]
+    return [s for s in dict.fromkeys(chosen) if s in (*peers, *(OURS[:1] if generates else OURS))]
+
+
+def receive(process, pipe, deadline):
+    while process.is_alive() and time.monotonic() < deadline and not pipe.poll(0.2):
+        pass
+    try:
+        return pipe.recv() if pipe.poll() else {"error": "it died or ran out of time"}
+    except EOFError:
+        return {"error": "it died"}
+
+
+def run_round(pairs, options):
+    context, jobs = multiprocessing.get_context("spawn"), {}
+    for pair in pairs:
+        ours, theirs = context.Pipe()
+        arguments = (theirs, *pair, options.device, options.size)
+        jobs[pair] = context.Process(target=measure.serve, args=arguments), ours
+        jobs[pair][0].start()
+    try:
+        deadline = time.monotonic() + options.timeout
+        built = {pair: receive(*job, deadline) for pair, job in jobs.items()}
+        for pair, (process, _) in jobs.items():
+            if "error" in built[pair]:
+                process.kill()
+        for (name, system), (process, pipe) in jobs.items():
+            figures = built[name, system]
+            if "error" not in figures:
+                pipe.send("go")
+                figures = receive(process, pipe, time.monotonic() + options.timeout)
+            process.kill()
+            process.join()
+            yield {"workload": name, "system": system, **figures}
+    finally:
+        for process, _ in jobs.values():
+            process.kill()
+
+
+def describe(row):
+    formats = {
+        "ms": "{:10.3f} ms",
+        "work": "work {:.4g}",
+        "peak_bytes": "peak {:,} B",
+        "build_s": "built in {:.1f} s",
+        "compile_s": "compiler {:.1f} s",
+        "load_s": "load {:.2f} s",
+        "agrees": "agrees with eager",
+        "error": "FAILED: {}",
+    }
+    parts = (text.format(row[key]) for key, text in formats.items() if key in row)
+    return f"{row['workload']:22} {row['system']:16} {', '.join(parts)}"
+
+
+def parse_options():
+    names = [name for group in GROUPS.values() for name in group]
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", default=["main"], help=f"any of {', '.join([*GROUPS, *names])}")
+    systems = ["best", "all", *OURS, *PEERS, *GENERATION_PEERS]
+    add("--systems", nargs="+", choices=systems, default=["monograph", "best"])
+    add("--output", type=Path, default=Path("build/benchmarks"), help="for the JSON and the chart")
+    add("--jobs", type=int, default=os.cpu_count(), help="how many build at once")
+    add("--timeout", type=float, default=400, help="seconds to build, and to time and check")
+    add("--device", choices=["cuda", "cpu"], default="cuda")
+    add("--size", choices=["full", "tiny"], default="full", help="of the main workloads")
+    options = parser.parse_args()
+    options.workloads = [name for word in options.workloads for name in GROUPS.get(word, [word])]
+    if unknown := [name for name in options.workloads if name not in names]:
+        parser.error(f"there is no workload {unknown[0]}")
+    return options
+
+
+def main():
+    options = parse_options()
+    pairs = [(n, system) for n in options.workloads for system in systems_for(n, options.systems)]
+    options.output.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for start in range(0, len(pairs), options.jobs):
+        for row in run_round(pairs[start : start + options.jobs], options):
+            print(describe(row), flush=True)
+            rows.append(row)
+            (options.output / "results.json").write_text(json.dumps(rows, indent=1))
+    for name, (peer, ratio) in chart.speedups(rows).items():
+        print(f"{name:22} {ratio:.2f} times as fast as {peer}")
+    chart.draw(rows, options.output / "results.svg")
+    return any("error" in row for row in rows if row["system"] in OURS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

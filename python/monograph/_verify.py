@@ -1,0 +1,115 @@
+"""`monograph.verify`: compares a program with PyTorch eager."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ._errors import VerificationError
+from .program import Program
+
+# How many times further from a 64-bit run than eager a float may be.
+_ERROR_FACTOR = 4
+# Relative and absolute, as in `torch.testing.assert_close`.
+_USUAL_TOLERANCES = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-7, 1e-7),
+}
+
+
+def rounding_error(
+    eager: torch.Tensor, exact: torch.Tensor, dim: int | None = None
+) -> torch.Tensor:
+    """Returns how far each element may be from `exact`, given eager's worst error along `dim`."""
+    relative, absolute = _USUAL_TOLERANCES[eager.dtype]
+    errors = (eager.double() - exact.double()).abs().nan_to_num(0, 0, 0)
+    worst = errors.max() if dim is None else errors.amax(dim, keepdim=True)
+    return torch.maximum(absolute + relative * exact.double().abs(), _ERROR_FACTOR * worst)
+
+
+def _wrong_floats(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+    is_close = ((ours.double() - exact).abs() <= rounding_error(eager, exact)) & exact.isfinite()
+    is_same = [(ours == other) | (ours.isnan() & other.isnan()) for other in (eager, exact)]
+    return ~(is_close | is_same[0] | is_same[1])
+
+
+def difference(ours: Any, eager: Any, exact: Any) -> str | None:
+    """Says how a result differs from eager's, if it does. `exact` is from a run in float64."""
+    if not isinstance(ours, torch.Tensor):
+        return None if ours == eager else f"is {ours!r}, but eager gives {eager!r}"
+    kind = None if isinstance(eager, torch.Tensor) else ours.dtype
+    ours = ours.cpu()
+    eager, exact = (torch.as_tensor(value, dtype=kind).cpu() for value in (eager, exact))
+    if (ours.shape, ours.dtype) != (eager.shape, eager.dtype):
+        return (
+            f"is {ours.dtype} {list(ours.shape)}, but eager gives {eager.dtype} {list(eager.shape)}"
+        )
+    if not ours.numel():
+        return None
+    wrong = _wrong_floats(ours, eager, exact) if ours.is_floating_point() else ours != eager
+    if not wrong.any():
+        return None
+    place = tuple(wrong.nonzero()[0].tolist())
+    return (
+        f"differs in {int(wrong.sum())} of {wrong.numel()} elements: at {list(place)} it is"
+        f" {ours[place].item()}, but eager gives {eager[place].item()}"
+    )
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+
+def _run(function: Callable[..., Any], inputs: Any, prepare: Any) -> dict[str, Any]:
+    """Returns the results of a call on copies of the inputs, and then those copies, by name."""
+    args, kwargs = pytree.tree_map_only(torch.Tensor, prepare, inputs)
+    with torch.no_grad():
+        trees = {"result": function(*args, **kwargs), "args": args, "kwargs": kwargs}
+    return {
+        name + pytree.keystr(path): leaf
+        for name, tree in trees.items()
+        for path, leaf in pytree.tree_flatten_with_path(tree)[0]
+    }
+
+
+def verify(
+    program: Program,
+    module: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    calls: int = 3,
+) -> None:
+    """Calls a program and its module several times, and compares results and mutated inputs.
+
+    Integers and booleans must be equal. A float must be within its type's usual tolerance of a run
+    in float64, or no more than four times as far from it as eager is. Eager runs on a copy of the
+    module, and the program's state moves on as in any call.
+
+    Raises:
+        VerificationError: For the first result that differs.
+    """
+    if calls < 1:
+        raise ValueError(f"expected at least one call, but got {calls}")
+    eager, exact = copy.deepcopy(module), copy.deepcopy(module)
+    if isinstance(exact, torch.nn.Module):
+        exact.double()
+    inputs = tuple(args), dict(kwargs or {})
+    for call in range(1, calls + 1):
+        ours = _run(program, inputs, torch.clone)
+        program.check()
+        expected = _run(eager, inputs, torch.clone)
+        try:
+            reference = _run(exact, inputs, _widened)
+        except RuntimeError:
+            # The module mixes in types of its own, so eager's results are the only reference.
+            reference = expected
+        if ours.keys() != expected.keys():
+            raise VerificationError(f"the program gives {list(ours)}, but eager {list(expected)}")
+        for name, value in ours.items():
+            if problem := difference(value, expected[name], reference[name]):
+                raise VerificationError(f"in call {call}, {name} {problem}")

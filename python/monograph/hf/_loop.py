@@ -1,0 +1,258 @@
+"""Builds the program that generates: the encoder, the prefill loop and the decode loop.
+
+Prefill runs the prompt through the model a chunk at a time, so a prompt of any length needs the
+same program. The last chunk runs on past the prompt, which is harmless: the causal mask hides
+those positions of the caches until decoding has written them again.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from .._importer import regions
+from .._importer.affine import Point
+from .._importer.export import definition, export
+from .._importer.module import ImportedModule, ModuleBuilder, Results
+from .._importer.scalar import Scalar, convert, where
+from .._importer.stages import Tensor, full, reduce, scatter, tabulate
+from . import _choice, _steps
+from ._choice import Rule
+
+_T = TypeVar("_T")
+
+
+class Request(NamedTuple, Generic[_T]):
+    """The program's arguments. The first four have a row for each sequence."""
+
+    # Receives each token as soon as it is chosen.
+    output: _T
+    # A negative token is a gap for the model to fill.
+    prompt: _T
+    mask: _T
+    positions: _T
+    # A byte of `Rule`s for each token.
+    rules: _T
+    # The `Counts` and the `Factors`.
+    counts: _T
+    factors: _T
+
+
+class Counts(NamedTuple, Generic[_T]):
+    sequences: _T
+    # The tokens of the prompt that go through prefill.
+    prefilled: _T
+    prompt_length: _T
+    min_length: _T
+    max_length: _T
+    pad_token: _T
+    top_k: _T
+
+
+class Factors(NamedTuple, Generic[_T]):
+    repetition_penalty: _T
+    temperature: _T
+    top_p: _T
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """The choices that change the program. Every other setting is an argument."""
+
+    samples: bool
+    penalizes: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class TracedModel:
+    decode: ExportedProgram
+    # A decoder has the first, and a model with an encoder the second.
+    prefill: ExportedProgram | None
+    encode: ExportedProgram | None
+    chunk: int
+    caches: list[torch.Tensor]
+    vocabulary: int
+
+
+def _result_examples(program: ExportedProgram, device: torch.device) -> list[torch.Tensor]:
+    fakes = (node.meta["val"] for node in pytree.tree_leaves(program.graph.output_node().args))
+    return [torch.empty(fake.shape, dtype=fake.dtype, device=device) for fake in fakes]
+
+
+def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -> TracedModel:
+    """Exports the model's steps. `source` has examples of what its encoder takes."""
+    caches = _steps.empty_caches(model, batch, length, source)
+    # A GPU runs a chunk in about the time of one token, but a CPU pays for each.
+    chunk = min(length, max(64, min(length // 8, 512)) if model.device.type == "cuda" else 16)
+    with _steps.traceable_experts(model):
+        encode = export(_steps.Encode(model).eval(), tuple(source)) if source else None
+        encoded = _result_examples(encode, model.device) if encode else []
+
+        def export_step(count: int) -> ExportedProgram:
+            tokens = torch.zeros((batch, count), dtype=torch.int64, device=model.device)
+            mask = tokens.new_ones((batch, length), dtype=torch.bool)
+            inputs = (tokens, tokens, mask, tokens.new_zeros(()), caches, encoded, list(source[1:]))
+            return export(_steps.Step(model).eval(), inputs)
+
+        decode, prefill = export_step(1), None if source else export_step(chunk)
+    vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[1]
+    return TracedModel(decode, prefill, encode, chunk, [c.to("meta") for c in caches], vocabulary)
+
+
+def _unpack(vector: Tensor) -> list[Tensor]:
+    return [tabulate((), lambda _, n=n: vector[n]) for n in range(vector.numel)]  # type: ignore[misc]
+
+
+def _scalar(element: Callable[[], Scalar]) -> Tensor:
+    return tabulate((), lambda _: element())
+
+
+class _Generation:
+    """Writes the body of the program."""
+
+    def __init__(
+        self, builder: ModuleBuilder, model: TracedModel, method: Method, *arguments: Tensor
+    ) -> None:
+        self._builder, self._model, self._method = builder, model, method
+        self._request = Request(*arguments[: len(Request._fields)])
+        self._counts = Counts(*_unpack(self._request.counts))
+        self._factors = Factors(*_unpack(self._request.factors))
+        self._batch, self._length = self._request.prompt.shape
+        source = arguments[len(Request._fields) :]
+        encoded = builder.call(model.encode, source).returned if model.encode else []
+        self._context = [*encoded, *source[1:]]
+
+    def _columns(self, table: Tensor, start: Tensor, count: int) -> Tensor:
+        return tabulate((self._batch, count), lambda i: table[i[0], i[1] + start[()]])
+
+    def _step(
+        self, program: ExportedProgram, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]
+    ) -> list[Tensor]:
+        positions = self._columns(self._request.positions, start, tokens.shape[1])
+        inputs = [tokens, positions, self._request.mask, start, *caches, *self._context]
+        return self._builder.call(program, inputs).returned
+
+    def _prefill(self) -> list[Tensor]:
+        program, chunk = self._model.prefill, self._model.chunk
+        empty = [full(cache.shape, 0, cache.dtype) for cache in self._model.caches]
+        if program is None:
+            return empty
+
+        def run_chunk(filled: Tensor, *caches: Tensor) -> list[Tensor]:
+            start = filled.map(lambda n: n.min(self._length - chunk))
+            tokens = self._columns(self._request.prompt, start, chunk)
+            return [
+                filled.map(lambda n: n + chunk),
+                *self._step(program, tokens, start, caches)[1:],
+            ]
+
+        return regions.while_loop(
+            lambda filled, *_: _scalar(lambda: filled[()] < self._counts.prefilled[()]),
+            run_chunk,
+            [full((), 0, torch.int64), *empty],
+        )[1:]
+
+    def _seen_in_prompt(self) -> Tensor:
+        """Marks the tokens that prefill has read. Decoding marks the rest as it reads them."""
+
+        def mark(i: Point) -> tuple[bool, list[Any]]:
+            is_read = i[1].value() < self._counts.prefilled[()]
+            return True, [i[0], where(is_read, self._request.prompt[i], -1)]
+
+        none = full((self._batch, self._model.vocabulary), False, torch.bool)
+        return scatter(none, (self._batch, self._length), mark)
+
+    def _banned_rules(self, place: Scalar) -> Scalar:
+        def rule(condition: Scalar, flag: Rule) -> Scalar:
+            return where(condition, convert(flag.value, torch.uint8), 0)
+
+        first = self._counts.prompt_length[()]
+        after_prompt = (
+            rule(place.eq(first), Rule.SUPPRESSED_AT_FIRST)
+            | rule(place < self._counts.min_length[()], Rule.STOPS)
+            | Rule.SUPPRESSED.value
+        )
+        return where(place < first, Rule.UNFIT_FOR_GAP.value, after_prompt)
+
+    def _choose(self, logits: Tensor, place: Tensor, seen: Tensor) -> Tensor:
+        scores, factors = logits.to(torch.float32), self._factors
+        if self._method.penalizes:
+            scores = _choice.penalize(scores, seen, factors.repetition_penalty)
+        scores = _choice.ban(scores, self._request.rules, place.map(self._banned_rules))
+        if self._method.samples:
+            return _choice.sample(scores, factors.temperature, self._counts.top_k, factors.top_p)
+        return _choice.greedy(scores)
+
+    def _keep_decoding(self, at: Tensor, token: Tensor, is_live: Tensor, *_: Tensor) -> Tensor:
+        any_live = reduce("or", (), [self._batch], lambda _, k: is_live[k])
+        return _scalar(lambda: any_live[()] & (at[()] + 1 < self._counts.max_length[()]))
+
+    def _decode(
+        self,
+        at: Tensor,
+        token: Tensor,
+        is_live: Tensor,
+        output: Tensor,
+        seen: Tensor,
+        *caches: Tensor,
+    ) -> list[Tensor]:
+        """Reads the token at position `at`, and writes the next."""
+        counts, rows = self._counts, [self._batch]
+        logits, *new_caches = self._step(self._model.decode, token.reshape((*rows, 1)), at, caches)
+        if self._method.penalizes:
+            seen = scatter(seen, rows, lambda i: (True, [i[0], token[i]]))
+        place = at.map(lambda n: n + 1)
+        chosen = self._choose(logits, place, seen)
+
+        def is_in_prompt() -> Scalar:
+            return place[()] < counts.prompt_length[()]
+
+        def next_token(i: Point) -> Scalar:
+            given = self._request.prompt[i[0], place[()]]
+            new = where(is_live[i], chosen[i], counts.pad_token[()])
+            return where(is_in_prompt() & (given >= 0), given, new)
+
+        following = tabulate(rows, next_token)
+
+        def stays_live(i: Point) -> Scalar:
+            stops = (self._request.rules[following[i]] & Rule.STOPS.value).ne(0)
+            return is_live[i] & (is_in_prompt() | ~stops)
+
+        output = scatter(output, rows, lambda i: (following[i], [i[0], place[()]]))
+        return [place, following, tabulate(rows, stays_live), output, seen, *new_caches]
+
+    def write(self) -> Results:
+        """The program returns the length of the sequences."""
+        at = self._counts.prefilled
+        start = [
+            at,
+            self._columns(self._request.prompt, at, 1).reshape([self._batch]),
+            tabulate([self._batch], lambda i: i[0].value() < self._counts.sequences[()]),
+            self._request.output,
+            self._seen_in_prompt(),
+            *self._prefill(),
+        ]
+        last, _, _, output, *_ = regions.while_loop(self._keep_decoding, self._decode, start)
+        return Results([last.map(lambda n: n + 1)], {Request._fields.index("output"): output})
+
+
+def import_generation(
+    model: Any,
+    traced: TracedModel,
+    method: Method,
+    request: Request[torch.Tensor],
+    source: Sequence[torch.Tensor],
+) -> ImportedModule:
+    """Returns a module whose entry takes the fields of a request and then the encoder's inputs."""
+    builder = ModuleBuilder([p for p in (traced.decode, traced.prefill, traced.encode) if p])
+    inputs = request._asdict() | dict(zip(("source", "source_mask"), source, strict=False))
+    structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(0)
+    generation = functools.partial(_Generation, builder, traced, method)
+    builder.add_function(
+        "main", inputs, lambda *a: generation(*a).write(), structure, definition(model.forward)
+    )
+    return builder.finish()

@@ -1,0 +1,140 @@
+"""The parts of generation that run the model, as modules that PyTorch can export.
+
+They use only the interface that all of Transformers' models share. Every layer gets a static
+cache of the full length, also one with a sliding window: the model's own mask applies the window.
+"""
+
+import contextlib
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from transformers.cache_utils import (
+    Cache,
+    DynamicLayer,
+    DynamicSlidingWindowLayer,
+    EncoderDecoderCache,
+    StaticLayer,
+)
+from transformers.modeling_outputs import BaseModelOutput
+
+from .._errors import CompileError
+
+
+def _accepts(model: Any, argument: str) -> bool:
+    return argument in inspect.signature(model.forward).parameters
+
+
+def _cache_name(model: Any) -> str:
+    """Transformers renamed the argument, and the result, during its fifth version."""
+    return "cache" if _accepts(model, "cache") else "past_key_values"
+
+
+def _flatten(cache: Any) -> list[torch.Tensor]:
+    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
+
+
+def _static_cache(tensors: Sequence[torch.Tensor], filled: torch.Tensor | int) -> Any:
+    """Makes a cache from each layer's keys and values, of which `filled` positions are in use."""
+    layers = []
+    for keys, values in zip(tensors[::2], tensors[1::2], strict=True):
+        layer: Any = StaticLayer(keys.shape[2])
+        layer.lazy_initialization(keys, values)
+        layer.keys, layer.values = keys.clone(), values.clone()
+        layer.cumulative_length = filled.clone() if isinstance(filled, torch.Tensor) else filled
+        layers.append(layer)
+    return Cache(layers=list(layers))
+
+
+def _first_step(model: Any, batch: int, source: Sequence[torch.Tensor]) -> tuple[Any, Any]:
+    """Runs the model on one token, and returns its output and the cache that it made."""
+    tokens = torch.zeros((batch, 1), dtype=torch.int64, device=model.device)
+    if source:
+        named = dict(zip((model.main_input_name, "attention_mask"), source, strict=False))
+        output = model(**named, decoder_input_ids=tokens, use_cache=True, return_dict=True)
+    else:
+        output = model(input_ids=tokens, use_cache=True, return_dict=True)
+    return output, output.get(_cache_name(model))
+
+
+def empty_caches(
+    model: Any, batch: int, length: int, source: Sequence[torch.Tensor]
+) -> list[torch.Tensor]:
+    """Returns examples of the keys and values of each layer's self-attention."""
+    with torch.no_grad():
+        _, cache = _first_step(model, 1, [tensor[:1] for tensor in source])
+    cache = getattr(cache, "self_attention_cache", cache)
+    kinds = {type(layer) for layer in getattr(cache, "layers", ())}
+    if not kinds or kinds - {DynamicLayer, DynamicSlidingWindowLayer}:
+        raise CompileError(
+            f"{type(model).__name__} keeps state other than the keys and values of attention;"
+            " compile its forward pass with monograph.compile instead"
+        )
+    return [t.new_empty((batch, t.shape[1], length, t.shape[3])) for t in _flatten(cache)]
+
+
+@contextlib.contextmanager
+def traceable_experts(model: Any) -> Iterator[None]:
+    """Has a mixture of experts use grouped products, whose shapes do not depend on the data."""
+    chosen = getattr(model.config, "_experts_implementation", None)
+    model.config._experts_implementation = "grouped_mm"
+    try:
+        yield
+    finally:
+        model.config._experts_implementation = chosen
+
+
+class Encode(torch.nn.Module):
+    """Returns the encoder's output, then the keys and values of each layer's cross-attention."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *source: torch.Tensor) -> list[torch.Tensor]:
+        output, cache = _first_step(self.model, len(source[0]), source)
+        return [output.encoder_last_hidden_state, *_flatten(cache.cross_attention_cache)]
+
+
+class Step(torch.nn.Module):
+    """Runs the decoder on tokens that go into the caches from position `filled` on.
+
+    Returns the scores for the token after them, and then the new caches.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model: Any = model
+
+    def forward(
+        self,
+        tokens: torch.Tensor,
+        positions: torch.Tensor,
+        mask: torch.Tensor,
+        filled: torch.Tensor,
+        caches: list[torch.Tensor],
+        encoded: list[torch.Tensor],
+        source_mask: list[torch.Tensor],
+    ) -> list[torch.Tensor]:
+        cache = _static_cache(caches, filled)
+        arguments: dict[str, Any]
+        if encoded:
+            hidden: Any = encoded[0]
+            cross = _static_cache(encoded[1:], hidden.shape[1])
+            arguments = {
+                "decoder_input_ids": tokens,
+                "encoder_outputs": BaseModelOutput(last_hidden_state=hidden),
+                "attention_mask": source_mask[0] if source_mask else None,
+                _cache_name(self.model): EncoderDecoderCache(cache, cross),
+            }
+        else:
+            arguments = {
+                "input_ids": tokens,
+                "attention_mask": mask,
+                _cache_name(self.model): cache,
+            }
+            if _accepts(self.model, "position_ids"):
+                arguments["position_ids"] = positions
+        output = self.model(**arguments, use_cache=True, return_dict=True)
+        return [output.logits[:, -1], *_flatten(cache)]

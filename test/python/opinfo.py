@@ -1,0 +1,107 @@
+"""Runs PyTorch's own operator samples (OpInfo), many in one program."""
+
+import dataclasses
+import functools
+import warnings
+from pathlib import Path
+
+import torch
+from torch.utils import _pytree as pytree
+from torch_helpers import build, trace
+
+from monograph import CompileError
+from monograph._verify import difference
+
+# A name that ends in * is claimed for some arguments only: its other samples must be refused.
+CLAIMED = [
+    line
+    for line in Path(__file__).with_name("claimed_ops.txt").read_text().splitlines()
+    if not line.startswith("#")
+]
+
+
+@functools.cache
+def database():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return {info.full_name: info for info in op_db}
+
+
+@dataclasses.dataclass
+class Sample:
+    info: object
+    leaves: list
+    structure: pytree.TreeSpec
+
+    @property
+    def tensors(self):
+        return [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
+
+    def __call__(self, tensors):
+        given = iter(tensors)
+        leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
+        args, kwargs = pytree.tree_unflatten(leaves, self.structure)
+        results = self.info.op(*args, **kwargs)
+        # Any of several equal elements may be pointed at, and only float32 samples have none.
+        if self.info.name in ("kthvalue", "median", "topk") and args[0].dtype != torch.float32:
+            results = pytree.tree_leaves(results)[0]
+        return pytree.tree_leaves(results)
+
+    def eager(self):
+        with warnings.catch_warnings(action="ignore"):
+            return self([tensor.clone() for tensor in self.tensors])
+
+    def in_float64(self):
+        def widen(leaf):
+            if isinstance(leaf, torch.dtype) and leaf.is_floating_point:
+                return torch.float64
+            return leaf.double() if torch.is_tensor(leaf) and leaf.is_floating_point() else leaf
+
+        return dataclasses.replace(self, leaves=[widen(leaf) for leaf in self.leaves])
+
+    def __str__(self):
+        leaves = [
+            f"{t.dtype}{list(t.shape)}" if isinstance(t, torch.Tensor) else t for t in self.leaves
+        ]
+        return f"{self.info.full_name}{pytree.tree_unflatten(leaves, self.structure)}"
+
+
+def samples(name, dtype):
+    """Returns nothing if this version of PyTorch lacks the op, or the op lacks the type."""
+    info = database().get(name.rstrip("*"))
+    if info is None or dtype not in info.supported_dtypes("cpu"):
+        return []
+    torch.manual_seed(0)
+    calls = (((s.input, *s.args), s.kwargs) for s in info.sample_inputs("cpu", dtype))
+    return [Sample(info, *pytree.tree_flatten(call)) for call in calls]
+
+
+def import_all(batch):
+    def run_all(inputs):
+        return [sample(tensors) for sample, tensors in zip(batch, inputs, strict=True)]
+
+    return trace(run_all, ([sample.tensors for sample in batch],))
+
+
+def is_refused(sample):
+    try:
+        import_all([sample])
+    except CompileError:
+        return True
+    return False
+
+
+def disagreements(batch, targets):
+    """Compiles the samples as one program, and describes each result that differs from eager's."""
+    module, found = import_all(batch), []
+    for target in targets:
+        results = build(module, target)([[t.clone() for t in sample.tensors] for sample in batch])
+        for sample, ours in zip(batch, results, strict=True):
+            expected = sample.eager()
+            try:
+                exact = sample.in_float64().eager()
+            except RuntimeError:
+                exact = expected
+            problems = [difference(*values) for values in zip(ours, expected, exact, strict=True)]
+            found += [f"{sample} on {target} {problem}" for problem in problems if problem]
+    return found

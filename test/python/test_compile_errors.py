@@ -1,0 +1,119 @@
+"""What cannot be compiled is refused, with its line and what would work."""
+
+import types
+
+import pytest
+import torch
+from torch import nn
+
+import monograph
+
+X = torch.randn(3, 3)
+
+
+def message(source, *args, **options):
+    with pytest.raises(monograph.CompileError) as caught:
+        monograph.compile(source, args, **options)
+    return str(caught.value)
+
+
+def line(function, offset):
+    return f"test_compile_errors.py:{function.__code__.co_firstlineno + offset}: "
+
+
+def test_all_unsupported_ops_are_listed_at_once():
+    def function(x):
+        def body(i, x):
+            return i + 1, x.matrix_exp()
+
+        x = x.digamma()
+        return torch.while_loop(lambda i, x: i < 3, body, (torch.tensor(0), x))[1].erfinv()
+
+    text = message(function, X)
+    for offset, op in ((2, "linalg_matrix_exp"), (4, "digamma"), (5, "erfinv")):
+        assert f"{line(function, offset)}aten::{op}" in text
+    assert len(text.splitlines()) == 4
+
+
+def test_a_shape_that_depends_on_data():
+    def function(x):
+        picked = x[x > 0]
+        return (picked * 2).sum()
+
+    text = message(function, X)
+    assert line(function, 1) in text and "torch.where" in text
+    assert len(text.splitlines()) == 2
+
+
+def test_an_unsupported_type():
+    assert "torch.complex64; use one of bool" in message(torch.neg, X.to(torch.complex64))
+
+
+def test_a_python_branch_on_a_tensor():
+    def function(x):
+        if x.sum() > 0:
+            return x + 1
+        return x - 1
+
+    def in_a_loop(x):
+        return torch.while_loop(lambda x: x.sum() < 9, lambda x: (function(x),), (x,))
+
+    for source in (function, in_a_loop):
+        text = message(source, X)
+        assert line(function, 1) in text and "torch.cond" in text
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(3)], ids=type)
+def test_training_mode(layer):
+    assert "call model.eval()" in message(nn.Sequential(layer), X)
+    assert "func.func" in monograph.to_mlir(nn.Sequential(layer).eval(), (X,))
+
+
+def test_a_result_that_is_no_tensor():
+    assert "torch.export failed" in message(lambda x: object(), X)
+
+
+def test_errors_of_the_compiler():
+    assert "sm_5" in message(torch.neg, X, target="sm_5")
+    assert "error" in message("func.func @main(")
+
+
+@pytest.mark.parametrize(
+    ("source", "args", "error", "text"),
+    [
+        (nn.ReLU(), X, TypeError, r"write \(x,\)"),
+        (nn.ReLU(), None, TypeError, "expected example arguments"),
+        (3, (X,), TypeError, "but got a int"),
+        ("missing.pt2", None, FileNotFoundError, "missing.pt2"),
+    ],
+)
+def test_bad_arguments(source, args, error, text):
+    with pytest.raises(error, match=text):
+        monograph.compile(source, args)
+
+
+class Forgetful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.windows = [types.SimpleNamespace(position=0)]
+        self.total, self.last = torch.zeros(3), torch.zeros(3)
+
+    def count(self, x):
+        self.windows[0].position += 1
+        return x * self.windows[0].position
+
+    def accumulate(self, x):
+        self.total = self.total + x
+        return self.total
+
+    def remember(self, x):
+        self.last = x + 1
+        return self.last
+
+
+def test_state_in_plain_attributes():
+    for method, path in (("count", "self.windows[0].position"), ("accumulate", "self.total")):
+        with pytest.raises(monograph.CompileError, match="register_buffer") as caught:
+            monograph.compile(Forgetful(), entries=[monograph.Entry((X,), method=method)])
+        assert f"{line(getattr(Forgetful, method), 0)}a call changes {path}," in str(caught.value)
+    assert monograph.to_mlir(Forgetful(), entries=[monograph.Entry((X,), method="remember")])

@@ -1,0 +1,78 @@
+"""The examples run, and with real weights give what Transformers gives."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from torch_helpers import DEVICE
+
+import monograph
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        names = runpy.run_path(EXAMPLES / name, run_name="__main__")
+        return capsys.readouterr().out, names
+
+    return run
+
+
+def pretrained(kind, name):
+    try:
+        return kind.from_pretrained(name, dtype=torch.float32).to(DEVICE)
+    except OSError as error:
+        pytest.skip(f"cannot download {name}: {error}")
+
+
+def test_demo(run_example):
+    printed, _ = run_example("demo.py")
+    assert "eigenvalue 9.000" in printed and "eigenvalue -5.000" in printed
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_generate(run_example, name):
+    model = pretrained(transformers.AutoModelForCausalLM, name)
+    tokenizer, prompt = transformers.AutoTokenizer.from_pretrained(name), "Bread is made by"
+    expected = model.generate(
+        **tokenizer(prompt, return_tensors="pt").to(DEVICE), max_new_tokens=48
+    )
+    printed, _ = run_example("generate.py", prompt, "--model", name, "--tokens", 48)
+    assert printed.startswith(tokenizer.decode(expected[0]) + "\n[")
+
+
+@pytest.mark.full
+def test_transcribe(run_example, tmp_path):
+    name, audio = "openai/whisper-tiny", tmp_path / "speech.wav"
+    model = pretrained(transformers.WhisperForConditionalGeneration, name)
+    words = "The weather is very nice today, so we will walk to the market."
+    subprocess.run(["espeak-ng", "-s", "140", "-w", audio, words], check=True)
+    printed, names = run_example("transcribe.py", audio)
+
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    features = processor(names["read_wave"](audio), sampling_rate=16_000, return_tensors="pt")
+    expected = processor.batch_decode(
+        model.generate(**features.to(DEVICE)), skip_special_tokens=True
+    )
+    assert printed.strip() == expected[0].strip() and "today" in printed
+
+
+@pytest.mark.full
+def test_translate_a_padded_batch():
+    name = "google-t5/t5-small"
+    model = pretrained(transformers.AutoModelForSeq2SeqLM, name)
+    texts = [
+        f"translate English to German: {x}" for x in ("Good morning.", "The house is by a lake.")
+    ]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    inputs = tokenizer(texts, padding=True, return_tensors="pt").to(DEVICE)
+    generate = monograph.hf.compile_generate(model, max_length=32, batch_size=2)
+    assert generate(**inputs).tolist() == model.generate(**inputs).tolist()

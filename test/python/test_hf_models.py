@@ -1,0 +1,85 @@
+"""Each family of Hugging Face models agrees with eager."""
+
+import pytest
+import torch
+from hf_models import make, tokens
+from torch_helpers import DEVICE, compile_and_verify
+
+import monograph
+
+LENGTH = 80 if DEVICE == "cuda" else 40
+
+
+def assert_same_tokens(generate, model, *args, **options):
+    expected = model.generate(*args, **options)
+    is_varied = expected[:, -6:].diff().any()
+    assert is_varied, "such tokens would not show a fault in the caches"
+    assert generate(*args, **options).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "mixtral", "mistral"])
+def test_decoder(family):
+    """Mistral's window is shorter than the prompts."""
+    model = make(family)
+    generate = monograph.hf.compile_generate(model, max_length=LENGTH, batch_size=2)
+    # Prefill takes no chunk, part of one, and so many that the last is moved back.
+    for length in (1, 7, LENGTH - 6):
+        assert_same_tokens(generate, model, tokens(1, length), max_new_tokens=6, pad_token_id=0)
+    prompts, mask = tokens(2, 9), torch.ones(2, 9, dtype=torch.int64, device=DEVICE)
+    mask[1, :4] = 0
+    assert_same_tokens(
+        generate, model, prompts, attention_mask=mask, max_new_tokens=12, pad_token_id=0
+    )
+    assert len(generate.programs) == 1
+
+
+def test_t5():
+    model = make("t5")
+    # Without this, it repeats its last token.
+    model.generation_config.repetition_penalty = 3.0
+    generate = monograph.hf.compile_generate(model, 24, max_input_length=12, batch_size=2)
+    assert_same_tokens(generate, model, tokens(1, 12), max_new_tokens=20)
+    padded = tokens(2, 7)
+    padded[1, 4:] = 0
+    assert_same_tokens(generate, model, padded, attention_mask=padded != 0, max_new_tokens=20)
+    with pytest.raises(ValueError, match="has 13 tokens, but the limit is 12.*max_input_length"):
+        generate(tokens(1, 13))
+
+
+def test_whisper():
+    model = make("whisper", suppress_tokens=list(range(90, 101)), begin_suppress_tokens=[2, 5])
+    config = model.generation_config
+    config.lang_to_id = {"<|en|>": 91, "<|de|>": 92, "<|fr|>": 93}
+    config.task_to_id = {"translate": 94, "transcribe": 95}
+    config.is_multilingual, config.no_timestamps_token_id = True, 100
+    config._from_model_config = False
+    shape = (2, model.config.num_mel_bins, 2 * model.config.max_source_positions)
+    audio = torch.randn(shape, device=DEVICE)
+
+    generate = monograph.hf.compile_generate(model, max_length=24, batch_size=2)
+    assert_same_tokens(generate, model, audio, max_new_tokens=16)
+    options = {"language": "german", "task": "translate", "max_new_tokens": 16}
+    assert_same_tokens(generate, model, audio, **options)
+    stop = int(model.generate(audio, **options)[1, 3])
+    options.update(eos_token_id=stop, pad_token_id=stop)
+    assert generate(audio, **options).tolist() == model.generate(audio, **options).tolist()
+
+    with pytest.raises(ValueError, match="cut longer audio"):
+        generate(audio.repeat(1, 1, 2))
+    with pytest.raises(ValueError, match="timestamps are not supported"):
+        generate(audio, return_timestamps=True)
+    with pytest.raises(ValueError, match="pass language="):
+        generate(audio, temperature=0.5)
+
+
+def test_bert():
+    mask = torch.tensor([[1] * 9, [1] * 5 + [0] * 4])
+    compile_and_verify(make("bert"), (tokens(2, 9),), {"attention_mask": mask})
+
+
+@pytest.mark.parametrize("family", ["vit", "resnet"])
+def test_vision(family):
+    model = make(family)
+    size = 224 if DEVICE == "cuda" else 32
+    with torch.backends.cudnn.flags(allow_tf32=False):
+        compile_and_verify(model, (torch.randn(2, 3, size, size),))

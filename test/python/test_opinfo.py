@@ -1,0 +1,49 @@
+"""PyTorch's operator samples agree with eager for every op that docs/ops.md claims."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import opinfo
+import pytest
+import torch
+from torch_helpers import TARGETS
+
+pytest.importorskip("expecttest", reason="PyTorch's samples need it")
+
+ROOT = Path(__file__).parents[2]
+TYPES = [torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
+QUICK_GROUPS = 4
+SAMPLES_PER_PROGRAM = 40
+
+
+def accepted(name, samples):
+    return [s for s in samples if not (name.endswith("*") and opinfo.is_refused(s))]
+
+
+@pytest.mark.parametrize("group", range(QUICK_GROUPS))
+def test_one_sample_of_each_op(group):
+    batch = []
+    for name in opinfo.CLAIMED[group::QUICK_GROUPS]:
+        samples = opinfo.samples(name, torch.float32) or opinfo.samples(name, torch.int64)
+        batch += accepted(name, samples[len(samples) // 2 :][:1])
+    assert len(batch) > 150 / QUICK_GROUPS
+    assert not opinfo.disagreements(batch, TARGETS[:1])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@pytest.mark.parametrize("name", opinfo.CLAIMED)
+def test_all_samples(name, dtype):
+    samples = accepted(name, opinfo.samples(name, dtype))
+    if not samples:
+        pytest.skip("there are no such samples")
+    for start in range(0, len(samples), SAMPLES_PER_PROGRAM):
+        assert not opinfo.disagreements(samples[start : start + SAMPLES_PER_PROGRAM], TARGETS)
+
+
+def test_the_table_of_ops_is_current():
+    run = subprocess.run(
+        [sys.executable, ROOT / "tools/list_ops.py"], capture_output=True, text=True, check=True
+    )
+    assert run.stdout == (ROOT / "docs/ops.md").read_text(), "run tools/list_ops.py > docs/ops.md"

@@ -1,0 +1,53 @@
+"""Runs PyTorch programs on every target that this machine has."""
+
+import copy
+import dataclasses
+
+import pytest
+import torch
+from torch.utils import _pytree as pytree
+
+import monograph
+from monograph import _compile
+
+HAS_GPU = torch.cuda.is_available() and monograph.runtime.is_available()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+
+# Where tensors go in tests that run on one target.
+DEVICE = "cuda" if HAS_GPU else "cpu"
+TARGETS = ["gpu"] if HAS_GPU else ["cpu", "sm_90-emulated"]
+CONDS = ["auto", "native", "paired"]
+
+
+def moved(tree, device):
+    return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), tree)
+
+
+def trace(module, args, kwargs=None):
+    """Imports a module once, for `build` to compile for several targets."""
+    return _compile._import(module, args, kwargs, ())
+
+
+def build(module, target, cond="auto"):
+    """Returns a function that takes and returns tensors on the host, whatever the target."""
+    device = "cuda" if target == "gpu" else "cpu"
+    if target == "gpu":
+        module = dataclasses.replace(module, weights=moved(module.weights, device), gpu=0)
+    program = _compile.build(module, None if target == "gpu" else target, cond)
+
+    def run(*args, **kwargs):
+        results = program(*moved(args, device), **moved(kwargs, device))
+        program.check()
+        return moved(results, "cpu")
+
+    return run
+
+
+def compile_and_verify(module, args, kwargs=None, **options):
+    """Compiles for this machine's best device, compares with eager, and returns the program."""
+    if isinstance(module, torch.nn.Module):
+        module = copy.deepcopy(module).to(DEVICE)
+    args, kwargs = moved((args, kwargs), DEVICE)
+    program = monograph.compile(module, args, kwargs, **options)
+    monograph.verify(program, module, args, kwargs)
+    return program
