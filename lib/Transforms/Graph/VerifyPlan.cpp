@@ -68,7 +68,7 @@ public:
   LogicalResult touch(const Touch &touch);
 
   /// Calls `visit` on each arm, and keeps the worst that any of them leaves.
-  LogicalResult visitArms(MutableArrayRef<Region> arms,
+  LogicalResult visitArms(ArrayRef<Region *> arms,
                           function_ref<LogicalResult(Block &)> visit);
 
 private:
@@ -99,7 +99,10 @@ public:
 private:
   LogicalResult verifyAllocation(AllocOp alloc);
   LogicalResult verifyBlock(Block &block);
-  LogicalResult verifyNode(NodeOp node, ArrayRef<Touch> touches);
+  LogicalResult touchAll(ArrayRef<Touch> touches);
+  LogicalResult verifyWork(ArrayRef<Touch> touches);
+  LogicalResult verifyLoop(WhileNodeOp loop, ArrayRef<Touch> touches);
+  LogicalResult verifyBranch(ArrayRef<NodeOp> alternatives);
 
   DictionaryAttr arenas;
   Residents residents;
@@ -285,12 +288,12 @@ LogicalResult Residents::touch(const Touch &touch) {
   return success();
 }
 
-LogicalResult Residents::visitArms(MutableArrayRef<Region> arms,
+LogicalResult Residents::visitArms(ArrayRef<Region *> arms,
                                    function_ref<LogicalResult(Block &)> visit) {
   llvm::MapVector<Value, State> worst;
-  for (Region &arm : arms) {
+  for (Region *arm : arms) {
     size_t start = trail.size();
-    if (failed(visit(arm.front())))
+    if (failed(visit(arm->front())))
       return failure();
     while (trail.size() > start) {
       auto [buffer, earlier] = trail.back();
@@ -336,33 +339,67 @@ static LogicalResult verifySignalled(Operation *node, Block *block) {
          << " to set its handle";
 }
 
-LogicalResult PlanVerifier::verifyNode(NodeOp node, ArrayRef<Touch> touches) {
-  auto touchAll = [&](auto &&range) {
-    return success(llvm::all_of(range, [&](const Touch &touch) {
-      return succeeded(residents.touch(touch));
-    }));
-  };
-  if (isa<LaunchOp, GemmNodeOp>(node)) {
-    for (const Touch &touch : touches)
-      if (touch.writes && !isWritable(touch.value))
-        return touch.op->emitOpError("writes to an input or a constant");
-    return failure(failed(verifyParts(touches)) || failed(touchAll(touches)));
+/// Returns the only signal that steers `node`, if that is an IF node and the
+/// signal tests for one value.
+static SignalOp getTest(Operation *node) {
+  if (!isa<IfNodeOp>(node) || !node->getOperand(0).hasNUses(2))
+    return nullptr;
+  for (Operation *user : node->getOperand(0).getUsers())
+    if (auto signal = dyn_cast<SignalOp>(user); signal && signal.getEquals())
+      return signal;
+  return nullptr;
+}
+
+/// Returns the first of `nodes`, and those after it of which at most one runs.
+static ArrayRef<NodeOp> takeAlternatives(ArrayRef<NodeOp> nodes) {
+  SignalOp first = getTest(nodes.front());
+  if (!first)
+    return nodes.take_front();
+  DenseSet<Attribute> values;
+  return nodes.take_while([&](NodeOp node) {
+    SignalOp test = getTest(node);
+    return test && test->getBlock() == first->getBlock() &&
+           test.getSource() == first.getSource() &&
+           test.getLast() == first.getLast() &&
+           values.insert(test.getEqualsAttr()).second;
+  });
+}
+
+LogicalResult PlanVerifier::touchAll(ArrayRef<Touch> touches) {
+  return success(llvm::all_of(touches, [&](const Touch &touch) {
+    return succeeded(residents.touch(touch));
+  }));
+}
+
+/// `touches` are those of one launch or library call.
+LogicalResult PlanVerifier::verifyWork(ArrayRef<Touch> touches) {
+  for (const Touch &touch : touches)
+    if (touch.writes && !isWritable(touch.value))
+      return touch.op->emitOpError("writes to an input or a constant");
+  return failure(failed(verifyParts(touches)) || failed(touchAll(touches)));
+}
+
+LogicalResult PlanVerifier::verifyBranch(ArrayRef<NodeOp> alternatives) {
+  SmallVector<Region *> arms;
+  for (NodeOp node : alternatives) {
+    if (failed(verifySignalled(node, node->getBlock())))
+      return failure();
+    llvm::append_range(arms, llvm::make_pointer_range(node->getRegions()));
   }
+  return residents.visitArms(arms,
+                             [&](Block &arm) { return verifyBlock(arm); });
+}
 
-  if (failed(verifySignalled(node, node->getBlock())))
-    return failure();
-  auto loop = dyn_cast<WhileNodeOp>(*node);
-  if (!loop)
-    return residents.visitArms(node->getRegions(),
-                               [&](Block &arm) { return verifyBlock(arm); });
-
+LogicalResult PlanVerifier::verifyLoop(WhileNodeOp loop,
+                                       ArrayRef<Touch> touches) {
   Touches crossing;
   for (Touch touch : touches) {
     touch.reads = false;
     if (!loop.getRegion().isAncestor(touch.value.getParentRegion()))
       crossing.push_back(touch);
   }
-  return failure(failed(verifySignalled(loop, loop.getBody())) ||
+  return failure(failed(verifySignalled(loop, loop->getBlock())) ||
+                 failed(verifySignalled(loop, loop.getBody())) ||
                  failed(touchAll(crossing)) ||
                  failed(verifyBlock(*loop.getBody())) ||
                  failed(touchAll(crossing)));
@@ -373,9 +410,20 @@ LogicalResult PlanVerifier::verifyBlock(Block &block) {
   auto touches = llvm::map_to_vector(nodes, getTouches);
   if (failed(verifyEdges(nodes, touches)))
     return failure();
-  for (auto [node, nodeTouches] : llvm::zip_equal(nodes, touches))
-    if (failed(verifyNode(node, nodeTouches)))
+  for (size_t index = 0; index < nodes.size();) {
+    ArrayRef<NodeOp> next = takeAlternatives(ArrayRef(nodes).drop_front(index));
+    LogicalResult result =
+        TypeSwitch<Operation *, LogicalResult>(next.front())
+            .Case<LaunchOp, GemmNodeOp>(
+                [&](auto) { return verifyWork(touches[index]); })
+            .Case([&](WhileNodeOp loop) {
+              return verifyLoop(loop, touches[index]);
+            })
+            .Default([&](auto) { return verifyBranch(next); });
+    if (failed(result))
       return failure();
+    index += next.size();
+  }
   return success();
 }
 
