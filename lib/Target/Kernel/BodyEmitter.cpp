@@ -200,27 +200,27 @@ void BodyEmitter::emitUnboundedFor(scf::ForOp loop, IRMapping &mapping,
       start};
   llvm::append_range(inits, lookupAll(loop.getInitArgs(), mapping));
 
-  auto emitCondition = [&](OpBuilder &, Location, ValueRange carries) {
-    scf::ConditionOp::create(builder, mayGoOn(carries[0]),
-                             carries.drop_front());
-  };
-  auto emitTrip = [&](OpBuilder &, Location, ValueRange carries) {
-    mapping.map(loop.getBody()->getArguments(), carries);
-    for (Operation &nested : loop.getBody()->without_terminator())
-      emitOp(nested, mapping, point);
-    // The next index could overflow, but the distance to the end cannot.
-    Value distance = arith::SubIOp::create(builder, end, carries[0]);
-    SmallVector<Value> next = {
-        arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, distance,
-                              step),
-        arith::AddIOp::create(builder, carries[0], step)};
-    llvm::append_range(next, lookupAll(loop.getYieldedValues(), mapping));
-    scf::YieldOp::create(builder, next);
-  };
   auto result =
       scf::WhileOp::create(builder, ValueRange(inits).drop_front().getTypes(),
-                           inits, emitCondition, emitTrip);
+                           inits, nullptr, nullptr);
   mapping.map(loop.getResults(), result.getResults().drop_front());
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(result.getBeforeBody());
+  ValueRange carries = result.getBeforeArguments();
+  scf::ConditionOp::create(builder, mayGoOn(carries[0]), carries.drop_front());
+
+  builder.setInsertionPointToStart(result.getAfterBody());
+  mapping.map(loop.getBody()->getArguments(), result.getAfterArguments());
+  for (Operation &nested : loop.getBody()->without_terminator())
+    emitOp(nested, mapping, point);
+  // The next index could overflow, but the distance to the end cannot.
+  Value index = result.getAfterArguments().front();
+  Value distance = arith::SubIOp::create(builder, end, index);
+  SmallVector<Value> next = {
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, distance, step),
+      arith::AddIOp::create(builder, index, step)};
+  llvm::append_range(next, lookupAll(loop.getYieldedValues(), mapping));
+  scf::YieldOp::create(builder, next);
 }
 
 void BodyEmitter::emitControlFlow(Operation &op, IRMapping &mapping,

@@ -62,7 +62,8 @@ mlir::Value fromMemoryType(KernelBuilder &builder, mlir::Value value,
                            mlir::Type type);
 
 /// Values that were emitted before, by some key. Code is only ever appended, so
-/// a value can be used again wherever its region is in scope.
+/// a value can be used again wherever its region is in scope. That region must
+/// be part of an op, which it is not yet while the op's builder runs.
 template <typename Key>
 class ValueCache {
 public:

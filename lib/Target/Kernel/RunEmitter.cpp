@@ -87,10 +87,12 @@ RunEmitter::Values RunEmitter::emitLoop(int64_t trips, ValueRange inits,
   auto loop = scf::ForOp::create(
       builder, emitInteger(builder, type, 0), emitInteger(builder, type, trips),
       emitInteger(builder, type, 1), inits,
-      [&](OpBuilder &, Location, Value trip, ValueRange carries) {
-        scf::YieldOp::create(
-            builder, emitTrip(indexer.addVariable(trip, trips), carries));
-      });
+      [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(
+      builder, emitTrip(indexer.addVariable(loop.getInductionVar(), trips),
+                        loop.getRegionIterArgs()));
   return loop.getResults();
 }
 
@@ -165,7 +167,8 @@ void RunEmitter::emitStage(StageOp stage) {
   for (Value source : sources)
     mustWait |= written.contains(source);
   Tiling tiling = schedule.getTiling(stage, machine.numThreads);
-  if (tiling.numOutputs != 1)
+  // A result in registers waits later, once this stage has read its operands.
+  if (tiling.numOutputs != 1 || isa<ScatterOp>(*stage))
     for (Value result : stage->getResults())
       for (const Storage &buffer : destinations[result])
         mustWait |= read.contains(buffer.pointer);
