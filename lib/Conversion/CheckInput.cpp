@@ -20,6 +20,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 using namespace mlir;
@@ -38,7 +39,7 @@ static bool isStructuredControlFlow(Operation *op) {
 }
 
 bool conversion::isScalarOp(Operation *op) {
-  if (isArithmetic(op) || isStructuredControlFlow(op))
+  if (isArithmetic(op) || isStructuredControlFlow(op) || isa<ub::PoisonOp>(op))
     return llvm::none_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) &&
            llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
   return isa<CheckOp, LoadOp, IndexOp, cf::AssertOp, linalg::IndexOp,
@@ -62,7 +63,7 @@ static bool isTensorLevelOp(Operation *op) {
              RandomIntegerOp, RandomCategoricalOp, YieldOp, func::ReturnOp,
              ml_program::GlobalLoadOp, ml_program::GlobalLoadConstOp,
              ml_program::GlobalStoreOp, scf::ForallOp, scf::InParallelOp,
-             tensor::ParallelInsertSliceOp>(op);
+             tensor::ParallelInsertSliceOp, ub::PoisonOp>(op);
 }
 
 /// Returns true if the regions of `op` compute one element at a time.
@@ -76,7 +77,7 @@ static StringRef getAlternative(Operation *op) {
   if (isa<MemPoolBeginOp, MemPoolEndOp>(op))
     return "run mg-hoist-pools first";
   return llvm::StringSwitch<StringRef>(op->getName().getDialectNamespace())
-      .Case("cf", "write branches and loops with scf or mg ops")
+
       .Case("scf", "use scf.if, scf.index_switch, scf.for or scf.while")
       .Case("tosa", "lower it first with mlir-opt's tosa-to-linalg-pipeline, "
                     "tosa-to-arith, tosa-to-tensor and tosa-to-scf")
@@ -221,10 +222,7 @@ private:
   void visitRegions(Operation *op, Operation *owner);
   /// Reports a type only where it first appears.
   void visitDefinition(Value value);
-  bool count(LogicalResult result) {
-    numErrors += failed(result);
-    return succeeded(result);
-  }
+  void count(LogicalResult result) { numErrors += failed(result); }
 
   /// More than a screenful of errors helps nobody.
   static constexpr unsigned maxErrors = 50;
@@ -248,8 +246,10 @@ static LogicalResult checkPlacement(Operation *op, Operation *owner) {
 }
 
 void InputChecker::visit(Operation *op, Operation *owner) {
-  if (numErrors >= maxErrors || !count(checkPlacement(op, owner)))
+  if (numErrors >= maxErrors)
     return;
+  if (failed(checkPlacement(op, owner)))
+    return count(failure());
   for (Value result : op->getResults())
     visitDefinition(result);
   auto isSupported = [](Type type) { return getRemedy(type).empty(); };

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Assertions become checks, queries of static shapes become constants, affine
-// ops become arith, scf.execute_region is inlined and scf.forall becomes
-// scf.for.
+// Assertions become checks, poison and queries of static shapes become
+// constants, affine ops become arith, scf.execute_region is inlined and
+// scf.forall becomes scf.for.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -89,6 +90,10 @@ LogicalResult conversion::normalize(func::FuncOp function) {
         .Case([&](cf::AssertOp assertion) {
           rewriter.replaceOpWithNewOp<CheckOp>(op, assertion.getArg(),
                                                assertion.getMsg(), Value());
+        })
+        .Case([&](ub::PoisonOp poison) {
+          rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+              op, rewriter.getZeroAttr(poison.getType()));
         })
         .Case([&](tensor::DimOp dim) {
           rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(

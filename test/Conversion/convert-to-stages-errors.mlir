@@ -1,4 +1,5 @@
-// RUN: monograph-opt %s --mg-convert-to-stages --split-input-file --verify-diagnostics
+// RUN: monograph-opt %s --mg-convert-to-stages --split-input-file --verify-diagnostics \
+// RUN:   --allow-unregistered-dialect
 
 // Every problem is reported in one run, and each type once.
 func.func @types(
@@ -29,8 +30,10 @@ func.func @types(
 
 mg.mempool @kv
 func.func @ops(%n: index, %x: tensor<4xf32>, %wide: f64) {
-  // expected-error @+1 {{'ub.poison' op is not supported; the input may use func, arith, math}}
-  %poison = ub.poison : f32
+  // expected-error @+1 {{'bufferization.alloc_tensor' op is not supported; the input may use func}}
+  %fresh = bufferization.alloc_tensor() : tensor<4xf32>
+  // expected-error @+1 {{is not supported; lower it first with mlir-opt's tosa-to-linalg}}
+  %tosa = "tosa.exp"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   // expected-error @+1 {{is not supported; run mg-inline-calls first}}
   call @ops(%n, %x, %wide) : (index, tensor<4xf32>, f64) -> ()
   // expected-error @+1 {{is not supported; run mg-hoist-pools first}}
@@ -86,6 +89,36 @@ func.func @running_sum(%x: tensor<4xf32>, %total: tensor<f32>) {
     %new = arith.addf %old, %term : f32
     linalg.yield %new, %new : f32, f32
   } -> (tensor<4xf32>, tensor<f32>)
+  return
+}
+
+// -----
+
+func.func @linalg(%x: tensor<4xf32>, %filter: tensor<1x3x3x1xf32>, %tiles: tensor<4x4x1x1xf32>) {
+  // expected-error @+1 {{is not supported; write it as linalg.generic}}
+  %a = linalg.winograd_filter_transform fmr(F_2_3) ins(%filter : tensor<1x3x3x1xf32>)
+      outs(%tiles : tensor<4x4x1x1xf32>) -> tensor<4x4x1x1xf32>
+  // expected-error @+1 {{expected to write at least one tensor}}
+  linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%x : tensor<4xf32>) {
+  ^bb0(%v: f32):
+    linalg.yield
+  }
+  // expected-error @+1 {{expected positive constant divisors in affine_map<(d0) -> (d0 floordiv -4 + 1)>}}
+  %b = linalg.generic {iterator_types = ["parallel"],
+      indexing_maps = [affine_map<(i) -> (i floordiv -4 + 1)>, affine_map<(i) -> (i)>]}
+      ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) {
+  ^bb0(%v: f32, %old: f32):
+    linalg.yield %v : f32
+  } -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @affine(%n: index) {
+  // expected-error @+1 {{modulo by non-positive value is not supported}}
+  %r = affine.apply affine_map<(i) -> (i mod 0)>(%n)
   return
 }
 
