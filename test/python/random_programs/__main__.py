@@ -1,0 +1,35 @@
+"""Runs random programs against their interpreters. Start it in test/python."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mlir_helpers import CONDS, TARGETS
+
+from .generator import generate, module_text
+from .harness import find_failures
+
+parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
+parser.add_argument("--first", type=int, default=0, help="the first seed")
+parser.add_argument("--count", type=int, default=1000, help="how many programs to run")
+parser.add_argument("--size", type=int, default=30, help="the most statements in a program")
+parser.add_argument("--batch", type=int, default=20, help="how many programs share a module")
+parser.add_argument("--target", action="append", help=f"default: {' and '.join(TARGETS)}")
+parser.add_argument("--cond", action="append", choices=CONDS, help="default: all")
+parser.add_argument("--keep", type=Path, help="a folder to write the programs that fail to")
+options = parser.parse_args()
+
+seeds = range(options.first, options.first + options.count)
+failed = set()
+for start in range(0, len(seeds), options.batch):
+    programs = [generate(seed, options.size) for seed in seeds[start : start + options.batch]]
+    for target in options.target or TARGETS:
+        for cond in options.cond or CONDS:
+            for program, problem in find_failures(programs, target, cond):
+                failed.add(program.seed)
+                print(f"seed {program.seed} --target={target} --cond={cond}: {problem.strip()}")
+                if options.keep:
+                    options.keep.mkdir(parents=True, exist_ok=True)
+                    (options.keep / f"{program.name}.mlir").write_text(module_text([program]))
+    print(f"{start + len(programs)} programs, {len(failed)} failed", flush=True)
+sys.exit(bool(failed))

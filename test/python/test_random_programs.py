@@ -1,0 +1,35 @@
+"""Random programs agree with their interpreters. `python -m random_programs` runs more of them."""
+
+import itertools
+
+import pytest
+from mlir_helpers import CONDS, TARGETS
+from random_programs.generator import generate
+from random_programs.harness import find_failures
+
+MODES = list(itertools.product(TARGETS, CONDS))
+
+
+def check(seeds, target, cond):
+    failures = find_failures([generate(seed) for seed in seeds], target, cond)
+    assert not failures, "\n".join(f"seed {program.seed}: {text}" for program, text in failures)
+
+
+@pytest.mark.parametrize(("target", "cond"), MODES)
+def test_programs_of_its_own_for_each_mode(target, cond):
+    first = 40 * MODES.index((target, cond))
+    check(range(first, first + 40), target, cond)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(1000, 1500, 20))
+@pytest.mark.parametrize(("target", "cond"), MODES)
+def test_the_same_programs_in_every_mode(first, target, cond):
+    check(range(first, first + 20), target, cond)
+
+
+def test_a_wrong_result_is_found():
+    programs = [generate(seed) for seed in range(4)]
+    for program in programs:
+        program.text = program.text.replace("arith.addi", "arith.subi")
+    assert find_failures(programs, TARGETS[0], "auto")
