@@ -12,7 +12,8 @@
 // each bound that stops holding is replaced by its reason, so the set stays a
 // nogood. A decision that raised none of its bounds is skipped. If the decision
 // that `i` lies lowest raised those of the items J, then one of J must lie
-// under `i`, so `i` rises to the lowest top that any of them can have.
+// under `i`, so `i` rises to the lowest top that any of them can have, and goes
+// on rising with them.
 //
 // A nogood does not depend on how its bounds came about. So, once learned, it
 // also cuts off every other way of building the same skyline, or a higher one.
@@ -46,26 +47,26 @@ bool Bounds::isTwinOfPrevious(int item) const {
          items[item].spans == items[item - 1].spans;
 }
 
-void Bounds::raise(int item, int64_t floor, Rise::Cause cause) {
+void Bounds::raise(int item, int64_t floor, int cause) {
   while (offsets[item] < floor) {
     trail.push_back({item, cause, offsets[item]});
     offsets[item] = items[item].alignUp(floor);
     if (!isTwinOfPrevious(item + 1))
       return;
     floor = offsets[item] + items[item].size;
-    cause = Rise::Twin;
+    cause = ByTwin;
     ++item;
   }
 }
 
 void Bounds::place(int item) {
-  decisions.push_back({item, trail.size()});
+  decisions.push_back({item, trail.size(), refutations.size()});
   placed[item] = true;
   int64_t top = offsets[item] + items[item].size;
   for (int other = 0; std::cmp_less(other, items.size()); ++other)
     if (!placed[other] && offsets[other] < top &&
         items[item].meets(items[other]))
-      raise(other, top, Rise::Decision);
+      raise(other, top, ByDecision);
 }
 
 /// Watches a bound of the nogood that does not hold, if there is one.
@@ -80,7 +81,17 @@ bool Bounds::watch(size_t nogood) {
   return true;
 }
 
-const Nogood *Bounds::findKnownConflict() {
+const Nogood *Bounds::propagate() {
+  for (int index = 0; std::cmp_less(index, refutations.size()); ++index) {
+    const Refutation &refutation = refutations[index];
+    if (placed[refutation.item])
+      continue;
+    int64_t floor = std::numeric_limits<int64_t>::max();
+    for (int support : refutation.supports)
+      floor = std::min(floor, offsets[support] + items[support].size);
+    raise(refutation.item, floor, index);
+    effort.spend(10 + std::ssize(refutation.supports));
+  }
   for (; numChecked < trail.size(); ++numChecked) {
     int item = trail[numChecked].item;
     std::vector<Watch> &list = watches[item];
@@ -120,22 +131,21 @@ std::vector<Bound> Bounds::undoLastDecision() {
   for (; trail.size() > decisions.back().trailSize; trail.pop_back()) {
     auto [item, cause, oldOffset] = trail.back();
     offsets[item] = oldOffset;
-    if (required[item] > oldOffset) {
-      int64_t offset = std::exchange(required[item], 0);
-      if (cause == Rise::Decision) {
-        raised.push_back({item, offset});
-      } else if (cause == Rise::Twin) {
-        require({item - 1, offset - items[item].size});
-      } else {
-        for (Bound premise : refutations.back().premises)
-          require(premise);
-        for (int support : refutations.back().supports)
-          require({support, offset - items[support].size});
-      }
+    if (required[item] <= oldOffset)
+      continue;
+    int64_t offset = std::exchange(required[item], 0);
+    if (cause == ByDecision) {
+      raised.push_back({item, offset});
+    } else if (cause == ByTwin) {
+      require({item - 1, offset - items[item].size});
+    } else {
+      for (Bound premise : refutations[cause].premises)
+        require(premise);
+      for (int support : refutations[cause].supports)
+        require({support, offset - items[support].size});
     }
-    if (cause == Rise::Refutation)
-      refutations.pop_back();
   }
+  refutations.resize(decisions.back().numRefutations);
   placed[decisions.back().item] = false;
   decisions.pop_back();
   numChecked = std::min(numChecked, trail.size());
@@ -155,16 +165,13 @@ bool Bounds::resolve(const Nogood &conflict) {
     std::ranges::copy(getRequired(), std::back_inserter(learned));
     watch(nogoods.size() - 1);
 
-    Refutation &refutation = refutations.emplace_back();
-    int64_t floor = std::numeric_limits<int64_t>::max();
+    std::vector<int> supports;
     for (auto [support, offset] : raised) {
       require({item, offset - items[item].size});
-      refutation.supports.push_back(support);
-      floor = std::min(floor, offsets[support] + items[support].size);
+      supports.push_back(support);
     }
-    refutation.premises = getRequired();
+    refutations.push_back({item, getRequired(), std::move(supports)});
     std::ranges::fill(required, 0);
-    raise(item, floor, Rise::Refutation);
     effort.spend(500 + 4 * std::ssize(items));
     return true;
   }

@@ -36,8 +36,8 @@ public:
   /// of which may have a lower bound. Its own bound is then its offset.
   void place(int item);
 
-  /// Returns a nogood whose bounds all hold now, if one was learned.
-  const Nogood *findKnownConflict();
+  /// Applies what was learned. Returns a nogood whose bounds all hold, if any.
+  const Nogood *propagate();
 
   /// Takes decisions back, up to the last one that `conflict` depends on, and
   /// rules that one out. Returns false if it depends on none.
@@ -48,23 +48,26 @@ public:
 
 private:
   /// Why a decision failed: while `premises` hold, one of `supports` lies under
-  /// its item.
+  /// `item`.
   struct Refutation {
+    int item;
     std::vector<Bound> premises;
     std::vector<int> supports;
   };
 
-  struct Rise {
-    enum Cause { Decision, Twin, Refutation };
+  /// Why a bound rose: the index of a refutation, or one of these.
+  enum Cause { ByDecision = -1, ByTwin = -2 };
 
+  struct Rise {
     int item;
-    Cause cause;
+    int cause;
     int64_t oldOffset;
   };
 
   struct Decision {
     int item;
     size_t trailSize;
+    size_t numRefutations;
   };
 
   /// A bound of a nogood that does not hold yet.
@@ -74,7 +77,7 @@ private:
   };
 
   bool isTwinOfPrevious(int item) const;
-  void raise(int item, int64_t floor, Rise::Cause cause);
+  void raise(int item, int64_t floor, int cause);
   void require(Bound bound);
   std::vector<Bound> getRequired() const;
   std::vector<Bound> undoLastDecision();
@@ -87,7 +90,7 @@ private:
 
   std::vector<Rise> trail;
   std::vector<Decision> decisions;
-  /// One for each rise on the trail that has such a cause.
+  /// Those whose premises hold.
   std::vector<Refutation> refutations;
   /// While a conflict is resolved, the bound on each item that it rests on, or
   /// 0.

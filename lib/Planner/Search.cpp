@@ -55,12 +55,15 @@ bool Search::isWorthTrying(const Packing &packing, int64_t steps) {
   for (const Item &item : packing.items)
     stepsPerDecision += getCost(item);
   // On average, half of the items are waiting.
-  return packing.getNumItems() <= maxItems && stepsPerDecision / 2 * packing.getNumItems() <= steps;
+  return packing.getNumItems() <= maxItems &&
+         stepsPerDecision / 2 * packing.getNumItems() <= steps;
 }
 
 Search::Search(const Packing &packing, int64_t capacity, Effort &effort)
-    : packing(packing), items(packing.items), capacity(capacity), effort(effort), bounds(packing, effort),
-      floors(packing.load.size()), loads(floors.size()), numChoices(floors.size()), blame(floors.size(), 1), merits(items.size()) {}
+    : packing(packing), items(packing.items), capacity(capacity),
+      effort(effort), bounds(packing, effort), floors(packing.load.size()),
+      loads(floors.size()), numChoices(floors.size()), blame(floors.size(), 1),
+      merits(items.size()) {}
 
 /// Returns the first run of sections that waiting items join together. What is
 /// placed there has no effect on the others.
@@ -103,18 +106,23 @@ const Nogood *Search::findOverload() {
   return nullptr;
 }
 
-/// The items of `section` from `height` up would not fit even from a lower
-/// height, and the nogood names the lowest such.
+/// Names as few items of `section` as do not fit above `height`, and the lowest
+/// height above which they would not fit either.
 const Nogood *Search::explainOverload(int section, int64_t height) {
   blame[section] += blamePerConflict;
   overload.clear();
-  int64_t room = packing.pad(capacity);
-  for (auto [offset, item] : waiting) {
-    if (offset >= height && items[item].isLiveIn(section)) {
+  for (auto [offset, item] : waiting)
+    if (offset >= height && items[item].isLiveIn(section))
       overload.push_back({item, 0});
-      room -= packing.pad(items[item].size);
-    }
-  }
+  std::ranges::sort(overload, std::greater(), [&](Bound bound) {
+    return std::pair(items[bound.item].size, bound.item);
+  });
+
+  int64_t room = packing.pad(capacity);
+  size_t count = 0;
+  while (room >= height)
+    room -= packing.pad(items[overload[count++].item].size);
+  overload.resize(count);
   for (Bound &bound : overload)
     bound.offset = room + 1;
   return &overload;
@@ -194,7 +202,7 @@ Search::Outcome Search::run(int64_t maxConflicts, Slice slice, Random &random) {
 
   for (int64_t numConflicts = 0;
        numConflicts < maxConflicts && !slice.isOver();) {
-    const Nogood *conflict = bounds.findKnownConflict();
+    const Nogood *conflict = bounds.propagate();
     if (!conflict) {
       Span range = listWaiting();
       if (waiting.empty())
