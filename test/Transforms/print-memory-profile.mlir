@@ -334,3 +334,31 @@ func.func @buffers(%x: !b, %y: !b {mg.result}) {
   }
   return
 }
+
+// -----
+
+!b = memref<5x5xf32>
+
+// Paired IF nodes are the arms of one branch, so each frees what both read.
+// CHECK-LABEL: @paired: a peak of 301 bytes
+// CHECK:      mg.if_node
+// CHECK-NEXT: 301 301 201   mg.gemm_node
+// CHECK-NEXT: mg.if_node
+// CHECK-NEXT: 301 301 201   mg.gemm_node
+func.func @paired(%p: memref<i1>, %x: !b, %y: !b {mg.result}) {
+  %a = mg.alloc : !b
+  %then = mg.handle
+  %else = mg.handle
+  mg.gemm_node [1, 5, 5, 5] %x [0, 0, 5, 1], %x [0, 0, 5, 1] -> %a : !b, !b, !b
+  mg.launch {
+    mg.signal %p equals 1 to %then : memref<i1>, !mg.handle
+    mg.signal %p equals 0 to %else : memref<i1>, !mg.handle
+  }
+  mg.if_node %then {
+    mg.gemm_node [1, 5, 5, 5] %a [0, 0, 5, 1], %x [0, 0, 5, 1] -> %y : !b, !b, !b
+  }
+  mg.if_node %else {
+    mg.gemm_node [1, 5, 5, 5] %x [0, 0, 5, 1], %a [0, 0, 5, 1] -> %y : !b, !b, !b
+  }
+  return
+}

@@ -65,6 +65,10 @@ private:
 
   llvm::DenseMap<mlir::Operation *, planner::Interval> opTimes;
   llvm::DenseMap<mlir::Block *, planner::Interval> blockTimes;
+  /// Neighbouring IF nodes of which at most one runs, and the list that each is
+  /// in.
+  std::vector<llvm::SmallVector<mlir::Operation *, 2>> pairedBranches;
+  llvm::DenseMap<mlir::Operation *, size_t> branchOf;
   llvm::SmallPtrSet<mlir::Operation *, 8> unfinishedFunctions;
   mlir::SymbolTableCollection symbols;
 };

@@ -49,6 +49,28 @@ static bool takesTime(Operation *op) {
       .wasInterrupted();
 }
 
+/// Returns the signal that alone steers `op`, if that is an IF node.
+static SignalOp getOnlySignal(Operation *op) {
+  auto node = dyn_cast_if_present<IfNodeOp>(op);
+  if (!node || !node.getHandle().hasNUses(2))
+    return nullptr;
+  return dyn_cast<SignalOp>(
+      *llvm::find_if(node.getHandle().getUsers(),
+                     [&](Operation *user) { return user != op; }));
+}
+
+/// Returns true if the two are IF nodes for arms of one branch, in its order.
+static bool areArmsInOrder(Operation *earlier, Operation *later) {
+  SignalOp a = getOnlySignal(earlier), b = getOnlySignal(later);
+  if (!a || !b || !a.getEquals() || !b.getEquals() ||
+      a->getBlock() != b->getBlock() || a.getSource() != b.getSource() ||
+      a.getLast() != b.getLast())
+    return false;
+  // A switch counts up, and a cond tests for true first.
+  return a.getLast() ? a.getEquals() < b.getEquals()
+                     : a.getEquals() > b.getEquals();
+}
+
 LogicalResult Timeline::addFunction(func::FuncOp function) {
   if (opTimes.contains(function))
     return success();
@@ -71,9 +93,21 @@ LogicalResult Timeline::addRegion(Region &region, int64_t &now) {
     return region.getParentOp()->emitOpError(
         "has unstructured control flow; write it with scf or mg ops");
   int64_t start = now;
-  for (Operation &op : region.front())
-    if (takesTime(&op) && failed(addOp(&op, now)))
+  Operation *previous = nullptr;
+  for (Operation &op : region.front()) {
+    if (!takesTime(&op))
+      continue;
+    if (failed(addOp(&op, now)))
       return failure();
+    if (areArmsInOrder(previous, &op)) {
+      if (branchOf.try_emplace(previous, pairedBranches.size()).second)
+        pairedBranches.push_back({previous});
+      size_t branch = branchOf.at(previous);
+      pairedBranches[branch].push_back(&op);
+      branchOf[&op] = branch;
+    }
+    previous = &op;
+  }
   blockTimes[&region.front()] = {start, now};
   return success();
 }
@@ -150,15 +184,24 @@ void Timeline::addLiveTimes(Block &block, ArrayRef<Operation *> accesses,
                             SmallVectorImpl<Interval> &live) const {
   while (!accesses.empty()) {
     Operation *op = block.findAncestorOpInBlock(*accesses.front());
-    Interval time = opTimes.at(op);
-    ArrayRef<Operation *> inside = accesses.take_while(
-        [&](Operation *access) { return op->isAncestor(access); });
-    accesses = accesses.drop_front(inside.size());
+    auto paired = branchOf.find(op);
+    ArrayRef<Operation *> arms = paired == branchOf.end()
+                                     ? ArrayRef(op)
+                                     : ArrayRef(pairedBranches[paired->second]);
+    int64_t end = opTimes.at(arms.back()).upper;
+    bool isLiveAfter = isLiveOut || opTimes.at(accesses.back()).lower >= end;
     if (liveSince)
-      live.push_back({*liveSince, time.lower});
-    addLiveTimes(op, inside, liveSince.has_value(),
-                 isLiveOut || !accesses.empty(), live);
-    liveSince = time.upper;
+      live.push_back({*liveSince, opTimes.at(arms.front()).lower});
+    for (Operation *arm : arms) {
+      ArrayRef<Operation *> inside = accesses.take_while(
+          [&](Operation *access) { return arm->isAncestor(access); });
+      accesses = accesses.drop_front(inside.size());
+      if (!inside.empty())
+        addLiveTimes(arm, inside, liveSince.has_value(), isLiveAfter, live);
+      else if (liveSince && isLiveAfter)
+        live.push_back(opTimes.at(arm));
+    }
+    liveSince = end;
   }
   if (liveSince && isLiveOut)
     live.push_back({*liveSince, blockTimes.at(&block).upper});
