@@ -1,5 +1,7 @@
 add_subdirectory(Planner)
 add_subdirectory(Program)
+add_subdirectory(Runtime)
+add_subdirectory(CAPI)
 if(MONOGRAPH_BUILD_COMPILER)
   add_subdirectory(Analysis)
   add_subdirectory(Conversion)

@@ -113,7 +113,7 @@ def compile(
 
         tensors = [arg for arg in args or () if hasattr(arg, "__dlpack_device__")]
         gpu = _gpu_of(tensors)
-        if not tensors and runtime.is_available():
+        if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
         data = compile_mlir(str(source), target, cond)

@@ -1,0 +1,79 @@
+//===- Arguments.h - The tensors of one call --------------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_RUNTIME_ARGUMENTS_H
+#define MONOGRAPH_RUNTIME_ARGUMENTS_H
+
+#include "monograph/Runtime/Program.h"
+
+namespace monograph::runtime {
+
+using Tensors = std::span<const DLTensor>;
+
+/// Checks a call's tensors, and finds the address that kernels will use for
+/// each. A tensor that they cannot use where it lies is staged in a dense
+/// buffer.
+class Arguments {
+public:
+  Arguments(const Program &program, size_t entry);
+
+  /// With no stream, the staging buffers may be used on any.
+  void assign(Tensors inputs, Tensors results, std::optional<Stream> stream);
+
+  /// Throws if the call would write to one of the weights.
+  void
+  checkWeightsAreNotWritten(const std::shared_ptr<const ContentsTable> &table);
+
+  /// The inputs' addresses, and then the results'.
+  Bases getAddresses() const { return addresses; }
+
+  /// Names an input or a result by its place in getAddresses().
+  std::string describe(size_t index) const;
+
+  void copyIn(Stream stream) const;
+  void copyOut(Stream stream) const;
+
+  std::vector<std::shared_ptr<const void>> getStagingBuffers() const;
+  void dropStagingBuffers() { stagings.clear(); }
+
+  const size_t entryIndex;
+
+private:
+  struct Staging {
+    size_t index;
+    std::shared_ptr<Buffer> buffer;
+    StridedCopy copy;
+    /// The bytes of an input that is passed by value.
+    std::optional<uint64_t> value;
+  };
+
+  bool isResult(size_t index) const { return index >= signature.inputs.size(); }
+  bool isWritten(size_t index) const;
+  bool isReachable(const DLTensor &tensor) const;
+  bool isUnchanged(Tensors tensors, const std::vector<DLTensor> &expected,
+                   size_t first) const;
+  void check(size_t index, const DLTensor &tensor) const;
+  bool overlapsAnInput(size_t index) const;
+  void stage(size_t index, const DLTensor &tensor,
+             std::optional<Stream> stream);
+
+  const Program &program;
+  const fb::Entry &entry;
+  const Program::Signature &signature;
+
+  std::vector<void *> addresses;
+  std::vector<Extent> extents;
+  std::vector<Staging> stagings;
+  /// The last tensors were all used where they lay, so the same ones need no
+  /// second look for overlaps.
+  bool wasDirect = false;
+  std::weak_ptr<const ContentsTable> checkedWeights;
+};
+
+} // namespace monograph::runtime
+
+#endif // MONOGRAPH_RUNTIME_ARGUMENTS_H

@@ -1,0 +1,55 @@
+//===- Monitor.h - An instance's faults and limits --------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_RUNTIME_MONITOR_H
+#define MONOGRAPH_RUNTIME_MONITOR_H
+
+#include "monograph/Runtime/Program.h"
+
+namespace monograph::runtime {
+
+/// The host's side of abi::Status.
+class Monitor {
+public:
+  static constexpr int64_t defaultTripLimit = 1'000'000'000;
+
+  explicit Monitor(const Program &program);
+
+  abi::Status *getStatus() const {
+    return reinterpret_cast<abi::Status *>(status->data);
+  }
+
+  /// These three may be called while the instance runs.
+  bool hasFault() const {
+    return __atomic_load_n(&getRecord()->site, __ATOMIC_ACQUIRE) != 0;
+  }
+  bool needsReset() const { return isCancelled || hasFault(); }
+  void cancel();
+
+  /// Clears any fault or cancellation, and returns the fault's message. This
+  /// and setTripLimit need the instance's calls to have finished.
+  std::optional<std::string> reset();
+  void setTripLimit(int64_t trips);
+
+private:
+  abi::FaultRecord *getRecord() const {
+    return static_cast<abi::FaultRecord *>(record.get());
+  }
+  void writeStatus();
+
+  const Program &program;
+  std::shared_ptr<Buffer> status;
+  std::shared_ptr<void> record;
+  int64_t tripLimit = defaultTripLimit;
+  /// Keeps `isCancelled` and the device's flag in step.
+  std::mutex mutex;
+  std::atomic<bool> isCancelled = false;
+};
+
+} // namespace monograph::runtime
+
+#endif // MONOGRAPH_RUNTIME_MONITOR_H

@@ -1,0 +1,177 @@
+//===- Artifact.cpp - A validated artifact and its description ------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "JSON.h"
+#include "monograph/Runtime/Program.h"
+#include "monograph/Runtime/Walker.h"
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+std::string runtime::summarize(const std::vector<std::string> &names) {
+  constexpr size_t shown = 5;
+  std::string text = names.empty() ? "none" : names.front();
+  for (size_t i = 1; i < std::min(names.size(), shown); ++i)
+    text += ", " + names[i];
+  if (names.size() > shown)
+    text += concat(" and ", names.size() - shown, " more");
+  return text;
+}
+
+Artifact::Artifact(SharedBytes file, const std::string &origin) {
+  std::string error;
+  std::optional<ArtifactParts> parts = parseArtifact(file.bytes, error);
+  if (!parts)
+    fail(MG_INVALID_FILE, "cannot load ", origin, ": ", error);
+  program = copyBytes(parts->program);
+  tensors = std::move(parts->tensors);
+  if (!tensors.empty())
+    tensorOwner = std::move(file.owner);
+}
+
+const fb::Entry &Artifact::getEntry(size_t index) const {
+  Items entries(getRoot().entries());
+  if (index >= entries.size())
+    fail(MG_INVALID_ARGUMENT, "there is no entry ", index, ": the program has ",
+         entries.size());
+  return *entries[index];
+}
+
+template <typename T>
+static size_t findByName(Items<T> items, std::string_view name,
+                         const char *noun) {
+  for (uint32_t i = 0; i < items.size(); ++i)
+    if (view(items[i]->name()) == name)
+      return i;
+  std::vector<std::string> names;
+  for (const auto *item : items)
+    names.push_back(concat('\'', view(item->name()), '\''));
+  fail(MG_INVALID_ARGUMENT, "the program has no ", noun, " named '", name,
+       "'; it has ", summarize(names));
+}
+
+size_t Artifact::findEntry(std::string_view name) const {
+  return findByName(Items(getRoot().entries()), name, "entry");
+}
+
+size_t Artifact::findGlobal(std::string_view name) const {
+  return findByName(Items(getRoot().globals()), name, "weight or state");
+}
+
+size_t Artifact::findPool(std::string_view name) const {
+  return findByName(Items(getRoot().pools()), name, "pool");
+}
+
+DLTensor Artifact::getGlobalType(size_t global, DLDevice device) const {
+  const fb::TensorType &type = *getRoot().globals()->Get(global)->type();
+  return makeTensor(type.element(), view(type.shape()), device);
+}
+
+void Artifact::save(const std::string &path,
+                    const std::map<size_t, DLTensor> &contents) const {
+  std::map<std::string, NamedTensor> byName;
+  for (const NamedTensor &tensor : tensors)
+    byName[tensor.name] = tensor;
+  std::vector<SharedBytes> downloads;
+  for (const auto &[global, tensor] : contents) {
+    const fb::Global &declared = *getRoot().globals()->Get(global);
+    std::string name = declared.name()->str();
+    checkType(tensor, getGlobalType(global), concat("weight '", name, '\''));
+    byName[name] = {name,
+                    declared.type()->element(),
+                    {tensor.shape, tensor.shape + tensor.ndim},
+                    downloads.emplace_back(download(tensor)).bytes};
+  }
+  std::vector<NamedTensor> embedded;
+  embedded.reserve(byName.size());
+  for (auto &[name, tensor] : byName)
+    embedded.push_back(std::move(tensor));
+  writeFile(path, [&](const Sink &sink) {
+    writeArtifact(program.bytes, embedded, sink);
+  });
+}
+
+template <typename T, typename Describe>
+static JSON describeEach(const flatbuffers::Vector<T> *vector,
+                         Describe describe) {
+  JSON list = JSON::array();
+  for (const auto *item : Items(vector))
+    list.push_back(describe(*item));
+  return list;
+}
+
+std::string Artifact::describe() const {
+  const fb::Program &root = getRoot();
+  const fb::Code &code = *root.code();
+  auto getPoolName = [&](uint32_t pool) {
+    return root.pools()->Get(pool)->name()->str();
+  };
+  std::set<std::string_view> embedded;
+  for (const NamedTensor &tensor : tensors)
+    embedded.insert(tensor.name);
+
+  auto describePool = [](const fb::Pool &pool) {
+    return JSON{{"name", view(pool.name())}, {"device", pool.device()}};
+  };
+  auto describeGlobal = [&](const fb::Global &global) {
+    return JSON{{"name", view(global.name())},
+                {"type", formatType(*global.type())},
+                {"is_state", global.is_state()},
+                {"is_embedded", embedded.contains(view(global.name()))},
+                {"pool", getPoolName(global.pool())}};
+  };
+  auto describeInput = [](const fb::Input &input) {
+    return JSON{{"name", view(input.name())},
+                {"type", formatType(*input.type())},
+                {"is_mutated", input.is_mutated()}};
+  };
+  auto describeResult = [&](const fb::Result &result) {
+    return JSON{{"type", formatType(*result.type())},
+                {"pool", getPoolName(result.pool())}};
+  };
+  auto describeEntry = [&](const fb::Entry &entry) {
+    JSON arenas;
+    for (uint32_t pool = 0; pool < root.pools()->size(); ++pool)
+      arenas[getPoolName(pool)] = entry.arena_bytes()->Get(pool);
+    size_t nodes = 0;
+    forEachNode(entry, [&](const fb::Node &) { ++nodes; });
+    return JSON{{"name", view(entry.name())},
+                {"inputs", describeEach(entry.inputs(), describeInput)},
+                {"results", describeEach(entry.results(), describeResult)},
+                {"arena_bytes", arenas},
+                {"nodes", nodes}};
+  };
+  return print({{"machine", fb::EnumNameMachine(code.machine())},
+                {"architecture", view(code.architecture())},
+                {"binary_bytes", view(code.binary()).size()},
+                {"ptx_bytes", view(code.ptx()).size()},
+                {"pools", describeEach(root.pools(), describePool)},
+                {"globals", describeEach(root.globals(), describeGlobal)},
+                {"entries", describeEach(root.entries(), describeEntry)},
+                {"metadata", view(root.metadata())}},
+               /*indent=*/2);
+}
+
+std::string Artifact::describe(const fb::Entry &entry,
+                               const Profile &profile) const {
+  JSON rows = JSON::array();
+  forEachNode(entry, [&](const fb::Node &node) {
+    if (node.operation_as_ConditionalNode())
+      return;
+    std::string_view name = "matmul";
+    if (const auto *kernel = node.operation_as_KernelNode())
+      name = view(
+          getRoot().code()->functions()->Get(kernel->function())->symbol());
+    auto found = profile.find(&node);
+    NodeTime time = found == profile.end() ? NodeTime() : found->second;
+    rows.push_back({{"name", name},
+                    {"location", view(node.location())},
+                    {"runs", time.runs},
+                    {"microseconds", time.seconds * 1e6}});
+  });
+  return print(rows, /*indent=*/2);
+}

@@ -1,0 +1,56 @@
+find_package(Threads REQUIRED)
+
+add_library(MonographRuntime STATIC
+  Arguments.cpp
+  Artifact.cpp
+  Device.cpp
+  File.cpp
+  Graph.cpp
+  Instance.cpp
+  Interrupt.cpp
+  Ledger.cpp
+  Monitor.cpp
+  Pool.cpp
+  Program.cpp
+  Tensor.cpp
+  Turnstile.cpp
+  Walker.cpp
+  CPU/Checker.cpp
+  CPU/Emulator.cpp
+  CPU/HostBackend.cpp
+  CPU/HostExecutable.cpp
+  CPU/HostModule.cpp
+  CPU/Matmul.cpp
+  CPU/ThreadPool.cpp
+)
+target_link_libraries(MonographRuntime
+  PUBLIC MonographProgram
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(CPU/Emulator.cpp PROPERTIES
+  COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")
+
+# Only the toolkit's headers are used. Its libraries are opened at run time.
+option(MONOGRAPH_ENABLE_CUDA "Build the CUDA back end if there is a toolkit" ON)
+if(MONOGRAPH_ENABLE_CUDA)
+  find_package(CUDAToolkit 12.8 QUIET GLOBAL)
+endif()
+if(CUDAToolkit_FOUND)
+  target_sources(MonographRuntime PRIVATE
+    CUDA/Context.cpp
+    CUDA/DeviceBackend.cpp
+    CUDA/DeviceExecutable.cpp
+    CUDA/DeviceModule.cpp
+    CUDA/Driver.cpp
+    CUDA/GraphBuilder.cpp
+    CUDA/LibraryCall.cpp
+    CUDA/Matmul.cpp
+    CUDA/Profiler.cpp
+  )
+  target_include_directories(MonographRuntime SYSTEM PRIVATE
+    ${CUDAToolkit_INCLUDE_DIRS})
+else()
+  message(STATUS "Without the CUDA toolkit 12.8 or later, the runtime is CPU only")
+  target_sources(MonographRuntime PRIVATE CUDA/Absent.cpp)
+endif()
+
+add_subdirectory(Tool)

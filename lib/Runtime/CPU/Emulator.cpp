@@ -1,0 +1,203 @@
+//===- Emulator.cpp - GPU threads as fibers -------------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each GPU thread has a stack of its own, and runs until it returns or must
+// wait at a barrier or a shuffle. The last thread to arrive there makes the
+// others ready again. If threads are waiting and none is ready, the kernel
+// would hang on a GPU.
+//
+// swapcontext makes a system call, and a test makes millions of switches, so
+// they are written here. Sanitizers cannot follow them, and are off for this
+// file.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator.h"
+#include "monograph/Runtime/Error.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <sys/mman.h>
+#include <vector>
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+#ifndef __x86_64__
+#error "The CPU back end supports only x86-64."
+#endif
+
+/// Saves the registers that a callee must keep, stores the stack pointer in
+/// `from`, and resumes the fiber that stored `to`. A new one gets `argument` as
+/// its first.
+[[gnu::naked, gnu::noinline]] static void switchStack(void *argument,
+                                                      void **from, void *to) {
+  asm("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+      "mov %rsp, (%rsi); mov %rdx, %rsp\n"
+      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+      "ret");
+}
+static constexpr size_t savedRegisters = 6;
+
+static constexpr uint32_t warpSize = 32;
+static constexpr size_t stackBytes = 256 << 10, guardBytes = 4 << 10;
+
+namespace {
+class Stack {
+public:
+  Stack()
+      : memory(mmap(nullptr, stackBytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+    if (memory == MAP_FAILED)
+      throw std::bad_alloc();
+    mprotect(memory, guardBytes, PROT_NONE);
+  }
+  Stack(const Stack &) = delete;
+  ~Stack() { munmap(memory, stackBytes); }
+
+  char *getTop() const { return static_cast<char *>(memory) + stackBytes; }
+
+private:
+  void *memory;
+};
+
+class Scheduler;
+
+struct Fiber : abi::HostThread {
+  Scheduler *scheduler;
+  void *stackPointer;
+};
+
+struct Warp {
+  /// Two sets, as a lane may reach the next shuffle before the others read
+  /// this.
+  std::array<std::array<uint32_t, warpSize>, 2> values;
+  uint32_t round = 0;
+  uint32_t arrived = 0;
+};
+
+class Scheduler {
+public:
+  std::optional<std::string> run(const cpu::Block &block,
+                                 std::mt19937_64 *random);
+
+private:
+  static Fiber &getFiber(abi::HostThread *thread) {
+    return *static_cast<Fiber *>(thread);
+  }
+  static void start(Fiber *fiber);
+  static void barrier(abi::HostThread *thread);
+  static uint32_t shuffle(abi::HostThread *thread, uint32_t value,
+                          uint32_t lane);
+
+  void prepare(Fiber &fiber, uint32_t thread);
+  void openBarrierIfFull();
+  void suspend(Fiber &fiber) {
+    switchStack(nullptr, &fiber.stackPointer, stackPointer);
+  }
+
+  const cpu::Block *block;
+  std::deque<Stack> stacks;
+  std::vector<Fiber> fibers;
+  std::vector<Warp> warps;
+  std::vector<Fiber *> running, ready, atBarrier;
+  uint32_t unfinished;
+  void *stackPointer;
+};
+} // namespace
+
+void Scheduler::openBarrierIfFull() {
+  if (atBarrier.size() != unfinished)
+    return;
+  ready.insert(ready.end(), atBarrier.begin(), atBarrier.end());
+  atBarrier.clear();
+}
+
+void Scheduler::start(Fiber *fiber) {
+  Scheduler &self = *fiber->scheduler;
+  self.block->function(self.block->arguments, fiber);
+  --self.unfinished;
+  self.openBarrierIfFull();
+  self.suspend(*fiber);
+}
+
+void Scheduler::barrier(abi::HostThread *thread) {
+  Fiber &fiber = getFiber(thread);
+  Scheduler &self = *fiber.scheduler;
+  self.atBarrier.push_back(&fiber);
+  self.openBarrierIfFull();
+  self.suspend(fiber);
+}
+
+uint32_t Scheduler::shuffle(abi::HostThread *thread, uint32_t value,
+                            uint32_t lane) {
+  Fiber &fiber = getFiber(thread);
+  Scheduler &self = *fiber.scheduler;
+  uint32_t first = fiber.thread / warpSize * warpSize;
+  uint32_t lanes = std::min(warpSize, self.block->threads - first);
+  Warp &warp = self.warps[first / warpSize];
+  auto &values = warp.values[warp.round % 2];
+  values[fiber.thread - first] = value;
+  if (++warp.arrived == lanes) {
+    warp.arrived = 0;
+    ++warp.round;
+    for (uint32_t other = first; other < first + lanes; ++other)
+      self.ready.push_back(&self.fibers[other]);
+  }
+  self.suspend(fiber);
+  // On a GPU, the value of a lane that does not exist is undefined.
+  return lane % warpSize < lanes ? values[lane % warpSize] : ~0u;
+}
+
+void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
+  // Stacks whose tops were all alike would share a few sets of the cache.
+  char *top = stacks[thread].getTop() - thread % 64 * 64;
+  // As if `start` had been called, by nobody, and had then suspended itself.
+  auto *frame = reinterpret_cast<void **>(top) - 2;
+  frame[0] = reinterpret_cast<void *>(&start);
+  frame[1] = nullptr;
+  fiber = {{block->index, thread, block->shared, barrier, shuffle},
+           this,
+           frame - savedRegisters};
+}
+
+std::optional<std::string> Scheduler::run(const cpu::Block &next,
+                                          std::mt19937_64 *random) {
+  block = &next;
+  unfinished = next.threads;
+  while (stacks.size() < next.threads)
+    stacks.emplace_back();
+  fibers.resize(next.threads);
+  warps.assign((next.threads + warpSize - 1) / warpSize, {});
+  atBarrier.clear();
+  for (uint32_t thread = 0; thread < next.threads; ++thread) {
+    prepare(fibers[thread], thread);
+    ready.push_back(&fibers[thread]);
+  }
+
+  while (!ready.empty()) {
+    running.swap(ready);
+    ready.clear();
+    if (random)
+      std::shuffle(running.begin(), running.end(), *random);
+    for (Fiber *fiber : running)
+      switchStack(fiber, &stackPointer, fiber->stackPointer);
+  }
+  if (unfinished == 0)
+    return std::nullopt;
+  return concat("block ", next.index, " can never finish: ", atBarrier.size(),
+                " threads wait at a barrier, ", unfinished - atBarrier.size(),
+                " wait at a shuffle, and ", next.threads - unfinished,
+                " have returned");
+}
+
+std::optional<std::string> cpu::emulateBlock(const Block &block,
+                                             std::mt19937_64 *random) {
+  thread_local Scheduler scheduler;
+  return scheduler.run(block, random);
+}

@@ -1,0 +1,34 @@
+//===- Emulator.h - GPU threads as fibers -----------------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_RUNTIME_CPU_EMULATOR_H
+#define MONOGRAPH_LIB_RUNTIME_CPU_EMULATOR_H
+
+#include "monograph/Program/KernelABI.h"
+
+#include <optional>
+#include <random>
+#include <string>
+
+namespace monograph::runtime::cpu {
+
+struct Block {
+  abi::HostFunction function;
+  void *const *arguments;
+  uint32_t index;
+  uint32_t threads;
+  void *shared;
+};
+
+/// Runs one block of a GPU kernel. With `random`, its threads take their turns
+/// in a random order. Returns why the block could not finish, if it could not.
+std::optional<std::string> emulateBlock(const Block &block,
+                                        std::mt19937_64 *random);
+
+} // namespace monograph::runtime::cpu
+
+#endif // MONOGRAPH_LIB_RUNTIME_CPU_EMULATOR_H

@@ -1,0 +1,181 @@
+//===- HostExecutable.cpp - Runs a planned graph on the CPU ---------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Checker.h"
+#include "Emulator.h"
+#include "HostModule.h"
+#include "Matmul.h"
+#include "ThreadPool.h"
+#include "monograph/Runtime/Walker.h"
+
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+using namespace monograph;
+using namespace monograph::runtime;
+using namespace monograph::runtime::cpu;
+
+/// A kernel whose buffers are smaller ends before other threads could help.
+static constexpr size_t leastParallelBytes = 64 << 10;
+
+/// What the checking mode leaves in a handle once it has been read.
+static constexpr uint32_t unsetHandle = 0xdeadc0de;
+
+/// Returns this thread's stand-in for a block's shared memory.
+static void *getSharedMemory(size_t bytes, bool isPoisoned) {
+  struct alignas(64) Line {
+    std::array<char, 64> bytes;
+  };
+  thread_local std::vector<Line> lines;
+  if (lines.size() * sizeof(Line) <= bytes)
+    lines.resize(bytes / sizeof(Line) + 1);
+  if (isPoisoned)
+    std::memset(lines.data(), poison, bytes);
+  return lines.data();
+}
+
+[[noreturn]] static void failAt(const fb::Node &node,
+                                const std::string &message) {
+  std::string_view location = view(node.location());
+  fail(MG_INTERNAL_ERROR, location, location.empty() ? "" : ": ", message);
+}
+
+namespace {
+class HostExecutable : public Executable, private Walker {
+public:
+  HostExecutable(const HostModule &module, const fb::Entry &entry,
+                 abi::Status *status)
+      : Walker(entry), module(module), slots(module.program, &entry),
+        status(status), handles(entry.handle_count()) {
+    if (module.checkSeed)
+      checker.emplace(entry, slots, *module.checkSeed);
+  }
+
+  void launch(Bases addresses, Stream) override { call(addresses, nullptr); }
+  void append(Bases addresses, Stream) override { call(addresses, nullptr); }
+  Profile profile(Bases addresses, Stream) override {
+    Profile times;
+    call(addresses, &times);
+    return times;
+  }
+
+private:
+  void call(Bases addresses, Profile *times);
+  void runKernel(const fb::Node &node);
+  void runBlocks(const fb::Node &node, size_t bytes);
+  char *locate(uint32_t buffer) const {
+    return slots.locate(*entry.buffers()->Get(buffer), bases);
+  }
+
+  void run(const fb::Node &node) override;
+  double time(const fb::Node &node) override;
+  uint32_t readHandle(const fb::Node &node) override;
+  std::vector<uint32_t> reorder(const fb::Graph &graph) override {
+    return checker ? checker->orderNodes(graph) : std::vector<uint32_t>();
+  }
+
+  const HostModule &module;
+  Slots slots;
+  abi::Status *status;
+  std::vector<uint32_t> handles;
+  std::optional<Checker> checker;
+  Bases bases;
+  std::vector<void *> arguments;
+};
+} // namespace
+
+void HostExecutable::call(Bases addresses, Profile *times) {
+  bases = addresses;
+  if (entry.has_loops())
+    status->stopped = 0;
+  std::fill(handles.begin(), handles.end(), checker ? unsetHandle : 0);
+  if (checker)
+    checker->startCall(bases);
+  walk(times);
+}
+
+uint32_t HostExecutable::readHandle(const fb::Node &node) {
+  uint32_t &handle = handles[node.operation_as_ConditionalNode()->handle()];
+  if (!checker)
+    return handle;
+  if (handle == unsetHandle)
+    failAt(node, "a conditional node read a handle that no kernel had set");
+  return std::exchange(handle, unsetHandle);
+}
+
+double HostExecutable::time(const fb::Node &node) {
+  auto start = std::chrono::steady_clock::now();
+  run(node);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void HostExecutable::run(const fb::Node &node) {
+  if (checker)
+    checker->touchBuffers(node, bases);
+  const fb::MatmulNode *matmul = node.operation_as_MatmulNode();
+  if (!matmul)
+    return runKernel(node);
+  runMatmul(*matmul, locate(matmul->lhs()->buffer()),
+            locate(matmul->rhs()->buffer()),
+            matmul->bias() == -1 ? nullptr : locate(matmul->bias()),
+            locate(matmul->result()->buffer()));
+}
+
+void HostExecutable::runKernel(const fb::Node &node) {
+  const fb::KernelNode &kernel = *node.operation_as_KernelNode();
+  size_t bytes = 0;
+  arguments.clear();
+  for (uint32_t buffer : view(kernel.buffers())) {
+    arguments.push_back(locate(buffer));
+    bytes += entry.buffers()->Get(buffer)->size();
+  }
+  for (uint32_t handle : view(kernel.handles()))
+    arguments.push_back(&handles[handle]);
+  if (kernel.takes_status())
+    arguments.push_back(status);
+  runBlocks(node, bytes);
+}
+
+void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
+  const fb::Code &code = *module.program.code();
+  uint32_t index = node.operation_as_KernelNode()->function();
+  const fb::Function &function = *code.functions()->Get(index);
+  abi::HostFunction body = module.functions[index];
+  bool isEmulated = code.machine() == fb::Machine::EmulatedCUDA;
+
+  auto runBlock = [&](uint32_t block) {
+    void *shared =
+        getSharedMemory(function.shared_bytes(), isEmulated || checker);
+    if (!isEmulated) {
+      abi::HostThread thread = {block, 0, shared, nullptr, nullptr};
+      return body(arguments.data(), &thread);
+    }
+    if (auto hang = emulateBlock(
+            {body, arguments.data(), block, function.threads(), shared},
+            checker ? &checker->random : nullptr))
+      failAt(node, concat("in kernel ", view(function.symbol()), ", ", *hang));
+  };
+
+  if (checker) {
+    for (uint32_t block : checker->orderBlocks(function.blocks()))
+      runBlock(block);
+  } else if (isEmulated || function.blocks() == 1 ||
+             bytes < leastParallelBytes) {
+    for (uint32_t block = 0; block < function.blocks(); ++block)
+      runBlock(block);
+  } else {
+    parallelFor(function.blocks(), std::cref(runBlock));
+  }
+}
+
+std::unique_ptr<Executable>
+HostModule::instantiate(const fb::Entry &entry, abi::Status *status, Bases) {
+  return std::make_unique<HostExecutable>(*this, entry, status);
+}

@@ -1,0 +1,233 @@
+//===- DeviceBackend.cpp - A GPU as a device ------------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "DeviceModule.h"
+
+#include <array>
+
+using namespace monograph;
+using namespace monograph::runtime;
+using namespace monograph::runtime::cuda;
+
+static CUstream unwrap(Stream stream) { return static_cast<CUstream>(stream); }
+static CUevent unwrapEvent(Event event) { return static_cast<CUevent>(event); }
+
+static bool isReady(CUresult result, const char *function) {
+  if (result != CUDA_ERROR_NOT_READY)
+    check(result, function);
+  return result == CUDA_SUCCESS;
+}
+
+namespace {
+class DeviceBackend : public Backend {
+public:
+  explicit DeviceBackend(int index) : context(index) {}
+
+  DeviceProperties getProperties() override;
+
+  std::unique_ptr<Module> load(const fb::Program &program,
+                               std::optional<uint64_t>) override {
+    return std::make_unique<DeviceModule>(context, program);
+  }
+
+  void *allocate(size_t bytes) override {
+    RelaxedScope scope(context.handle);
+    void *memory = nullptr;
+    CUresult result =
+        TRY_DRIVER(cuMemAlloc, reinterpret_cast<CUdeviceptr *>(&memory), bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+      return nullptr;
+    check(result, "cuMemAlloc");
+    return memory;
+  }
+  void deallocate(void *memory) override {
+    RelaxedScope scope(context.handle);
+    CALL_DRIVER(cuMemFree, toDevicePointer(memory));
+  }
+  std::shared_ptr<void> allocatePinned(size_t bytes) override {
+    return context.allocatePinned(bytes);
+  }
+  bool isPinned(const void *memory) override {
+    ContextScope scope(context.handle);
+    CUdeviceptr mapped = 0;
+    return TRY_DRIVER(cuPointerGetAttribute, &mapped,
+                      CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                      toDevicePointer(memory)) == CUDA_SUCCESS &&
+           mapped == toDevicePointer(memory);
+  }
+
+  void copy(void *to, const void *from, size_t bytes, Stream stream) override {
+    RelaxedScope scope(context.handle);
+    if (bytes != 0)
+      CALL_DRIVER(cuMemcpyAsync, toDevicePointer(to), toDevicePointer(from),
+                  bytes, unwrap(stream));
+  }
+  void copyRows(Rows to, Rows from, size_t width, size_t height,
+                Stream stream) override;
+  void fill(void *to, uint32_t word, size_t words, Stream stream) override {
+    ContextScope scope(context.handle);
+    if (words != 0)
+      CALL_DRIVER(cuMemsetD32Async, toDevicePointer(to), word, words,
+                  unwrap(stream));
+  }
+  void copyNow(void *to, const void *from, size_t bytes) override {
+    copy(to, from, bytes, context.sideStream);
+    synchronizeStream(context.sideStream);
+  }
+
+  bool isSynchronous() const override { return false; }
+  void synchronize() override {
+    RelaxedScope scope(context.handle);
+    check(Driver::get().cuCtxSynchronizePointer(), "cuCtxSynchronize");
+  }
+
+  Stream createStream() override { return context.createStream(); }
+  void destroyStream(Stream stream) override {
+    RelaxedScope scope(context.handle);
+    CALL_DRIVER(cuStreamDestroy, unwrap(stream));
+  }
+  bool queryStream(Stream stream) override {
+    RelaxedScope scope(context.handle);
+    return isReady(TRY_DRIVER(cuStreamQuery, unwrap(stream)), "cuStreamQuery");
+  }
+  void synchronizeStream(Stream stream) override {
+    RelaxedScope scope(context.handle);
+    CALL_DRIVER(cuStreamSynchronize, unwrap(stream));
+  }
+  void waitForEvent(Stream stream, Event event) override {
+    ContextScope scope(context.handle);
+    CALL_DRIVER(cuStreamWaitEvent, unwrap(stream), unwrapEvent(event), 0);
+  }
+
+  Event createEvent(bool isTimed) override {
+    ContextScope scope(context.handle);
+    CUevent event;
+    CALL_DRIVER(cuEventCreate, &event,
+                isTimed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+    return event;
+  }
+  void destroyEvent(Event event) override {
+    ContextScope scope(context.handle);
+    CALL_DRIVER(cuEventDestroy, unwrapEvent(event));
+  }
+  void recordEvent(Event event, Stream stream) override {
+    ContextScope scope(context.handle);
+    CALL_DRIVER(cuEventRecord, unwrapEvent(event), unwrap(stream));
+  }
+  bool queryEvent(Event event) override {
+    RelaxedScope scope(context.handle);
+    return isReady(TRY_DRIVER(cuEventQuery, unwrapEvent(event)),
+                   "cuEventQuery");
+  }
+  void synchronizeEvent(Event event) override {
+    RelaxedScope scope(context.handle);
+    CALL_DRIVER(cuEventSynchronize, unwrapEvent(event));
+  }
+  double getMilliseconds(Event start, Event end) override {
+    ContextScope scope(context.handle);
+    float milliseconds;
+    CALL_DRIVER(cuEventElapsedTime, &milliseconds, unwrapEvent(start),
+                unwrapEvent(end));
+    return milliseconds;
+  }
+
+  Work record(Work work) override;
+  bool isCapturing(Stream stream) override;
+  void retainInCapture(Stream stream,
+                       std::shared_ptr<const void> resource) override;
+  void dropFinishedCaptures() override;
+
+private:
+  struct Retained {
+    DeviceBackend *backend;
+    std::shared_ptr<const void> resource;
+  };
+
+  Context context;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Retained>> finished;
+};
+} // namespace
+
+DeviceProperties DeviceBackend::getProperties() {
+  RelaxedScope scope(context.handle);
+  std::array<char, 256> name = {};
+  CALL_DRIVER(cuDeviceGetName, name.data(), name.size(), context.device);
+  DeviceProperties properties = {
+      name.data(),
+      context.getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+      context.getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      context.getAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+  CALL_DRIVER(cuMemGetInfo, &properties.freeBytes, &properties.totalBytes);
+  properties.supportsBF16 = properties.major >= 8;
+  return properties;
+}
+
+void DeviceBackend::copyRows(Rows to, Rows from, size_t width, size_t height,
+                             Stream stream) {
+  if (height == 1)
+    return copy(to.first, from.first, width, stream);
+  CUDA_MEMCPY2D rows = {};
+  rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  rows.srcDevice = toDevicePointer(from.first);
+  rows.srcPitch = from.pitch;
+  rows.dstDevice = toDevicePointer(to.first);
+  rows.dstPitch = to.pitch;
+  rows.WidthInBytes = width;
+  rows.Height = height;
+  RelaxedScope scope(context.handle);
+  CALL_DRIVER(cuMemcpy2DAsync, &rows, unwrap(stream));
+}
+
+Work DeviceBackend::record(Work work) {
+  Owned<CUgraph> graph = context.capture(work);
+  return [this, graph,
+          executable = context.instantiate(graph.get())](Stream stream) {
+    ContextScope scope(context.handle);
+    CALL_DRIVER(cuGraphLaunch, executable.get(), unwrap(stream));
+  };
+}
+
+bool DeviceBackend::isCapturing(Stream stream) {
+  if (!stream)
+    return false;
+  ContextScope scope(context.handle);
+  CUstreamCaptureStatus status;
+  CALL_DRIVER(cuStreamIsCapturing, unwrap(stream), &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void DeviceBackend::retainInCapture(Stream stream,
+                                    std::shared_ptr<const void> resource) {
+  RelaxedScope scope(context.handle);
+  CUstreamCaptureStatus status;
+  CUgraph graph = nullptr;
+  CALL_DRIVER(cuStreamGetCaptureInfo, unwrap(stream), &status, nullptr, &graph,
+              nullptr, nullptr, nullptr);
+  // This may not call the driver, as dropping the resource would.
+  auto setAside = [](void *data) {
+    auto *retained = static_cast<Retained *>(data);
+    std::lock_guard lock(retained->backend->mutex);
+    retained->backend->finished.emplace_back(retained);
+  };
+  CUuserObject object;
+  CALL_DRIVER(cuUserObjectCreate, &object,
+              new Retained{this, std::move(resource)}, setAside, 1,
+              CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  CALL_DRIVER(cuGraphRetainUserObject, graph, object, 1,
+              CU_GRAPH_USER_OBJECT_MOVE);
+}
+
+void DeviceBackend::dropFinishedCaptures() {
+  std::vector<std::unique_ptr<Retained>> dropped;
+  std::lock_guard lock(mutex);
+  dropped.swap(finished);
+}
+
+std::unique_ptr<Backend> cuda::openDevice(int index) {
+  return std::make_unique<DeviceBackend>(index);
+}

@@ -1,0 +1,73 @@
+//===- DeviceModule.h - A program's kernels on a GPU ------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H
+#define MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H
+
+#include "Matmul.h"
+
+namespace monograph::runtime::cuda {
+
+/// One loaded image of a program's code.
+struct Kernels {
+  Owned<CUmodule> module;
+  std::vector<CUfunction> functions;
+};
+
+class DeviceModule : public Module {
+public:
+  DeviceModule(Context &context, const fb::Program &program);
+
+  std::unique_ptr<Executable> instantiate(const fb::Entry &entry,
+                                          abi::Status *status,
+                                          Bases known) override;
+
+  /// Kernels that run outside a graph: to them a handle is the address of a
+  /// uint32_t, as it is on the host. They are compiled on first use.
+  const Kernels &getHostDrivenKernels();
+
+  Context &context;
+  const fb::Program &program;
+  Kernels kernels;
+
+private:
+  std::mutex mutex;
+  std::optional<Kernels> hostDriven;
+};
+
+/// What one instance needs to run one entry's nodes, in a graph or outside one.
+struct EntryCode {
+  EntryCode(DeviceModule &module, const fb::Entry &entry, abi::Status *status);
+
+  DeviceModule &module;
+  const fb::Entry &entry;
+  Slots slots;
+  abi::Status *status;
+  std::map<const fb::Node *, Matmul> matmuls;
+};
+
+/// A kernel node's launch, with its arguments.
+class KernelLaunch {
+public:
+  KernelLaunch(const EntryCode &code, const Kernels &kernels,
+               const fb::Node &node, Bases bases,
+               std::span<const cuuint64_t> handles);
+  KernelLaunch(const KernelLaunch &) = delete;
+
+  CUDA_KERNEL_NODE_PARAMS parameters = {};
+
+private:
+  std::vector<cuuint64_t> values;
+  std::vector<void *> pointers;
+};
+
+/// Runs an entry one node at a time, with the host reading each handle.
+Profile profileEntry(EntryCode &code, Bases bases, CUstream stream);
+
+} // namespace monograph::runtime::cuda
+
+#endif // MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H

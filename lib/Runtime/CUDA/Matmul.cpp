@@ -1,0 +1,265 @@
+//===- Matmul.cpp - Matrix products by cuBLASLt ---------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// cuBLASLt's matrices are column-major, and a row-major matrix read that way is
+// its transpose. So it is asked for result^T = rhs^T * lhs^T.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Matmul.h"
+#include "monograph/Runtime/Memory.h"
+#include "monograph/Runtime/Tensor.h"
+
+#include <dlfcn.h>
+#include <numeric>
+
+using namespace monograph;
+using namespace monograph::runtime;
+using namespace monograph::runtime::cuda;
+
+static void *openLibrary() {
+  // One that PyTorch has loaded comes first, wherever it lies.
+  for (int flags : {RTLD_NOLOAD, 0})
+    for (const char *folder : {"", "/usr/local/cuda/lib64/"})
+      for (const char *name : {"libcublasLt.so.13", "libcublasLt.so.12"})
+        if (void *library =
+                dlopen(concat(folder, name).c_str(), RTLD_NOW | flags))
+          return library;
+  fail(MG_UNAVAILABLE,
+       "the program has matrix products, but libcublasLt.so.13 "
+       "(or .12) was not found; add its folder to LD_LIBRARY_PATH");
+}
+
+static void *findSymbol(const char *name) {
+  static void *library = openLibrary();
+  void *symbol = dlsym(library, name);
+  if (!symbol)
+    fail(MG_UNAVAILABLE, "cuBLASLt has no ", name);
+  return symbol;
+}
+
+static void check(cublasStatus_t status, const char *function) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail(status == CUBLAS_STATUS_ALLOC_FAILED ? MG_OUT_OF_MEMORY
+                                              : MG_INTERNAL_ERROR,
+         function, " failed with status ", int(status));
+}
+
+#define FIND_LIBRARY(function)                                                 \
+  [] {                                                                         \
+    static auto *found =                                                       \
+        reinterpret_cast<decltype(&function)>(findSymbol(#function));          \
+    return found;                                                              \
+  }()
+#define CALL_LIBRARY(function, ...)                                            \
+  ::check(FIND_LIBRARY(function)(__VA_ARGS__), #function)
+
+/// Like the context, a handle is never released.
+static cublasLtHandle_t getHandle(const Context &context) {
+  static std::mutex mutex;
+  static auto *handles = new std::map<CUcontext, cublasLtHandle_t>;
+  std::lock_guard lock(mutex);
+  cublasLtHandle_t &handle = (*handles)[context.handle];
+  if (!handle)
+    CALL_LIBRARY(cublasLtCreate, &handle);
+  return handle;
+}
+
+static cudaDataType getDataType(fb::ElementType element) {
+  switch (element) {
+  case fb::ElementType::F16:
+    return CUDA_R_16F;
+  case fb::ElementType::BF16:
+    return CUDA_R_16BF;
+  case fb::ElementType::F64:
+    return CUDA_R_64F;
+  default:
+    return CUDA_R_32F;
+  }
+}
+
+template <typename Value>
+static void set(cublasLtMatmulDesc_t operation,
+                cublasLtMatmulDescAttributes_t attribute, Value value) {
+  CALL_LIBRARY(cublasLtMatmulDescSetAttribute, operation, attribute,
+               static_cast<const void *>(&value), sizeof(Value));
+}
+
+template <typename Value>
+static void set(cublasLtMatrixLayout_t layout,
+                cublasLtMatrixLayoutAttribute_t attribute, Value value) {
+  CALL_LIBRARY(cublasLtMatrixLayoutSetAttribute, layout, attribute, &value,
+               sizeof value);
+}
+
+template <typename Value>
+static void set(cublasLtMatmulPreference_t preference,
+                cublasLtMatmulPreferenceAttributes_t attribute, Value value) {
+  CALL_LIBRARY(cublasLtMatmulPreferenceSetAttribute, preference, attribute,
+               &value, sizeof value);
+}
+
+/// Describes `lines` runs of `length` elements, `stride` apart.
+static Owned<cublasLtMatrixLayout_t> makeLayout(fb::ElementType element,
+                                                int64_t length, int64_t lines,
+                                                int64_t stride, int64_t batch,
+                                                int64_t batchStride) {
+  cublasLtMatrixLayout_t layout;
+  CALL_LIBRARY(cublasLtMatrixLayoutCreate, &layout, getDataType(element),
+               length, lines, lines == 1 ? length : stride);
+  Owned<cublasLtMatrixLayout_t> owned(
+      layout, FIND_LIBRARY(cublasLtMatrixLayoutDestroy));
+  if (batch > 1) {
+    set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t(batch));
+    set(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, batchStride);
+  }
+  return owned;
+}
+
+static bool isRowMajor(const fb::Matrix &matrix, int64_t rows,
+                       int64_t columns) {
+  return (matrix.column_stride() == 1 || columns == 1) &&
+         (matrix.row_stride() >= columns || rows == 1);
+}
+
+static Owned<cublasLtMatrixLayout_t> makeLayout(const fb::Matrix &matrix,
+                                                int64_t batch, int64_t rows,
+                                                int64_t columns) {
+  if (isRowMajor(matrix, rows, columns))
+    return makeLayout(matrix.element(), columns, rows, matrix.row_stride(),
+                      batch, matrix.batch_stride());
+  if ((matrix.row_stride() != 1 && rows != 1) ||
+      (matrix.column_stride() < rows && columns != 1))
+    fail(MG_INVALID_FILE, "cuBLASLt cannot read a matrix whose rows overlap");
+  return makeLayout(matrix.element(), rows, columns, matrix.column_stride(),
+                    batch, matrix.batch_stride());
+}
+
+Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
+    : entry(entry), node(*source.operation_as_MatmulNode()) {
+  RelaxedScope scope(context.handle);
+  handle = getHandle(context);
+  lhs = makeLayout(*node.lhs(), node.batch(), node.m(), node.k());
+  rhs = makeLayout(*node.rhs(), node.batch(), node.k(), node.n());
+  result = makeLayout(*node.result(), node.batch(), node.m(), node.n());
+  if (node.workspace() != -1) {
+    const fb::Buffer &workspace = *entry.buffers()->Get(node.workspace());
+    workspacePadding = -workspace.offset() % Pool::alignment;
+    if (workspace.space() == fb::Space::Arena &&
+        workspace.size() > workspacePadding)
+      workspaceBytes = workspace.size() - workspacePadding;
+  }
+
+  // Not every mix of types and layouts has a kernel with a bias in its
+  // epilogue.
+  bool hasBias = node.bias() != -1;
+  if (!(hasBias && chooseAlgorithm(/*useEpilogue=*/true)) &&
+      !chooseAlgorithm(/*useEpilogue=*/false))
+    fail(MG_UNAVAILABLE, view(source.location()),
+         ": cuBLASLt has no kernel for ", node.batch(), " products of ",
+         node.m(), 'x', node.k(), " by ", node.k(), 'x', node.n(), ' ',
+         getName(node.lhs()->element()));
+}
+
+uint32_t Matmul::getAlignment(uint32_t index, int64_t byteOffset,
+                              int64_t byteStride) const {
+  const fb::Buffer &buffer = *entry.buffers()->Get(index);
+  uint64_t base =
+      buffer.space() == fb::Space::Arena ? Pool::alignment : tensorAlignment;
+  return std::gcd(std::gcd(base, buffer.offset() + byteOffset), byteStride);
+}
+
+uint32_t Matmul::getAlignment(const fb::Matrix &matrix) const {
+  int64_t width = getByteWidth(matrix.element());
+  return getAlignment(matrix.buffer(), matrix.offset() * width,
+                      node.batch() > 1 ? matrix.batch_stride() * width : 0);
+}
+
+bool Matmul::chooseAlgorithm(bool useEpilogue) {
+  bool isDouble = node.lhs()->element() == fb::ElementType::F64;
+  cublasLtMatmulDesc_t created;
+  CALL_LIBRARY(cublasLtMatmulDescCreate, &created,
+               isDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+               isDouble ? CUDA_R_64F : CUDA_R_32F);
+  operation.reset(created, FIND_LIBRARY(cublasLtMatmulDescDestroy));
+  set(created, CUBLASLT_MATMUL_DESC_TRANSA,
+      isRowMajor(*node.rhs(), node.k(), node.n()) ? CUBLAS_OP_N : CUBLAS_OP_T);
+  set(created, CUBLASLT_MATMUL_DESC_TRANSB,
+      isRowMajor(*node.lhs(), node.m(), node.k()) ? CUBLAS_OP_N : CUBLAS_OP_T);
+
+  addsBiasAsMatrix = node.bias() != -1 && !useEpilogue;
+  addend = addsBiasAsMatrix
+               ? makeLayout(node.result()->element(), node.n(), node.m(),
+                            /*stride=*/0, node.batch(), 0)
+               : result;
+  uint32_t resultAlignment = getAlignment(*node.result());
+  if (node.bias() != -1)
+    resultAlignment =
+        std::min(resultAlignment, getAlignment(node.bias(), 0, 0));
+  if (useEpilogue) {
+    set(created, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(created, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE,
+        getDataType(node.result()->element()));
+    // The heuristic reads the bias's alignment off its address.
+    set(created, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t(resultAlignment));
+  }
+
+  cublasLtMatmulPreference_t preference;
+  CALL_LIBRARY(cublasLtMatmulPreferenceCreate, &preference);
+  Owned<cublasLtMatmulPreference_t> owned(
+      preference, FIND_LIBRARY(cublasLtMatmulPreferenceDestroy));
+  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+      uint64_t(workspaceBytes));
+  // The other schemes round partial sums to the result's type.
+  set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+      getAlignment(*node.rhs()));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+      getAlignment(*node.lhs()));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, resultAlignment);
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, resultAlignment);
+
+  cublasLtMatmulHeuristicResult_t best = {};
+  int count = 0;
+  cublasStatus_t status = FIND_LIBRARY(cublasLtMatmulAlgoGetHeuristic)(
+      handle, created, rhs.get(), lhs.get(), addend.get(), result.get(),
+      preference, 1, &best, &count);
+  algorithm = best.algo;
+  return status == CUBLAS_STATUS_SUCCESS && count == 1;
+}
+
+void Matmul::enqueue(const Slots &slots, Bases bases, CUstream stream) {
+  auto locateBuffer = [&](uint32_t buffer) {
+    return slots.locate(*entry.buffers()->Get(buffer), bases);
+  };
+  auto locate = [&](const fb::Matrix &matrix) {
+    return locateBuffer(matrix.buffer()) +
+           matrix.offset() * getByteWidth(matrix.element());
+  };
+  if (node.bias() != -1 && !addsBiasAsMatrix)
+    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        locateBuffer(node.bias()));
+
+  static constexpr float floats[] = {0, 1};
+  static constexpr double doubles[] = {0, 1};
+  auto getScale = [&](bool isOne) -> const void * {
+    if (node.lhs()->element() == fb::ElementType::F64)
+      return &doubles[isOne];
+    return &floats[isOne];
+  };
+  char *destination = locate(*node.result());
+  CALL_LIBRARY(cublasLtMatmul, handle, operation.get(), getScale(true),
+               locate(*node.rhs()), rhs.get(), locate(*node.lhs()), lhs.get(),
+               getScale(addsBiasAsMatrix),
+               addsBiasAsMatrix ? locateBuffer(node.bias()) : destination,
+               addend.get(), destination, result.get(), &algorithm,
+               workspaceBytes
+                   ? locateBuffer(node.workspace()) + workspacePadding
+                   : nullptr,
+               workspaceBytes, stream);
+}

@@ -1,0 +1,67 @@
+//===- Monitor.cpp - An instance's faults and limits ----------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Runtime/Monitor.h"
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+Monitor::Monitor(const Program &program)
+    : program(program),
+      status(program.device.defaultPool->allocateIdle(sizeof(abi::Status))),
+      record(program.device.backend->allocatePinned(sizeof(abi::FaultRecord))) {
+  *getRecord() = {};
+  writeStatus();
+}
+
+void Monitor::writeStatus() {
+  std::lock_guard lock(mutex);
+  abi::Status cleared = {};
+  cleared.tripLimit = tripLimit;
+  cleared.record = getRecord();
+  program.device.backend->copyNow(getStatus(), &cleared, sizeof cleared);
+  isCancelled = false;
+}
+
+void Monitor::cancel() {
+  std::lock_guard lock(mutex);
+  isCancelled = true;
+  uint32_t set = 1;
+  program.device.backend->copyNow(&getStatus()->cancelled, &set, sizeof set);
+}
+
+void Monitor::setTripLimit(int64_t trips) {
+  if (trips < 0)
+    fail(MG_INVALID_ARGUMENT, "a trip limit cannot be negative, got ", trips);
+  tripLimit = trips;
+  program.device.backend->copyNow(&getStatus()->tripLimit, &trips,
+                                  sizeof trips);
+}
+
+static std::string describeFault(const fb::Program &root,
+                                 abi::FaultRecord fault) {
+  Items sites(root.fault_sites());
+  if (fault.site > sites.size())
+    return concat("a kernel recorded the unknown fault ", fault.site);
+  const fb::FaultSite &site = *sites[fault.site - 1];
+  std::string message = site.message()->str();
+  for (size_t at; (at = message.find("{}")) != std::string::npos;)
+    message.replace(at, 2, std::to_string(fault.value));
+  std::string_view location = view(site.location());
+  return concat(location, location.empty() ? "" : ": ", message);
+}
+
+std::optional<std::string> Monitor::reset() {
+  if (!needsReset())
+    return std::nullopt;
+  std::optional<std::string> message;
+  if (hasFault())
+    message = describeFault(program.getRoot(), *getRecord());
+  __atomic_store_n(&getRecord()->site, 0, __ATOMIC_RELEASE);
+  writeStatus();
+  return message;
+}

@@ -1,0 +1,193 @@
+//===- Program.cpp - An artifact's code and weights on a device -----------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Runtime/Program.h"
+
+#include <algorithm>
+
+#include <charconv>
+#include <cstring>
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+static constexpr DLDevice host = {kDLCPU, 0};
+
+static Device &chooseDevice(const fb::Program &root, MgDevice *requested) {
+  auto *device = reinterpret_cast<Device *>(requested);
+  std::string_view architecture = view(root.code()->architecture());
+  DLDevice id = {Device::getType(root.code()->machine()), 0};
+  if (device && device->id.device_type != id.device_type)
+    fail(MG_INVALID_ARGUMENT, "the program was compiled for ", architecture,
+         ", so it cannot run on ", device->name);
+
+  // A pool is tied to a GPU. On the CPU, that has no meaning.
+  for (const fb::Pool *pool : Items(root.pools())) {
+    if (pool->device() < 0 || id.device_type == kDLCPU)
+      continue;
+    id.device_id = pool->device();
+    if (!device)
+      device = &Device::get(id);
+    if (device->id.device_id != id.device_id)
+      fail(MG_INVALID_ARGUMENT, "pool '", view(pool->name()), "' is tied to ",
+           Device::format(id), ", but the program is being loaded on ",
+           device->name);
+  }
+  try {
+    return device ? *device : Device::get(id);
+  } catch (const Error &error) {
+    fail(error.status, "the program was compiled for ", architecture, ", but ",
+         error.what());
+  }
+}
+
+static std::optional<uint64_t> getCheckSeed(const MgLoadOptions &options) {
+  if (options.check)
+    return options.checkSeed;
+  const char *text = std::getenv("MONOGRAPH_CHECK");
+  if (!text || !*text)
+    return std::nullopt;
+  uint64_t seed;
+  auto [end, error] = std::from_chars(text, text + std::strlen(text), seed);
+  if (error != std::errc() || *end)
+    fail(MG_INVALID_ARGUMENT, "MONOGRAPH_CHECK must be a seed such as 1, not '",
+         text, "'");
+  return seed;
+}
+
+static DLTensor makeTensor(const fb::TensorType &type, DLDevice device) {
+  return makeTensor(type.element(), view(type.shape()), device);
+}
+
+Program::Program(std::shared_ptr<const Artifact> source,
+                 const MgLoadOptions &options)
+    : artifact(std::move(source)),
+      device(chooseDevice(getRoot(), options.device)),
+      module(device.backend->load(getRoot(), getCheckSeed(options))),
+      contents(
+          std::make_shared<ContentsTable>(Items(getRoot().globals()).size())) {
+  device.backend->dropFinishedCaptures();
+  for (const fb::Entry *entry : Items(getRoot().entries())) {
+    Signature &signature = signatures.emplace_back();
+    for (const fb::Input *input : Items(entry->inputs()))
+      signature.inputs.push_back(::makeTensor(*input->type(), device.id));
+    for (const fb::Result *result : Items(entry->results()))
+      signature.results.push_back(::makeTensor(*result->type(), device.id));
+  }
+  adopt(artifact->tensors, artifact->tensorOwner, "the artifact");
+}
+
+const Program::Signature &Program::getSignature(size_t entry) const {
+  artifact->getEntry(entry);
+  return signatures[entry];
+}
+
+std::shared_ptr<const ContentsTable> Program::getContents() const {
+  std::lock_guard lock(mutex);
+  return contents;
+}
+
+void Program::publish(const std::map<size_t, Contents> &changes) {
+  // The old table is dropped after the lock, as that may call the user's code.
+  std::shared_ptr<const ContentsTable> old;
+  std::lock_guard lock(mutex);
+  auto table = std::make_shared<ContentsTable>(*contents);
+  for (const auto &[global, changed] : changes)
+    (*table)[global] = changed;
+  old = std::move(contents);
+  contents = std::move(table);
+  latest = contents.get();
+}
+
+Contents Program::makeContents(size_t global, const SharedBytes &source) {
+  Bytes bytes = source.bytes;
+  if (getRoot().globals()->Get(global)->is_state()) {
+    // A cache starts as zeros, and can be large.
+    if (std::all_of(bytes.begin(), bytes.end(), std::logical_not()))
+      return {.isSet = true};
+    SharedBytes kept = source.owner ? source : copyBytes(bytes);
+    return {true, kept.bytes.data(), kept.owner};
+  }
+  if (device.id.device_type == kDLCPU && source.owner &&
+      isAligned(bytes.data()))
+    return {true, bytes.data(), source.owner};
+  std::shared_ptr<Buffer> buffer =
+      device.defaultPool->allocateIdle(bytes.size());
+  device.backend->copyNow(buffer->data, bytes.data(), bytes.size());
+  return {true, buffer->data, buffer};
+}
+
+void Program::adopt(std::span<const NamedTensor> tensors,
+                    const std::shared_ptr<const void> &owner,
+                    const std::string &origin) {
+  std::map<std::string_view, const NamedTensor *> byName;
+  for (const NamedTensor &tensor : tensors)
+    byName[tensor.name] = &tensor;
+
+  std::map<size_t, Contents> changes;
+  Items globals(getRoot().globals());
+  for (uint32_t global = 0; global < globals.size(); ++global) {
+    auto found = byName.find(view(globals[global]->name()));
+    if (found == byName.end())
+      continue;
+    const NamedTensor &tensor = *found->second;
+    checkType(
+        makeTensor(tensor.element, tensor.shape, host, tensor.bytes.data()),
+        artifact->getGlobalType(global),
+        concat('\'', tensor.name, "' in ", origin));
+    changes[global] = makeContents(global, {tensor.bytes, owner});
+  }
+  if (changes.empty() && !tensors.empty() && globals.size() != 0)
+    fail(MG_INVALID_ARGUMENT, origin,
+         " holds none of the program's weights: its ", "names are like '",
+         tensors.front().name, "', and theirs like '", view(globals[0]->name()),
+         "'");
+  publish(changes);
+}
+
+void Program::loadWeights(const std::string &path) {
+  SharedBytes file = readFile(path);
+  std::string error;
+  auto tensors = parseSafetensors(file.bytes, error);
+  if (!tensors)
+    fail(MG_INVALID_FILE, "cannot load weights from '", path, "': ", error);
+  adopt(*tensors, file.owner, concat('\'', path, '\''));
+}
+
+void Program::setWeight(std::string_view name, const DLTensor &tensor,
+                        bool borrow) {
+  size_t global = artifact->findGlobal(name);
+  checkType(tensor, artifact->getGlobalType(global),
+            concat("weight '", name, '\''));
+  char *address = getAddress(tensor);
+  if (!borrow || getRoot().globals()->Get(global)->is_state() ||
+      !isOn(tensor, device.id) || !isDense(tensor) || !isAligned(address))
+    return publish({{global, makeContents(global, download(tensor))}});
+
+  Contents borrowed = {true, address, nullptr, getByteSize(tensor)};
+  if (std::shared_ptr<Buffer> lender = device.ledger.findBuffer(address))
+    borrowed.lender = lender;
+  publish({{global, borrowed}});
+}
+
+void Program::save(const std::string &path) const {
+  std::shared_ptr<const ContentsTable> table = getContents();
+  std::map<size_t, DLTensor> tensors;
+  std::vector<std::vector<uint8_t>> zeros;
+  for (size_t global = 0; global < table->size(); ++global) {
+    const Contents &current = (*table)[global];
+    if (!current.isSet)
+      continue;
+    bool isState = getRoot().globals()->Get(global)->is_state();
+    DLTensor &tensor = tensors[global] =
+        artifact->getGlobalType(global, isState ? host : device.id);
+    tensor.data = const_cast<void *>(current.data);
+    if (!tensor.data)
+      tensor.data = zeros.emplace_back(getByteSize(tensor)).data();
+  }
+  artifact->save(path, tensors);
+}

@@ -1,0 +1,118 @@
+//===- Run.cpp - What monograph-run does ----------------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Runtime/Instance.h"
+#include "monograph/Runtime/Tool.h"
+
+#include <filesystem>
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+static HostTensor readInput(const std::string &text, size_t index) {
+  try {
+    if (text.starts_with('@'))
+      return parseNpy(readFile(text.substr(1)).bytes);
+    return parseLiteral(text);
+  } catch (const Error &error) {
+    constexpr size_t shown = 60;
+    fail(error.status, "input ", index, " (", text.substr(0, shown),
+         text.size() > shown ? "..." : "", "): ", error.what());
+  }
+}
+
+static size_t chooseEntry(const Artifact &artifact, const std::string &name) {
+  if (name.empty() && Items(artifact.getRoot().entries()).size() == 1)
+    return 0;
+  return artifact.findEntry(name.empty() ? "main" : name);
+}
+
+static std::shared_ptr<Instance> load(const std::shared_ptr<Artifact> &artifact,
+                                      const RunOptions &options) {
+  MgLoadOptions loading = {nullptr, options.checkSeed.has_value(),
+                           options.checkSeed.value_or(0)};
+  if (options.device)
+    loading.device = wrap(
+        &Device::get({Device::getType(artifact->getRoot().code()->machine()),
+                      int(std::min<uint64_t>(*options.device, INT32_MAX))}));
+  auto program = std::make_shared<Program>(artifact, loading);
+  for (const std::string &path : options.weightFiles)
+    program->loadWeights(path);
+  program->device.setRandomState({options.seed, 0});
+  std::shared_ptr<Instance> instance = Instance::create(program);
+  if (options.tripLimit)
+    instance->setTripLimit(std::min<uint64_t>(*options.tripLimit, INT64_MAX));
+  return instance;
+}
+
+static void writeResults(const std::vector<HostTensor> &results,
+                         const std::filesystem::path &directory,
+                         std::ostream &out) {
+  if (directory.empty()) {
+    for (const HostTensor &result : results)
+      out << formatLiteral(result) << '\n';
+    return;
+  }
+  std::error_code error;
+  if (std::filesystem::create_directories(directory, error); error)
+    fail(MG_IO_ERROR, "cannot create '", directory.string(),
+         "': ", error.message());
+  for (size_t i = 0; i < results.size(); ++i)
+    writeFile(directory / concat(i, ".npy"),
+              [&](const Sink &sink) { writeNpy(results[i], sink); });
+}
+
+void runtime::runArtifact(const RunOptions &options, std::ostream &out,
+                          std::ostream &log) {
+  auto artifact = std::make_shared<Artifact>(
+      readFile(options.artifact), concat('\'', options.artifact, '\''));
+  if (options.describe) {
+    out << artifact->describe() << '\n';
+    return;
+  }
+  size_t entry = chooseEntry(*artifact, options.entry);
+  std::vector<HostTensor> inputs, results;
+  inputs.reserve(options.inputs.size());
+  for (const std::string &text : options.inputs)
+    inputs.push_back(readInput(text, inputs.size()));
+  for (const fb::Result *result : Items(artifact->getEntry(entry).results())) {
+    Shape shape = view(result->type()->shape());
+    results.emplace_back(result->type()->element(),
+                         std::vector(shape.begin(), shape.end()));
+  }
+
+  // The buffers outlast the instance, which waits for its calls.
+  std::vector<std::shared_ptr<Buffer>> buffers;
+  std::shared_ptr<Instance> instance = load(artifact, options);
+  Device &device = instance->program->device;
+  auto upload = [&](const std::vector<HostTensor> &tensors) {
+    std::vector<DLTensor> uploaded;
+    for (const HostTensor &tensor : tensors) {
+      const Buffer &buffer = *buffers.emplace_back(
+          device.defaultPool->allocateIdle(tensor.bytes.size()));
+      device.backend->copyNow(buffer.data, tensor.bytes.data(), buffer.size);
+      uploaded.push_back(
+          makeTensor(tensor.element, tensor.shape, device.id, buffer.data));
+    }
+    return uploaded;
+  };
+  std::vector<DLTensor> deviceInputs = upload(inputs),
+                        deviceResults = upload(results);
+
+  for (uint64_t call = 1; call <= options.repeat; ++call) {
+    if (options.profile && call == options.repeat)
+      log << instance->profile(entry, deviceInputs, deviceResults, nullptr)
+          << '\n';
+    else
+      instance->launch(entry, deviceInputs, deviceResults, nullptr);
+  }
+  instance->check();
+  for (size_t i = 0; i < results.size(); ++i)
+    device.backend->copyNow(results[i].bytes.data(), deviceResults[i].data,
+                            results[i].bytes.size());
+  writeResults(results, options.outputDirectory, out);
+}

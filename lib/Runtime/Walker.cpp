@@ -1,0 +1,66 @@
+//===- Walker.cpp - Control flow driven from the host ---------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Runtime/Walker.h"
+
+using namespace monograph;
+using namespace monograph::runtime;
+
+void Walker::walkGraph(uint32_t index, Profile *profile) {
+  const fb::Graph &graph = *entry.graphs()->Get(index);
+  Items nodes(graph.nodes());
+  std::vector<uint32_t> order = reorder(graph);
+  for (uint32_t i = 0; i < nodes.size(); ++i) {
+    const fb::Node &node = *nodes[order.empty() ? i : order[i]];
+    if (node.operation_type() == fb::Operation::ConditionalNode) {
+      walkConditional(node, profile);
+    } else if (profile) {
+      NodeTime &total = (*profile)[&node];
+      total.seconds += time(node);
+      ++total.runs;
+    } else {
+      run(node);
+    }
+  }
+}
+
+void Walker::walkConditional(const fb::Node &node, Profile *profile) {
+  const fb::ConditionalNode &conditional = *node.operation_as_ConditionalNode();
+  auto bodies = view(conditional.bodies());
+  uint32_t value = readHandle(node);
+  switch (conditional.kind()) {
+  case fb::ConditionalKind::While:
+    for (; value != 0; value = readHandle(node))
+      walkGraph(bodies[0], profile);
+    return;
+  case fb::ConditionalKind::If:
+  case fb::ConditionalKind::IfElse:
+    value = value != 0 ? 0 : 1;
+    break;
+  case fb::ConditionalKind::Switch:
+    break;
+  }
+  if (value < bodies.size())
+    walkGraph(bodies[value], profile);
+}
+
+std::vector<uint32_t> runtime::getBuffers(const fb::Node &node) {
+  if (const auto *kernel = node.operation_as_KernelNode()) {
+    auto buffers = view(kernel->buffers());
+    return {buffers.begin(), buffers.end()};
+  }
+  const auto *matmul = node.operation_as_MatmulNode();
+  if (!matmul)
+    return {};
+  std::vector<uint32_t> buffers = {matmul->lhs()->buffer(),
+                                   matmul->rhs()->buffer(),
+                                   matmul->result()->buffer()};
+  for (int32_t optional : {matmul->bias(), matmul->workspace()})
+    if (optional != -1)
+      buffers.push_back(optional);
+  return buffers;
+}

@@ -1,0 +1,246 @@
+"""One instance's entries, and the path of a call from Python values to the C API.
+
+A dense torch tensor of the expected type needs only its address written into a description that
+is kept from call to call. Anything else is described in full, and the library checks it.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Mapping, Sequence
+from ctypes import addressof, sizeof
+from typing import Any
+
+import numpy as np
+
+from . import _capi, _devices, _streams
+from ._capi import library
+from ._loaded import Loaded
+from ._pools import Buffer, MemPool, active_pool, as_pool
+from ._structure import Structure
+from ._tensors import TensorType, View, is_tensor, is_torch, view_scalar
+
+
+class Instance:
+    def __init__(self, loaded: Loaded, backings: Mapping[str, Any]) -> None:
+        self.loaded = loaded
+        self.device = device = loaded.device
+        names = [pool["name"] for pool in loaded.artifact.description["pools"]]
+        bound = {name: as_pool(backing, str(device)) for name, backing in backings.items()}
+        if names[0] not in bound and (active := active_pool(device)):
+            bound[names[0]] = active
+        bindings = [_capi.PoolBinding(name.encode(), pool._handle) for name, pool in bound.items()]
+        array = (_capi.PoolBinding * len(bindings))(*bindings)
+        self.handle = _capi.create(library().mgInstanceCreate, loaded.handle, array, len(array))
+        self._in_flight: deque[tuple[_streams.Event, object]] = deque()
+        release = library().mgInstanceRelease
+        _capi.release_with(self, release, self.handle, keeping=(loaded, self._in_flight))
+
+        self.pools = {name: bound.get(name) or self._find_pool(name) for name in names}
+        self.default_pool = names[0]
+        self.uses_device_pool = names[0] not in bound
+        _devices.cancel_on_interrupt()
+
+    def _find_pool(self, name: str) -> MemPool:
+        handle = _capi.create(library().mgInstanceGetPool, self.handle, name.encode())
+        return MemPool._from_handle(handle, self.device)
+
+    def keep_until_done(self, tensors: object) -> None:
+        """Keeps memory whose allocator does not know that a call is using it."""
+        try:
+            while self._in_flight[0][0].query():
+                done = self._in_flight.popleft()
+                done[0].synchronize()  # Another thread may have taken the one that was asked.
+        except IndexError:
+            pass
+        self._in_flight.append((_streams.get_current(self.device).record_event(), tensors))
+
+
+class Frame:
+    """The C description of one call."""
+
+    def __init__(self, entry: "EntryPoint") -> None:
+        self.array = (_capi.DLTensor * len(entry.dense))(*entry.dense)
+        self.slots = list(self.array)
+        inputs, results = len(entry.inputs), len(entry.results)
+        first_result = addressof(self.array) + inputs * sizeof(_capi.DLTensor)
+        self.call = _capi.Call(
+            entry.instance.handle, entry.index, addressof(self.array), inputs, first_result, results
+        )
+        self.address = addressof(self.call)
+        # The tensors that were described in full, by their place in `slots`.
+        self.views: dict[int, View] = {}
+
+
+class _TorchTypes:
+    """An entry's types as PyTorch's objects, which are quick to compare."""
+
+    def __init__(self, entry: "EntryPoint") -> None:
+        torch = sys.modules["torch"]
+        device = entry.instance.device
+        self.tensor_class = torch.Tensor
+        self.device = torch.device(str(device) if device.kind == "cuda" else "cpu")
+        types = entry.inputs + entry.results
+        self.dtypes = [getattr(torch, kind.dtype_name) for kind in types]
+        self.shapes = [torch.Size(kind.shape) for kind in types]
+        self.empties = {t: torch.empty(0, dtype=t, device=self.device) for t in set(self.dtypes)}
+
+
+class EntryPoint:
+    def __init__(self, instance: Instance, index: int) -> None:
+        artifact = instance.loaded.artifact
+        self.instance, self.index = instance, index
+        self._declared = declared = artifact.description["entries"][index]
+        described = artifact.structures.get(declared["name"])
+        self.name: str = described["name"] if described else declared["name"]
+        self.inputs = [TensorType.parse(item["type"]) for item in declared["inputs"]]
+        self.results = [TensorType.parse(item["type"]) for item in declared["results"]]
+        self.structure = Structure(described, f"@{self.name}", len(self.inputs))
+        self.dense = [kind.at(0, instance.device.dlpack) for kind in self.inputs + self.results]
+        self.is_written = [item["is_mutated"] for item in declared["inputs"]]
+        self._mutates = any(self.is_written)
+        self.is_written += [True] * len(self.results)
+        self._result_pools = [item["pool"] for item in declared["results"]]
+        self._torch: _TorchTypes | None = None
+        self._idle_frames: list[Frame] = []
+
+    def describe(self, slot: int) -> str:
+        if slot >= len(self.inputs):
+            return f"result {slot - len(self.inputs)} of @{self.name}"
+        name = self._declared["inputs"][slot]["name"]
+        return f"input {slot}{f' ({name!r})' if name else ''} of @{self.name}"
+
+    def check_types(self, inputs: Sequence[Any]) -> None:
+        """Tells entries of one name apart. The library makes the full check."""
+        for slot, (value, kind) in enumerate(zip(inputs, self.inputs, strict=True)):
+            shape = tuple(getattr(value, "shape", ()))
+            dtype = str(getattr(value, "dtype", kind.dtype_name)).removeprefix("torch.")
+            if shape != kind.shape or dtype != kind.dtype_name:
+                raise ValueError(f"{self.describe(slot)} is {dtype} of shape {list(shape)}")
+
+    def _describe_in_full(
+        self, frame: Frame, slot: int, value: Any, stream: int, is_fixed: bool
+    ) -> None:
+        what, is_written = self.describe(slot), self.is_written[slot]
+        if isinstance(value, bool | int | float) and not is_written:
+            view = view_scalar(value, self.inputs[slot], what)
+        else:
+            if (
+                is_written
+                and isinstance(value, np.ndarray | np.generic)
+                and not value.flags.writeable
+            ):
+                raise ValueError(f"{what} is written, but the array is read-only")
+            may_copy = not (is_written or is_fixed)
+            # PyTorch's kernel is faster than the library's copies, but would hide an overlap.
+            if may_copy and not self._mutates and is_torch(value) and not value.is_sparse:
+                value = value.contiguous()
+            view = View(value, what, may_copy=may_copy, stream=stream)
+        frame.array[slot] = view.tensor
+        frame.views[slot] = view
+
+    def _fill(
+        self, frame: Frame, first: int, values: Sequence[Any], stream: int, is_fixed: bool
+    ) -> None:
+        torch = self._torch
+        for slot, value in enumerate(values, first):
+            if (
+                torch
+                and isinstance(value, torch.tensor_class)
+                and value.dtype is torch.dtypes[slot]
+                and value.shape == torch.shapes[slot]
+                and value.device == torch.device
+                and not (value.is_sparse or value.is_neg())
+                and value.is_contiguous()
+            ):
+                frame.slots[slot].data = value.data_ptr()
+            else:
+                self._describe_in_full(frame, slot, value, stream, is_fixed)
+
+    def _choose_array_module(self, inputs: Sequence[Any]) -> Any:
+        """Results are like the first tensor that lies on the program's device."""
+        is_on_gpu = self.instance.device.kind == "cuda"
+        for value in inputs:
+            if self._torch and isinstance(value, self._torch.tensor_class):
+                return sys.modules["torch"]
+            if isinstance(value, np.ndarray):
+                if not is_on_gpu:
+                    return np
+            elif is_tensor(value):
+                for module in (
+                    sys.modules.get(type(value).__module__.partition(".")[0]),
+                    getattr(value, "__array_namespace__", lambda: None)(),
+                ):
+                    if hasattr(module, "from_dlpack"):
+                        return module
+        return choose_default_module(self.instance)
+
+    def prepare(
+        self, inputs: Sequence[Any], out: Any, stream: int, is_fixed: bool = False
+    ) -> tuple[Frame, list[Any], Any]:
+        """Returns the call's description, its results, and the module for those that are Buffers.
+
+        If `is_fixed`, the description is for a graph, so no tensor may be replaced by a copy.
+        """
+        if not self._torch and choose_default_module(self.instance).__name__ == "torch":
+            self._torch = _TorchTypes(self)
+        try:
+            frame = self._idle_frames.pop()
+        except IndexError:
+            frame = Frame(self)
+        self._fill(frame, 0, inputs, stream, is_fixed)
+
+        count = len(self.results)
+        results = [None] * count if out is None else self.structure.flatten_out(out, count)
+        module = self._choose_array_module(inputs)
+        instance, torch = self.instance, self._torch
+        active = active_pool(instance.device)
+        # PyTorch's own allocator knows its streams and captures, as a torch tensor's should.
+        is_left_to_torch = module.__name__ == "torch" and instance.uses_device_pool and not active
+        for index, pool in enumerate(self._result_pools):
+            slot = len(inputs) + index
+            is_default = pool == instance.default_pool
+            if results[index] is not None:
+                self._fill(frame, slot, results[index : index + 1], stream, is_fixed)
+            elif torch and is_default and is_left_to_torch:
+                results[index] = tensor = torch.empties[torch.dtypes[slot]].new_empty(
+                    torch.shapes[slot]
+                )
+                frame.slots[slot].data = tensor.data_ptr()
+            else:
+                source = active if active and is_default else instance.pools[pool]
+                results[index] = buffer = Buffer(source, self.results[index], stream)
+                frame.slots[slot].data = buffer.address
+        return frame, results, module
+
+    def finish(self, frame: Frame, stream: int) -> None:
+        """Takes back the frame of a call that has been launched."""
+        if not frame.views:
+            self._idle_frames.append(frame)
+            return
+        if self.instance.device.kind != "cuda":
+            return
+        # PyTorch orders the reuse of its GPU memory itself, and a scalar has been read by now.
+        lent = {
+            slot: view
+            for slot, view in frame.views.items()
+            if not (is_torch(view.owner) and view.owner.is_cuda)
+            and not isinstance(view.owner, np.ndarray)
+        }
+        torch = _streams.get_torch(self.instance.device)
+        if not lent or (torch and torch.cuda.is_current_stream_capturing()):
+            return
+        self.instance.keep_until_done(lent)
+        # DLPack has no way to make another library wait for what we write into its array.
+        if any(self.is_written[slot] and not is_torch(view.owner) for slot, view in lent.items()):
+            _streams.Stream._borrow(self.instance.device, stream).synchronize()
+
+
+def choose_default_module(instance: Instance) -> Any:
+    """Returns the array library for results when no argument says which."""
+    if instance.device.kind == "cpu":
+        return sys.modules.get("torch", np)
+    return _streams.get_torch(instance.device) or sys.modules.get("cupy", np)
+
+
+def to_arrays(results: list[Any], module: Any) -> list[Any]:
+    return [r.to_array(module) if type(r) is Buffer else r for r in results]

@@ -1,0 +1,225 @@
+"""The C API of include/monograph-c/Runtime.h, through ctypes. It is loaded on first use."""
+
+import ctypes
+import functools
+import json
+import weakref
+from collections.abc import Callable
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    byref,
+    c_bool,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint8,
+    c_uint16,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any, TypeVar
+
+from .._paths import find_library
+from ._errors import DeadInputError, DeviceFault, OutOfMemoryError
+
+T = TypeVar("T")
+
+DL_CPU = 1
+DL_CUDA = 2
+
+
+class DLDevice(Structure):
+    _fields_ = (("type", c_int), ("index", c_int))
+
+
+class DLDataType(Structure):
+    _fields_ = (("code", c_uint8), ("bits", c_uint8), ("lanes", c_uint16))
+
+
+class DLTensor(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", DLDevice),
+        ("ndim", c_int),
+        ("dtype", DLDataType),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class RandomState(Structure):
+    _fields_ = (("seed", c_uint64), ("draws", c_uint64))
+
+
+Allocate = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+Release = CFUNCTYPE(None, c_void_p, c_void_p)
+MakeTag = CFUNCTYPE(c_uint64)
+Observer = CFUNCTYPE(None, c_void_p, c_size_t, c_size_t, c_size_t)
+
+
+class PoolSource(Structure):
+    _fields_ = (
+        ("context", c_void_p),
+        ("memory", c_void_p),
+        ("memory_bytes", c_size_t),
+        ("allocate", Allocate),
+        ("release", Release),
+    )
+
+
+class PoolBinding(Structure):
+    _fields_ = (("name", c_char_p), ("pool", c_void_p))
+
+
+class Weight(Structure):
+    _fields_ = (("name", c_char_p), ("tensor", DLTensor))
+
+
+class LoadOptions(Structure):
+    _fields_ = (("device", c_void_p), ("check", c_bool), ("check_seed", c_uint64))
+
+
+class Call(Structure):
+    _fields_ = (
+        ("instance", c_void_p),
+        ("entry", c_size_t),
+        ("inputs", c_void_p),
+        ("input_count", c_size_t),
+        ("results", c_void_p),
+        ("result_count", c_size_t),
+    )
+
+
+_P = c_void_p
+
+# The parameters of the functions that return a status.
+_FALLIBLE: dict[str, tuple[Any, ...]] = {
+    "mgArtifactDescribe": (_P, _P),
+    "mgArtifactFromBytes": (_P, c_size_t, _P),
+    "mgArtifactOpen": (c_char_p, _P),
+    "mgArtifactReport": (_P, _P),
+    "mgArtifactSave": (_P, c_char_p, _P, c_size_t),
+    "mgBufferAllocate": (_P, c_size_t, _P, _P),
+    "mgBufferExport": (_P, _P, _P),
+    "mgCancelOnInterrupt": (),
+    "mgDeviceCount": (c_int, _P),
+    "mgDeviceDescribe": (_P, _P),
+    "mgDeviceGet": (DLDevice, _P),
+    "mgDeviceGetRandomState": (_P, _P),
+    "mgDeviceSetRandomState": (_P, RandomState),
+    "mgDeviceSynchronize": (_P,),
+    "mgEventCreate": (_P, c_bool, _P),
+    "mgEventElapsed": (_P, _P, _P, _P),
+    "mgEventQuery": (_P, _P, _P),
+    "mgEventRecord": (_P, _P, _P),
+    "mgEventSynchronize": (_P, _P),
+    "mgGraphCreate": (_P, c_size_t, _P),
+    "mgGraphLaunch": (_P, _P),
+    "mgInstanceCancel": (_P,),
+    "mgInstanceCheck": (_P,),
+    "mgInstanceCreate": (_P, _P, c_size_t, _P),
+    "mgInstanceGetPool": (_P, c_char_p, _P),
+    "mgInstanceGetState": (_P, c_char_p, _P),
+    "mgInstanceResetState": (_P,),
+    "mgInstanceSetState": (_P, c_char_p, _P),
+    "mgInstanceSetTripLimit": (_P, c_int64),
+    "mgLaunch": (_P, _P),
+    "mgMemoryEmptyCache": (_P,),
+    "mgMemoryRecordHistory": (_P, c_size_t, MakeTag),
+    "mgMemoryResetPeaks": (_P,),
+    "mgMemorySetObserver": (_P, Observer),
+    "mgMemorySnapshot": (_P, _P),
+    "mgMemoryStatistics": (_P, _P),
+    "mgPoolCreate": (_P, c_char_p, _P, _P),
+    "mgPoolGetDefault": (_P, _P),
+    "mgProfile": (_P, _P, _P),
+    "mgProgramLoad": (_P, _P, _P),
+    "mgProgramLoadWeights": (_P, c_char_p),
+    "mgProgramSave": (_P, c_char_p),
+    "mgProgramSetWeight": (_P, c_char_p, _P, c_bool),
+    "mgStreamCreate": (_P, _P),
+    "mgStreamQuery": (_P, _P, _P),
+    "mgStreamSynchronize": (_P, _P),
+    "mgStreamWait": (_P, _P, _P),
+}
+
+# The result and the parameters of the others.
+_INFALLIBLE: dict[str, tuple[Any, ...]] = {
+    "mgArtifactRelease": (None, _P),
+    "mgBufferData": (_P, _P),
+    "mgBufferRelease": (None, _P),
+    "mgEventRelease": (None, _P, _P),
+    "mgGraphRelease": (None, _P),
+    "mgInstanceRelease": (None, _P),
+    "mgLastError": (c_char_p,),
+    "mgPoolId": (c_uint64, _P),
+    "mgPoolRelease": (None, _P),
+    "mgPoolUseCount": (c_size_t, _P),
+    "mgProgramRelease": (None, _P),
+}
+
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    1: ValueError,
+    2: ValueError,
+    3: OSError,
+    5: OutOfMemoryError,
+    6: DeviceFault,
+    7: DeadInputError,
+}
+
+
+def _raise_on_error(status: Any, function: Any, arguments: Any) -> Any:
+    if status:
+        message = library().mgLastError().decode(errors="replace")
+        raise _EXCEPTIONS.get(status, RuntimeError)(message)
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Returns the library, whose functions raise their errors."""
+    loaded = ctypes.CDLL(str(find_library()))
+    for name, parameters in _FALLIBLE.items():
+        function = getattr(loaded, name)
+        function.argtypes, function.errcheck = parameters, _raise_on_error
+    for name, signature in _INFALLIBLE.items():
+        function = getattr(loaded, name)
+        function.restype, *function.argtypes = signature
+    return loaded
+
+
+def output(kind: type[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function whose last parameter receives a value of `kind`, and returns that."""
+    received = kind()
+    function(*arguments, byref(received))
+    return received.value
+
+
+def output_json(function: Callable[..., Any], *arguments: Any) -> Any:
+    return json.loads(output(c_char_p, function, *arguments))
+
+
+def create(function: Callable[..., Any], *arguments: Any) -> int:
+    """Calls a function that creates an object, and returns its handle."""
+    handle: int = output(c_void_p, function, *arguments)
+    return handle
+
+
+def release_with(
+    owner: object, release: Callable[..., Any], *arguments: Any, keeping: object = None
+) -> None:
+    """Calls `release` when `owner` is gone, and keeps `keeping` alive until it has returned.
+
+    Nothing is released at exit, where that could wait for a loop.
+    """
+    finalizer = weakref.finalize(owner, lambda _: release(*arguments), keeping)
+    finalizer.atexit = False
+
+
+def immortal(value: T) -> T:
+    """Keeps a callback even through the interpreter's exit, as the library may still call it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value

@@ -1,0 +1,17 @@
+"""The runtime's own exceptions."""
+
+
+class DeviceFault(RuntimeError):
+    """A call failed a check on the device, ran too many trips, or was cancelled."""
+
+
+class DeadInputError(RuntimeError):
+    """A tensor whose address a graph holds has been freed or moved."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """A pool could not get memory. Everything is still usable."""
+
+
+class DeferredCallError(RuntimeError):
+    """A call that was queued before the runtime started has failed."""

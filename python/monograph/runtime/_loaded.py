@@ -1,0 +1,127 @@
+"""An artifact, and its code and weights on a device. All instances of a program share them."""
+
+import json
+import os
+from collections.abc import Mapping
+from ctypes import byref
+from typing import Any
+
+import numpy as np
+
+from . import _capi, _devices, _streams
+from ._capi import library
+from ._devices import Device, DeviceLike
+from ._tensors import TensorType, View, is_torch
+from ._watch import Watch
+
+Path = str | os.PathLike[str]
+Weights = Mapping[str, Any] | Path
+
+_TENSOR_ALIGNMENT = 16
+
+
+class Artifact:
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+        _capi.release_with(self, library().mgArtifactRelease, handle)
+        self.description = _capi.output_json(library().mgArtifactDescribe, handle)
+        self.globals = {item["name"]: item for item in self.description["globals"]}
+        self.device_kind = "cuda" if self.description["machine"] == "CUDA" else "cpu"
+        # An attribute from another front end need not follow our convention.
+        try:
+            self.structures = dict(json.loads(self.description["metadata"])["entries"])
+        except (ValueError, KeyError, TypeError):
+            self.structures = {}
+
+    def choose_device(self, device: DeviceLike) -> Device:
+        if device is None:
+            tied = max(pool["device"] for pool in self.description["pools"])
+            is_tied = self.device_kind == "cuda" and tied >= 0
+            return _devices.find(self.device_kind, tied if is_tied else None)
+        if isinstance(device, int):
+            return _devices.find(self.device_kind, device)
+        return _devices.resolve(device)
+
+    def view_globals(self, tensors: Mapping[str, Any], strict: bool) -> dict[str, View]:
+        """Checks all the tensors, so that a wrong one changes nothing, and waits for them."""
+        views = {}
+        for name, tensor in tensors.items():
+            if name not in self.globals:
+                if strict:
+                    raise ValueError(f"the program has no weight or state named {name!r}")
+                continue
+            is_strided = is_torch(tensor) and not tensor.is_contiguous()
+            views[name] = view = View(tensor.contiguous() if is_strided else tensor, repr(name))
+            expected, actual = self.globals[name]["type"], str(TensorType.of(view.tensor))
+            if actual != expected:
+                raise ValueError(f"weight {name!r}: expected {expected}, got {actual}")
+        gpus = {
+            v.tensor.device.index for v in views.values() if v.tensor.device.type == _capi.DL_CUDA
+        }
+        for index in gpus:
+            _streams.get_current(_devices.find("cuda", index)).record_event().synchronize()
+        return views
+
+    def save(self, path: Path, tensors: Mapping[str, Any]) -> None:
+        views = self.view_globals(tensors, strict=False)
+        weights = [_capi.Weight(name.encode(), view.tensor) for name, view in views.items()]
+        array = (_capi.Weight * len(weights))(*weights)
+        library().mgArtifactSave(self.handle, os.fsencode(path), array, len(array))
+
+
+class Loaded:
+    def __init__(self, artifact: Artifact, device: Device, check: int | None) -> None:
+        self.artifact = artifact
+        self.device = device
+        try:
+            options = _capi.LoadOptions(device.handle, check is not None, check or 0)
+        except RuntimeError as error:
+            if type(error) is not RuntimeError:
+                raise
+            target = artifact.description["architecture"]
+            raise RuntimeError(f"the program was compiled for {target}, but {error}") from None
+        self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
+        _capi.release_with(self, library().mgProgramRelease, self.handle)
+        # Each borrowed tensor, with what keeps its memory whatever happens to the tensor.
+        self.borrowed: dict[str, tuple[View, Any]] = {}
+        self._watch = Watch()
+
+    def _can_borrow(self, name: str, view: View, given: Any) -> bool:
+        if self.artifact.globals[name]["is_state"] or view.address % _TENSOR_ALIGNMENT:
+            return False
+        if is_torch(given):
+            return view.owner is given and str(given.device) == str(self.device)
+        is_array = isinstance(given, np.ndarray) and view.owner is given
+        return is_array and given.flags.c_contiguous and self.device.kind == "cpu"
+
+    def set_weights(self, weights: Weights, strict: bool) -> None:
+        # Calls that are under way still read the tensors that are dropped here.
+        previous = dict(self.borrowed)
+        if isinstance(weights, Mapping):
+            for name, view in self.artifact.view_globals(weights, strict).items():
+                borrow = self._can_borrow(name, view, weights[name])
+                library().mgProgramSetWeight(self.handle, name.encode(), byref(view.tensor), borrow)
+                self.borrowed.pop(name, None)
+                if borrow:
+                    storage = view.owner.untyped_storage() if is_torch(view.owner) else None
+                    self.borrowed[name] = view, storage
+        else:
+            library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
+            for name in _read_tensor_names(weights) if previous else ():
+                self.borrowed.pop(name, None)
+
+        watch = Watch()
+        for name, (view, _) in self.borrowed.items():
+            watch.add(f"weight {name!r}", view.owner, view.address)
+        self._watch = watch
+        if previous:
+            library().mgDeviceSynchronize(self.device.handle)
+
+    def check_weights(self, verb: str) -> None:
+        self._watch.check(verb, "Give the program its weights again, with set_weights.")
+
+
+def _read_tensor_names(path: Path) -> list[str]:
+    """The library has validated the safetensors file by now."""
+    with open(path, "rb") as file:
+        return list(json.loads(file.read(int.from_bytes(file.read(8), "little"))))
