@@ -1,5 +1,5 @@
 // RUN: monograph-opt %s --mg-lower-cond=cond=native --mg-plan-memory | FileCheck %s
-// RUN: monograph-opt %s --mg-lower-cond=cond=native --mg-plan-memory --mg-plan-memory \
+// RUN: monograph-opt %s --mg-lower-cond=cond=paired --mg-plan-memory --mg-plan-memory \
 // RUN:   --mg-order-nodes --mg-verify-plan | FileCheck %s
 
 !kib = memref<256xf32>

@@ -37,6 +37,31 @@ func.func @overwritten_while_live(%x: memref<i32>) attributes {mg.arenas = {defa
 
 // -----
 
+func.func @both_ifs_may_run(%x: memref<i32>) attributes {mg.arenas = {default = array<i64: 4, 4>}} {
+  // expected-note @below {{the buffer has bytes 0 to 4}}
+  %a = mg.alloc at 0 : memref<i32>
+  // expected-note @below {{the other has bytes 0 to 4}}
+  %b = mg.alloc at 0 : memref<i32>
+  %first = mg.handle
+  %second = mg.handle
+  %0 = mg.launch {
+    mg.signal %x to %a : memref<i32>, memref<i32>
+    mg.signal %x equals 1 to %first : memref<i32>, !mg.handle
+    mg.signal %x equals 1 to %second : memref<i32>, !mg.handle
+  }
+  %1 = mg.if_node %first after(%0) {
+    // expected-note @below {{and is used here}}
+    mg.launch { mg.signal %x to %b : memref<i32>, memref<i32> }
+  }
+  mg.if_node %second after(%1) {
+    // expected-error @below {{needs a buffer whose bytes another has taken}}
+    mg.launch guard(%a : memref<i32>) {}
+  }
+  return
+}
+
+// -----
+
 func.func @overwritten_for_the_next_trip(%x: memref<i32>) attributes {mg.arenas = {default = array<i64: 4, 4>}} {
   // expected-note @below {{the buffer has bytes 0 to 4}}
   %outer = mg.alloc at 0 : memref<i32>

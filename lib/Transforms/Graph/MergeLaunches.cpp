@@ -13,9 +13,8 @@
 //   as far as keeps the peak within an allowance, which is 0 if a pool has a
 //   budget.
 // - A long run joins only the latest launch, and only if that is long too or
-// the
-//   run has to wait for the node before it anyway. Otherwise it would hold up a
-//   chain that it could have run beside.
+//   the run has to wait for the node before it anyway. Otherwise it would hold
+//   up a chain that it could have run beside.
 //
 //===----------------------------------------------------------------------===//
 

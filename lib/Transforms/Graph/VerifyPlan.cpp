@@ -9,15 +9,14 @@
 // neither their lifetimes nor the places of `mg.alloc` and `mg.dealloc`.
 //
 // 1. No two nodes race: if edges do not order them, then neither writes what
-// the
-//    other touches. The same goes for the parts of one launch.
+//    the other touches. The same goes for the parts of one launch.
 // 2. So every execution does what program order does, and one walk in that
-// order
-//    can check the memory rule. Touching a buffer evicts all that overlap it,
-//    and an evicted buffer may not be touched again. Each arm starts from the
-//    state before its branch. A buffer that a loop uses but does not allocate
-//    crosses the back edge, so it counts as touched before the loop and after
-//    it.
+//    order can check the memory rule. Touching a buffer evicts all that overlap
+//    it, and an evicted buffer may not be touched again. Each arm starts from
+//    the state before its branch, and IF nodes that test one number for
+//    different values count as arms. A buffer that a loop uses but does not
+//    allocate crosses the back edge, so it counts as touched before the loop
+//    and after it.
 //
 //===----------------------------------------------------------------------===//
 
