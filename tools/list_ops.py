@@ -35,7 +35,8 @@ def main():
         paragraph(
             f"These {len(tested)} agree with eager on PyTorch's operator samples (OpInfo), by whose"
             " names they go. `F` is `torch.nn.functional`. With a `*`, some arguments are refused."
-            " To run all the samples: `.venv/bin/python -m pytest -m full test/python/test_opinfo.py`."
+            " To run all the samples:"
+            " `.venv/bin/python -m pytest -m full test/python/test_opinfo.py`."
         )
     )
     print(listing(name.replace("nn.functional.", "F.") for name in tested))

@@ -44,7 +44,7 @@ class _CompiledGraph:
                 graph = trace(*(tensor.detach() for tensor in tensors))
             builder = ModuleBuilder([])
             builder.add_graph(graph, tensors)
-            results = graph.graph.output_node().args[0]
+            results: Any = graph.graph.output_node().args[0]
             examples = list(fx.map_arg(results, lambda node: node.meta["val"]))
             return build(builder.finish(), self._target, self._cond), examples
 
@@ -74,8 +74,8 @@ def _as_expected(result: Any, example: Any) -> Any:
     overlaps = any(s == 0 and n > 1 for n, s in zip(example.shape, example.stride(), strict=True))
     if overlaps:
         return result.to(example.device)
-    layout = {"dtype": result.dtype, "device": example.device}
-    return torch.empty_strided(example.shape, example.stride(), **layout).copy_(result)
+    shape, strides = example.shape, example.stride()
+    return result.new_empty_strided(shape, strides, device=example.device).copy_(result)
 
 
 def backend(

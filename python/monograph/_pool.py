@@ -2,10 +2,10 @@
 
 import torch
 
-_library = torch.library.Library("monograph", "DEF")  # type: ignore[no-untyped-call]
+_library = torch.library.Library("monograph", "DEF")
 for _name in ("pool_begin", "pool_end"):
-    _library.define(f"{_name}(str name) -> ()")  # type: ignore[no-untyped-call]
-    _library.impl(_name, lambda name: None, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    _library.define(f"{_name}(str name) -> ()")
+    _library.impl(_name, lambda name: None, "CompositeExplicitAutograd")
     # Tracing would otherwise drop an op that has no result.
     torch.fx.has_side_effect(getattr(torch.ops.monograph, _name).default)
 

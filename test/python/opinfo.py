@@ -41,9 +41,17 @@ class Sample:
         given = iter(tensors)
         leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
         args, kwargs = pytree.tree_unflatten(leaves, self.structure)
+        # Only float32 samples are free of ties, whose order PyTorch leaves open.
+        has_ties = torch.is_tensor(args[0]) and args[0].dtype != torch.float32
+        if has_ties and self.info.name in ("sort", "argsort"):
+            kwargs = {
+                **dict(zip(("dim", "descending"), args[1:], strict=False)),
+                **kwargs,
+                "stable": True,
+            }
+            args = args[:1]
         results = self.info.op(*args, **kwargs)
-        # Any of several equal elements may be pointed at, and only float32 samples have none.
-        if self.info.name in ("kthvalue", "median", "topk") and args[0].dtype != torch.float32:
+        if has_ties and self.info.name in ("kthvalue", "median", "topk"):
             results = pytree.tree_leaves(results)[0]
         return pytree.tree_leaves(results)
 

@@ -42,7 +42,7 @@ def test_t5():
     padded = tokens(2, 7)
     padded[1, 4:] = 0
     assert_same_tokens(generate, model, padded, attention_mask=padded != 0, max_new_tokens=20)
-    with pytest.raises(ValueError, match="has 13 tokens, but the limit is 12.*max_input_length"):
+    with pytest.raises(ValueError, match=r"has 13 tokens, but the limit is 12.*max_input_length"):
         generate(tokens(1, 13))
 
 

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 import monograph
 from monograph import _compile
 
-HAS_GPU = torch.cuda.is_available() and monograph.runtime.is_available()
+HAS_GPU = torch.cuda.is_available() and monograph.runtime.is_available("cuda")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
 # Where tensors go in tests that run on one target.

@@ -158,7 +158,8 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
     """Removes mutation from a program, and decomposes the ops that have no lowering."""
     _refuse_misleading_ops(program, may_be_training)
     with tracing():
-        return hoist_mutation(program).run_decompositions(dict(decompositions()))
+        program = hoist_mutation(program).run_decompositions(dict(decompositions()))
+    return program
 
 
 def export(

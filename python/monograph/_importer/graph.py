@@ -136,11 +136,12 @@ class GraphImporter:
         return ops.creation.literal_tensor(attribute)
 
     def _lower(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
-        args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+        operands: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+        args, kwargs = operands
         example = node.meta.get("val")
         name = op_name(node.target)
         is_known = name in LOWERINGS or node.target is operator.getitem
-        if is_known and self.problems and FAILED in pytree.tree_leaves((args, kwargs)):
+        if is_known and self.problems and FAILED in pytree.tree_leaves(operands):
             return _stand_in(example)
         if node.target is operator.getitem:
             return args[0][args[1]]

@@ -71,15 +71,29 @@ def _constant_leaf(value: Any, role: str) -> dict[str, Any]:
     return {"constant": value}
 
 
+def _name_tuple_type(kind: type[Any], is_builtin: bool) -> None:
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    if not is_builtin:
+        pytree._register_namedtuple(kind, serialized_type_name=name)
+        return
+    # PyTorch's own, such as the result of `sort`, are known to it but have no name.
+    pytree.SUPPORTED_SERIALIZED_TYPES[kind] = pytree._SerializeNodeDef(kind, name, None, None)
+    pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE[name] = kind
+
+
 def _dump_structure(spec: pytree.TreeSpec) -> str:
     """Serializes a structure. PyTorch first needs a name for each kind of named tuple in it."""
     pending = [spec]
     while pending:
         node = pending.pop()
-        kind = node.context
-        if node.type is collections.namedtuple and kind not in pytree.SUPPORTED_SERIALIZED_TYPES:
-            name = f"{kind.__module__}.{kind.__qualname__}"
-            pytree._register_namedtuple(kind, serialized_type_name=name)
+        kind = node.context if node.type is collections.namedtuple else node.type
+        name = getattr(pytree.SUPPORTED_SERIALIZED_TYPES.get(kind), "serialized_type_name", None)
+        if (
+            kind
+            and issubclass(kind, tuple)
+            and name in (None, pytree.NO_SERIALIZED_TYPE_NAME_FOUND)
+        ):
+            _name_tuple_type(kind, is_builtin=kind is node.type)
         pending += node.children()
     return pytree.treespec_dumps(spec)
 

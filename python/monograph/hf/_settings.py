@@ -85,7 +85,7 @@ def read_settings(config: Any, options: Mapping[str, Any]) -> Settings:
                 f"{name}={value!r} is not supported; pass {name}={neutral.get(name)!r}, or set that"
                 " in model.generation_config"
             )
-    chosen = {
+    chosen: dict[str, Any] = {
         name: _token_list(given[name]) if default == () else given[name]
         for name, default in supported.items()
         if given.get(name) is not None or (name == "top_k" and name in options)
