@@ -26,6 +26,15 @@
 
 using namespace mlir;
 
+/// Few C libraries have rsqrt.
+static LogicalResult expandRsqrt(math::RsqrtOp op, PatternRewriter &rewriter) {
+  Value one = arith::ConstantOp::create(rewriter, op.getLoc(),
+                                        rewriter.getFloatAttr(op.getType(), 1));
+  Value root = LLVM::SqrtOp::create(rewriter, op.getLoc(), op.getOperand());
+  rewriter.replaceOpWithNewOp<arith::DivFOp>(op, one, root);
+  return success();
+}
+
 std::unique_ptr<llvm::Module>
 monograph::lowerToLLVMIR(ModuleOp code, const Target &target,
                          llvm::LLVMContext &llvmContext) {
@@ -34,10 +43,12 @@ monograph::lowerToLLVMIR(ModuleOp code, const Target &target,
   RewritePatternSet patterns(&context);
   // A library's functions are more exact than MLIR's expansions of them.
   constexpr int preferred = 2;
-  if (target.kind == Target::Kind::CUDA)
+  if (target.kind == Target::Kind::CUDA) {
     populateLibDeviceConversionPatterns(converter, patterns, preferred);
-  else
+  } else {
     populateMathToLibmConversionPatterns(patterns, preferred);
+    patterns.add(expandRsqrt, preferred + 1);
+  }
   populateMathToLLVMConversionPatterns(converter, patterns);
   math::populateExpansionPatterns(patterns, {"clampf"});
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);

@@ -38,9 +38,10 @@ Expected<MachineCode> monograph::compileForHost(Module &module,
                       /*isForSpeed=*/target.kind == Target::Kind::Host);
 
   MachineCode code;
-  if (Error error = runTool(*linker, "kernels.o", object,
-                            {"-shared", "-nostartfiles", "-lm"})
-                        .moveInto(code.binary))
+  if (Error error =
+          runTool(*linker, "kernels.o", object,
+                  {"-shared", "-nostartfiles", "-Wl,--no-undefined", "-lm"})
+              .moveInto(code.binary))
     return error;
   return code;
 }
