@@ -24,6 +24,8 @@ config.substitutions += [
     ("%python", str(source / ".venv" / "bin" / "python")),
 ]
 
+if shutil.which("chromium"):
+    config.available_features.add("chromium")
 if shutil.which("ptxas"):
     config.available_features.add("cuda-toolkit")
 if lit_config.params.get("full"):

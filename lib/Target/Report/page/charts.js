@@ -172,7 +172,7 @@ class Chart {
 /** The bytes in use at each step. */
 class UsageChart extends Chart {
   constructor(view) {
-    super(view, "Bytes in use at each step", view.entry.peak_bytes, 140);
+    super(view, "Bytes in use at each step", 1.05 * view.entry.peak_bytes, 140);
   }
 
   /** A branch or a loop uses nothing itself: its bodies are the steps after it. */
