@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 //
 // Assertions become checks, poison and queries of static shapes become
-// constants, affine ops become arith, scf.execute_region is inlined and
-// scf.forall becomes scf.for.
+// constants, affine ops and some math ops become arith, scf.execute_region is
+// inlined and scf.forall becomes scf.for.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,7 +15,9 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -38,6 +40,40 @@ static LogicalResult expandAffine(RewriterBase &rewriter, AffineOp op) {
                  : arith::MaxSIOp::create(rewriter, op.getLoc(), result, value);
   rewriter.replaceOp(op, result);
   return success();
+}
+
+/// Expands math.isinf and math.isnormal, which upstream cannot lower to LLVM.
+static void expandFloatTest(RewriterBase &rewriter, Operation *op) {
+  using Predicate = arith::CmpFPredicate;
+  ImplicitLocOpBuilder builder(op->getLoc(), rewriter);
+  Value size = math::AbsFOp::create(builder, op->getOperand(0));
+  const llvm::fltSemantics &semantics =
+      cast<FloatType>(getElementTypeOrSelf(size)).getFloatSemantics();
+  auto compare = [&](Predicate predicate, const APFloat &bound) -> Value {
+    return arith::CmpFOp::create(
+        builder, predicate, size,
+        createScalarOrSplatConstant(builder, op->getLoc(), size.getType(),
+                                    bound));
+  };
+  bool wantsNormal = isa<math::IsNormalOp>(op);
+  Value result = compare(wantsNormal ? Predicate::OLT : Predicate::OEQ,
+                         APFloat::getInf(semantics));
+  if (wantsNormal)
+    result = arith::AndIOp::create(
+        builder, result,
+        compare(Predicate::OGE, APFloat::getSmallestNormalized(semantics)));
+  inheritPool(result.getDefiningOp(), getPool(op));
+  rewriter.replaceOp(op, result);
+}
+
+/// MLIR 22's own expansion swaps the bounds.
+static void expandClamp(RewriterBase &rewriter, math::ClampFOp op) {
+  Value capped = arith::MinimumFOp::create(rewriter, op.getLoc(), op.getValue(),
+                                           op.getMax());
+  auto result =
+      arith::MaximumFOp::create(rewriter, op.getLoc(), capped, op.getMin());
+  inheritPool(result, getPool(op));
+  rewriter.replaceOp(op, result);
 }
 
 static void inlineRegion(RewriterBase &rewriter, scf::ExecuteRegionOp op) {
@@ -108,6 +144,9 @@ LogicalResult conversion::normalize(func::FuncOp function) {
               if (failed(expandAffine(rewriter, affineOp)))
                 result = failure();
             })
+        .Case<math::IsInfOp, math::IsNormalOp>(
+            [&](Operation *) { expandFloatTest(rewriter, op); })
+        .Case([&](math::ClampFOp clamp) { expandClamp(rewriter, clamp); })
         .Case([&](scf::ExecuteRegionOp region) {
           inlineRegion(rewriter, region);
         })

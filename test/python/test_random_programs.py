@@ -29,7 +29,7 @@ def test_the_same_programs_in_every_mode(first, target, cond):
 
 
 def test_a_wrong_result_is_found():
-    programs = [generate(seed) for seed in range(4)]
+    programs = [generate(seed) for seed in range(10)]
     for program in programs:
         program.text = program.text.replace("arith.addi", "arith.subi")
     assert find_failures(programs, TARGETS[0], "auto")

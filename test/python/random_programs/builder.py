@@ -39,6 +39,7 @@ class Builder:
         self.block = Block()
         # The values that later ops may choose from.
         self.scope = []
+        self.used = set()
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -61,6 +62,7 @@ class Builder:
         """Adds an op. `compute` takes the machine and the operands, and returns the results."""
         self.block.lines.append(f"{names(results)} = {text}" if results else text)
         self.block.steps.append((operands, compute, results))
+        self.used.update(operands)
         return results
 
     def op(self, text, operands, compute, type, bound=None):
@@ -187,6 +189,8 @@ class Builder:
             place = tuple(self.random.randrange(extent) for extent in source.shape)
             text = f"tensor.extract {value}[{names(map(self.index, place))}] : {source}"
             return self.op(text, [value], lambda x: x[place], target)
+        if target.size == 0:
+            return self.empty(target)
         if source.size != target.size:
             value = self.rearrange(
                 self.reshape(value, [source.size]),
@@ -196,11 +200,17 @@ class Builder:
             )
         return self.reshape(value, shape)
 
+    def unused(self, first=0):
+        """Returns the values in scope from `first` on that nothing depends on yet."""
+        return [value for value in self.scope[first:] if value not in self.used and value.type.size]
+
     def pick(self, accept=lambda type: True):
         """Returns a value in scope, more likely a recent one, or None."""
         options = [value for value in self.scope if accept(value.type)]
         if not options:
             return None
+        if self.chance(0.4):
+            options = [value for value in options if value not in self.used] or options
         return self.choice(options[-3:] if self.chance(0.5) else options)
 
     def operand(self, type):

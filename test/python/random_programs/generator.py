@@ -96,10 +96,19 @@ class ProgramBuilder(Builder):
 
     def finish_region(self, like):
         """Adds statements, and returns values of the types of `like`, often those very values."""
+        first = len(self.scope)
         self.fill(self.choice([0, 1, 2, 3, 5]))
-        return [
-            value if self.chance(0.2) else self.tame(self.operand(value.type)) for value in like
-        ]
+        values = [value if self.chance(0.2) else self.operand(value.type) for value in like]
+        self.used.update(values)
+        # A wrong value is found only if some result depends on it.
+        for loose in self.unused(first):
+            if values and self.chance(0.7):
+                number = self.random.randrange(len(values))
+                type = values[number].type
+                term = self.cast(self.resize(loose, type.shape), type.element)
+                name = "addf" if type.is_float else "addi"
+                values[number] = self.arithmetic(name, values[number], term)
+        return [self.tame(value) for value in values]
 
     def results(self, like):
         return [self.value(value.type) for value in like]
@@ -275,7 +284,8 @@ class ProgramBuilder(Builder):
                 for argument, type in zip(body.arguments, argument_types, strict=True)
             ]
             self.fill(self.budget)
-            returned = self.scope[-self.choice([1, 2, 4]) :] + self.some_values(least=0)
+            returned = [value for value in self.unused(len(body.arguments)) if self.chance(0.9)]
+            returned += self.some_values(least=0)
             body.yielded = [
                 self.cast(value, self.public_type(value.type).element) for value in returned
             ]
