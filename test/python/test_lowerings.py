@@ -158,3 +158,57 @@ def test_random_numbers_have_their_distributions():
 def test_random_permutation():
     drawn = monograph.compile(lambda: torch.randperm(200), ())().tolist()
     assert drawn != sorted(drawn) == list(range(200))
+
+
+def on_temporaries(x, wide):
+    y = x * 2
+    before = y.transpose(0, 1) + 1
+    y += x
+    return before, y.relu_(), y
+
+
+def seen_through_a_view(x, wide):
+    y = x * 2
+    view = y.contiguous().transpose(0, 1)
+    y += 1
+    return [view]
+
+
+def seen_in_the_base(x, wide):
+    y = x * 2
+    y.chunk(2)[1].mul_(3)
+    return [y]
+
+
+def with_promotion(x, wide):
+    return [(x * 0 - 2**30).add_(wide + 2**30)]
+
+
+@pytest.mark.parametrize(
+    "function", [on_temporaries, seen_through_a_view, seen_in_the_base, with_promotion]
+)
+def test_ops_in_place(function):
+    agrees(function, torch.randn(2, 3), torch.randn(3).double())
+
+
+def test_python_arithmetic_on_items():
+    def function(count, scale):
+        n, s = count.item(), scale.item()
+        whole = [
+            -n,
+            abs(n - 9),
+            n // 2,
+            n % 3,
+            n**2,
+            n << 2,
+            n >> 1,
+            n & 6,
+            n | 8,
+            torch.sym_min(n, 3),
+        ]
+        rounded = [math.floor(s), math.ceil(s), math.trunc(s), torch.sym_sum([n, n, 1])]
+        chosen = torch.sym_ite(torch.sym_not(n >= 3) | (s < 0), n, n + 1)
+        numbers = [*whole, *rounded, chosen, n / 4, torch.sym_float(n) * s, torch.sym_sqrt(n)]
+        return [torch.ones(1, dtype=torch.float64) * number for number in numbers]
+
+    agrees(function, torch.tensor(5), torch.tensor(-2.5))

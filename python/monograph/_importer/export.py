@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 import re
 import traceback
 import warnings
@@ -14,12 +15,13 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .graph import is_user_file, node_location, user_location
-from .mutation import hoist_mutation
+from .mutation import hoist_mutation, mutates_only_temporaries
 from .python_state import watch_attributes
-from .registry import LOWERINGS, op_name
+from .registry import LOWERINGS, find_lowering, named_arguments, op_name
 from .text import Location
 
 # What the wrapper for a method other than `forward` puts before the names of weights.
@@ -115,8 +117,7 @@ def _source_lines() -> Iterator[None]:
 def _depends_on_training(node: fx.Node) -> bool:
     if not isinstance(node.target, torch._ops.OpOverload):
         return False
-    names = (formal.name for formal in node.target._schema.arguments)
-    given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
+    given = named_arguments(node.target, node.args, node.kwargs)
     if "running_mean" in given:
         updates = given.get("training") or given.get("use_input_stats")
         return bool(updates) and given["running_mean"] is not None
@@ -124,10 +125,23 @@ def _depends_on_training(node: fx.Node) -> bool:
     return bool(drops or given.get("dropout_p"))
 
 
+def _graphs(program: ExportedProgram) -> list[fx.Graph]:
+    return [m.graph for m in program.graph_module.modules() if isinstance(m, fx.GraphModule)]
+
+
+def _can_be_lowered(node: fx.Node) -> bool:
+    """Dynamo may have left symbolic sizes in a subgraph, which tracing again would fix."""
+    for example in pytree.tree_leaves(node.meta.get("val")):
+        sizes = example.shape if isinstance(example, torch.Tensor) else [example]
+        if any(isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) for size in sizes):
+            return False
+    is_op = node.op == "call_function" and node.target is not operator.getitem
+    return not is_op or find_lowering(node) is not None
+
+
 def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> None:
     """Refuses what would compile, but not to what the user means or PyTorch computes."""
-    graphs = (m.graph for m in program.graph_module.modules() if isinstance(m, fx.GraphModule))
-    for node in (node for graph in graphs for node in graph.nodes):
+    for node in (node for graph in _graphs(program) for node in graph.nodes):
         name = op_name(node.target)
         if may_be_training and _depends_on_training(node):
             problem = (
@@ -157,6 +171,10 @@ def _refuse_python_state(
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
     """Removes mutation from a program, and decomposes the ops that have no lowering."""
     _refuse_misleading_ops(program, may_be_training)
+    if all(
+        all(map(_can_be_lowered, g.nodes)) and mutates_only_temporaries(g) for g in _graphs(program)
+    ):
+        return program
     with tracing():
         program = hoist_mutation(program).run_decompositions(dict(decompositions()))
     return program
@@ -171,7 +189,7 @@ def export(
     """Traces a method of a module to a functional program."""
     traced = module if method == "forward" else _Method(module, method)
     # Export takes arguments that are one object to be so in every call.
-    args, kwargs = torch.utils._pytree.tree_map_only(
+    args, kwargs = pytree.tree_map_only(
         torch.Tensor, torch.Tensor.detach, (args, dict(kwargs or {}))
     )
     with tracing(), _source_lines(), watch_attributes(traced) as replaced:

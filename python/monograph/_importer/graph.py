@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 
 from . import ops as ops
 from .ops.pools import AnnotatedPools
-from .registry import LOWERINGS, op_name
+from .registry import find_lowering, named_arguments, op_name
 from .stages import Tensor, TensorType
 from .text import Location, Unsupported, element_type, located, writer
 
@@ -93,17 +93,10 @@ def _bind(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]
         if any(kwargs.values()):
             raise Unsupported(f"does not support {', '.join(k for k, v in kwargs.items() if v)}")
         return list(args)
-    bound = []
-    for number, formal in enumerate(target._schema.arguments):
-        value = (
-            args[number] if number < len(args) else kwargs.get(formal.name, formal.default_value)
-        )
-        if formal.name == "generator":
-            if value is not None:
-                raise Unsupported("has its own generator; use monograph.runtime.manual_seed")
-        elif formal.name not in _LEFT_OUT:
-            bound.append(value)
-    return bound
+    given = named_arguments(target, args, kwargs)
+    if given.pop("generator", None) is not None:
+        raise Unsupported("has its own generator; use monograph.runtime.manual_seed")
+    return [value for name, value in given.items() if name not in _LEFT_OUT]
 
 
 class GraphImporter:
@@ -139,17 +132,17 @@ class GraphImporter:
         operands: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
         args, kwargs = operands
         example = node.meta.get("val")
-        name = op_name(node.target)
-        is_known = name in LOWERINGS or node.target is operator.getitem
+        name, lowering = op_name(node.target), find_lowering(node)
+        is_known = lowering is not None or node.target is operator.getitem
         if is_known and self.problems and FAILED in pytree.tree_leaves(operands):
             return _stand_in(example)
         if node.target is operator.getitem:
             return args[0][args[1]]
         try:
-            if name not in LOWERINGS:
+            if lowering is None:
                 raise Unsupported("is not supported; write it with the ops in docs/ops.md")
             out = pytree.tree_map(lambda leaf: _result_type(leaf, node), example)
-            return _conform(LOWERINGS[name](out, *_bind(node.target, args, kwargs)), example)
+            return _conform(lowering(out, *_bind(node.target, args, kwargs)), example)
         except Unsupported as problem:
             origin = op_name(node.meta.get("original_aten") or node.target)
             self.report(name if origin == name else f"{origin} (by way of {name})", problem)

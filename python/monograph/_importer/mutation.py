@@ -1,6 +1,6 @@
-"""Moves mutation out of branches and loops, where PyTorch cannot functionalize it.
+"""Finds mutation that nothing observes, and moves the rest out of branches and loops.
 
-An arm that mutates an operand instead mutates a copy and returns it, and a tensor that a loop's
+PyTorch cannot functionalize it there. An arm that mutates an operand instead mutates a copy and returns it, and a tensor that a loop's
 body mutates becomes a carry. The result is written back after the branch or loop, which is an
 ordinary mutation in the graph around it. So the innermost are rewritten first.
 """
@@ -16,15 +16,42 @@ from torch.export import ExportedProgram
 
 from .registry import op_name
 
+_UNDECLARED_VIEWS = ("python::getitem", "aten::dropout", "aten::_unsafe_view")
+
 
 def _owner(node: fx.Node) -> fx.Node:
     """Returns the node whose memory a node's value may be a view of."""
     while node.args and isinstance(node.args[0], fx.Node):
         returns = getattr(getattr(node.target, "_schema", None), "returns", ())
-        if node.target is not operator.getitem and not (returns and returns[0].alias_info):
+        if op_name(node.target) not in _UNDECLARED_VIEWS and not (
+            returns and returns[0].alias_info
+        ):
             break
         node = node.args[0]
     return node
+
+
+def mutates_only_temporaries(graph: fx.Graph) -> bool:
+    """Says whether each op in place can be taken to make a new tensor.
+
+    Later code then uses the op's result, and no other view of the memory that it wrote.
+    """
+    order = {node: number for number, node in enumerate(graph.nodes)}
+    last_use_of_memory: dict[fx.Node, int] = {}
+    for node, number in order.items():
+        owner = _owner(node)
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
+            is_temporary = isinstance(owner.target, torch._ops.OpOverload)
+            types = {
+                getattr(operand.meta.get("val"), "dtype", None) for operand in node.all_input_nodes
+            }
+            # The result of an op in place does not tell which type it computes in.
+            promotes = len(types) > 1 and "index" not in op_name(node.target)
+            if not is_temporary or promotes or last_use_of_memory[owner] > number:
+                return False
+        uses = [order[user] for user in node.users]
+        last_use_of_memory[owner] = max([last_use_of_memory.get(owner, 0), *uses])
+    return True
 
 
 def _placeholders(module: fx.GraphModule) -> list[fx.Node]:

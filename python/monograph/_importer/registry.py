@@ -5,7 +5,7 @@ the op's arguments, in the order of its schema and with defaults filled in. Argu
 result's type already tells, or that say where and how it is stored, are left out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -17,17 +17,52 @@ _Function = TypeVar("_Function", bound=Lowering)
 LOWERINGS: dict[str, Lowering] = {}
 
 
+# Lowerings that only save time, each with the values of the arguments that it is limited to.
+_SHORTCUTS: dict[str, tuple[Lowering, dict[str, Any]]] = {}
+
+
+def _register(table: dict[str, Any], names: str, entry: Any) -> None:
+    for name in names.split():
+        qualified = name if "::" in name else f"aten::{name}"
+        assert qualified not in table, f"{qualified} has two lowerings"
+        table[qualified] = entry
+
+
 def lowers(names: str) -> Callable[[_Function], _Function]:
     """Registers a lowering for ops such as `add.Tensor`, `relu` or `prims::iota`."""
 
     def register(lowering: _Function) -> _Function:
-        for name in names.split():
-            qualified = name if "::" in name else f"aten::{name}"
-            assert qualified not in LOWERINGS, f"{qualified} has two lowerings"
-            LOWERINGS[qualified] = lowering
+        _register(LOWERINGS, names, lowering)
         return lowering
 
     return register
+
+
+def shortcut(names: str, **limits: Any) -> Callable[[_Function], _Function]:
+    """Registers a lowering for ops that PyTorch decomposes if the graph has to be rewritten."""
+
+    def register(lowering: _Function) -> _Function:
+        _register(_SHORTCUTS, names, (lowering, limits))
+        return lowering
+
+    return register
+
+
+def named_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns all of an ATen op's arguments, in the order of its schema."""
+    return {
+        formal.name: args[n] if n < len(args) else kwargs.get(formal.name, formal.default_value)
+        for n, formal in enumerate(op._schema.arguments)
+    }
+
+
+def find_lowering(node: torch.fx.Node) -> Lowering | None:
+    name = op_name(node.target)
+    if name not in _SHORTCUTS:
+        return LOWERINGS.get(name)
+    lowering, limits = _SHORTCUTS[name]
+    given = named_arguments(node.target, node.args, node.kwargs)
+    return lowering if all(given[key] == value for key, value in limits.items()) else None
 
 
 def op_name(target: Any) -> str:

@@ -223,5 +223,6 @@ def layer_norm(
         value = value if weight is None else value * weight.broadcast(i)
         return value if bias is None else value + bias.broadcast(i)
 
-    statistics = [t.to(out[1].dtype).reshape(out[1].shape) for t in (average, scale)]
+    saved = zip(out[1:], (average, scale), strict=False)
+    statistics = [t.to(kind.dtype).reshape(kind.shape) for kind, t in saved]
     return [generate(out[0], element), *statistics]
