@@ -128,7 +128,7 @@ class _Active(threading.local):
 active = _Active()
 
 
-def _refuse_torch_work(recording: Recording) -> Any:
+def _refuse_torch_work(unwritten_storages: set[int]) -> Any:
     """Returns a context in which PyTorch cannot read what has not been computed yet."""
     from torch.utils import _python_dispatch, _pytree
 
@@ -138,7 +138,7 @@ def _refuse_torch_work(recording: Recording) -> Any:
         ) -> Any:
             makes_no_use = op.is_view or "empty" in op.name()
             for value in () if makes_no_use else _pytree.tree_leaves((args, kwargs)):
-                if is_torch(value) and find_owner(value).data_ptr() in recording.written_storages:
+                if is_torch(value) and find_owner(value).data_ptr() in unwritten_storages:
                     raise RuntimeError(
                         f"{op.name()} uses a result of a recorded call, which has not run. Only "
                         "programs are recorded here; torch.cuda.graph records PyTorch's work too"
@@ -164,7 +164,7 @@ def graph(graph: Graph, pool: Any = None) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(use_mem_pool(results_pool))
             if "torch" in sys.modules:
-                stack.enter_context(_refuse_torch_work(recording))
+                stack.enter_context(_refuse_torch_work(recording.written_storages))
             yield
     finally:
         active.recording = None

@@ -1,10 +1,12 @@
 """How a call's Python arguments and results map to an entry's flat inputs and results.
 
 The front end describes both as PyTorch's tree specs. Tuples, lists and dicts are handled here, so
-that a call is quick and needs no PyTorch. Any other container is left to PyTorch.
+that a call is quick and needs no PyTorch. Any other container is left to PyTorch, and is a tuple in
+a process that does not know it.
 """
 
 import contextlib
+import functools
 import importlib
 import json
 from collections.abc import Iterator, Sequence
@@ -19,20 +21,23 @@ class _Tree:
         self.kind = spec["type"]
         self.children = [_Tree(child) for child in spec["children_spec"]]
         self.keys = json.loads(spec["context"]) if self.kind == "builtins.dict" else None
-        self._torch_spec: Any = None
 
-    def _get_torch_spec(self) -> Any:
-        """Returns the spec of this container alone, with its children as leaves."""
-        if self._torch_spec is None:
+    @functools.cached_property
+    def _torch_spec(self) -> Any:
+        """The spec of this container alone. It is None if a plain tuple or list stands for it."""
+        if self.kind in _SEQUENCES:
+            return None
+        # A library such as transformers registers its containers when they are imported.
+        with contextlib.suppress(ImportError, ValueError):
+            importlib.import_module(self.kind.rpartition(".")[0])
+        leaf = {"type": None, "context": None, "children_spec": []}
+        shallow = {**self._spec, "children_spec": [leaf] * len(self.children)}
+        try:
             from torch.utils import _pytree
 
-            # A library such as transformers registers its containers when they are imported.
-            with contextlib.suppress(ImportError, ValueError):
-                importlib.import_module(self.kind.rpartition(".")[0])
-            leaf = {"type": None, "context": None, "children_spec": []}
-            shallow = {**self._spec, "children_spec": [leaf] * len(self.children)}
-            self._torch_spec = _pytree.treespec_loads(json.dumps([1, shallow]))
-        return self._torch_spec
+            return _pytree.treespec_loads(json.dumps([1, shallow]))
+        except (ImportError, NotImplementedError, KeyError):
+            return None
 
     def _split(self, value: Any, path: str) -> Sequence[Any]:
         if self.keys is not None:
@@ -40,14 +45,14 @@ class _Tree:
                 return [value[key] for key in self.keys]
             expected = f"the keys {self.keys}"
             actual = f"{list(value)}" if isinstance(value, dict) else type(value).__name__
-        elif self.kind in _SEQUENCES:
+        elif self._torch_spec is None:
             if isinstance(value, tuple | list) and len(value) == len(self.children):
                 return value
             expected = f"{len(self.children)} item{'s' * (len(self.children) != 1)}"
             actual = f"{len(value)}" if isinstance(value, tuple | list) else type(value).__name__
         else:
             try:
-                return list(self._get_torch_spec().flatten_up_to(value))
+                return list(self._torch_spec.flatten_up_to(value))
             except ValueError as error:
                 raise TypeError(f"{path}: {error}") from None
         raise TypeError(f"{path}: expected {expected}, got {actual}")
@@ -66,9 +71,9 @@ class _Tree:
         items = [child.build(leaves) for child in self.children]
         if self.keys is not None:
             return dict(zip(self.keys, items, strict=True))
-        if self.kind in _SEQUENCES:
-            return _SEQUENCES[self.kind](items)
-        return self._get_torch_spec().unflatten(items)
+        if self._torch_spec is None:
+            return _SEQUENCES.get(self.kind, tuple)(items)
+        return self._torch_spec.unflatten(items)
 
 
 def _is_same_constant(value: Any, constant: Any) -> bool:
