@@ -122,7 +122,7 @@ static std::string getRemedy(Type type) {
   return "";
 }
 
-static LogicalResult checkType(Location location, Type type) {
+LogicalResult conversion::checkType(Location location, Type type) {
   std::string remedy = getRemedy(type);
   if (remedy.empty())
     return success();
@@ -154,7 +154,7 @@ static LogicalResult checkValue(Operation *op, Attribute value, Type type) {
                            << size;
 }
 
-static LogicalResult checkGlobal(ml_program::GlobalOp global) {
+LogicalResult conversion::checkGlobal(ml_program::GlobalOp global) {
   Type type = global.getType();
   if (failed(checkType(global.getLoc(), type)))
     return failure();

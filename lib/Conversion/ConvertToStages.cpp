@@ -167,6 +167,10 @@ bool Converter::finish(Operation *op) {
     finishStage(stage);
     return true;
   }
+  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
+    reshape.getSourceMutable().set(lookThroughReshapes(reshape));
+    return true;
+  }
   if (isa<ml_program::GlobalLoadOp, ml_program::GlobalLoadConstOp>(op)) {
     OpBuilder builder(op);
     Value tensor = globals.load(builder, op->getLoc(),
@@ -178,7 +182,7 @@ bool Converter::finish(Operation *op) {
   }
   if (!isBranchOrLoop(op) &&
       !isa<YieldOp, func::ReturnOp, ml_program::GlobalStoreOp>(op))
-    return isStandIn(op) || isa<ReshapeOp, AttentionOp>(op);
+    return isStandIn(op) || isa<AttentionOp>(op);
 
   makeOperandsTensors(op);
   OpBuilder builder(op->getContext());

@@ -16,6 +16,7 @@
 #define MONOGRAPH_LIB_CONVERSION_LOWERING_H
 
 #include "monograph/Analysis/Stages.h"
+#include "monograph/Conversion/Checks.h"
 #include "monograph/Transforms/Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,9 +29,6 @@ using Values = llvm::SmallVector<mlir::Value>;
 
 /// Reports everything in `module` that the other steps cannot handle.
 mlir::LogicalResult checkInput(mlir::ModuleOp module);
-
-/// Returns true if a stage can hold `op`, leaving aside what is in its regions.
-bool isScalarOp(mlir::Operation *op);
 
 /// Returns true if a stage can hold `op` and all that is in it.
 bool isScalarOnly(mlir::Operation *op);
@@ -68,10 +66,6 @@ mlir::Value lowerArgReduce(mlir::OpBuilder &builder, ArgReduceOp op);
 /// Lowers an op that draws random numbers, given the generator's value.
 mlir::Value lowerDraw(mlir::OpBuilder &builder, mlir::Operation *op,
                       mlir::Value generator);
-
-/// Reports a domain that is over the limit.
-mlir::LogicalResult checkDomain(mlir::Operation *op,
-                                llvm::ArrayRef<int64_t> domain);
 
 /// Inserts a check that `0 <= index < bound`.
 void checkBelow(mlir::OpBuilder &builder, mlir::Location location,

@@ -94,10 +94,11 @@ def float_function(number, op, element):
 
 def integer_function(number, op, width):
     own = tensor(len(A), f"i{width}")
+    results = "%low, %r" if "extended" in op else "%r"
     result = tensor(len(A), "i1") if "addui" in op else own
     return f"""func.func @f{number}(%x: {own}, %y: {own}) -> {result} {{
       %three = arith.constant dense<3> : {own}
-      {"%low, " if "extended" in op else ""}%r = {op} : {own}{f", {result}" if "addui" in op else ""}
+      {results} = {op} : {own}{f", {result}" if "addui" in op else ""}
       return %r : {result}
     }}"""
 
