@@ -4,6 +4,7 @@ AOTAutograd takes care of aliasing, mutation and gradients, and hands over funct
 is compiled at its first call, and again for each new set of sizes if Dynamo has made them dynamic.
 """
 
+import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import _pool as _pool
 from ._compile import build
@@ -86,4 +88,9 @@ def backend(
         fw_compiler=lambda functional, _: _CompiledGraph(functional, **(options or {})),
         keep_inference_input_mutations=False,
     )
-    return compiler(graph, examples)
+    # PyTorch's fused attention kernels have gradients that it cannot decompose.
+    differentiates = torch.is_grad_enabled() and any(
+        getattr(x, "requires_grad", False) for x in examples
+    )
+    with sdpa_kernel(SDPBackend.MATH) if differentiates else contextlib.nullcontext():
+        return compiler(graph, examples)

@@ -87,8 +87,8 @@ def verify(
     """Calls a program and its module several times, and compares results and mutated inputs.
 
     Integers and booleans must be equal. A float must be within its type's usual tolerance of a run
-    in float64, or no more than four times as far from it as eager is. Eager runs on a copy of the
-    module, and the program's state moves on as in any call.
+    in float64, or no more than four times as far from it as eager is. Both start from the module's buffers,
+    and run on copies, so nothing is changed.
 
     Raises:
         VerificationError: For the first result that differs.
@@ -98,6 +98,10 @@ def verify(
     eager, exact = copy.deepcopy(module), copy.deepcopy(module)
     if isinstance(exact, torch.nn.Module):
         exact.double()
+    program = program.instance()
+    if isinstance(module, torch.nn.Module):
+        stored = dict(module.named_buffers()) | dict(module.named_parameters())
+        program.set_state({name: stored[name] for name in program.get_state() if name in stored})
     inputs = tuple(args), dict(kwargs or {})
     for call in range(1, calls + 1):
         ours = _run(program, inputs, torch.clone)

@@ -32,6 +32,8 @@ class Sample:
     info: object
     leaves: list
     structure: pytree.TreeSpec
+    # PyTorch leaves the order of equal elements open. Only its float32 samples have none.
+    has_ties: bool
 
     @property
     def tensors(self):
@@ -41,9 +43,7 @@ class Sample:
         given = iter(tensors)
         leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves]
         args, kwargs = pytree.tree_unflatten(leaves, self.structure)
-        # Only float32 samples are free of ties, whose order PyTorch leaves open.
-        has_ties = torch.is_tensor(args[0]) and args[0].dtype != torch.float32
-        if has_ties and self.info.name in ("sort", "argsort"):
+        if self.has_ties and self.info.name in ("sort", "argsort"):
             kwargs = {
                 **dict(zip(("dim", "descending"), args[1:], strict=False)),
                 **kwargs,
@@ -51,7 +51,7 @@ class Sample:
             }
             args = args[:1]
         results = self.info.op(*args, **kwargs)
-        if has_ties and self.info.name in ("kthvalue", "median", "topk"):
+        if self.has_ties and self.info.name in ("kthvalue", "median", "topk"):
             results = pytree.tree_leaves(results)[0]
         return pytree.tree_leaves(results)
 
@@ -81,7 +81,7 @@ def samples(name, dtype):
         return []
     torch.manual_seed(0)
     calls = (((s.input, *s.args), s.kwargs) for s in info.sample_inputs("cpu", dtype))
-    return [Sample(info, *pytree.tree_flatten(call)) for call in calls]
+    return [Sample(info, *pytree.tree_flatten(call), dtype != torch.float32) for call in calls]
 
 
 def import_all(batch):

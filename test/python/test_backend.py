@@ -52,6 +52,17 @@ def test_views_and_mutation_across_a_graph_break():
     torch.testing.assert_close((compiled(function)(ours), ours), (function(theirs), theirs))
 
 
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_attention(needs_gradient):
+    def function(x, mask):
+        attend = nn.functional.scaled_dot_product_attention
+        return attend(x, x, x, mask) + attend(x, x, x, is_causal=True, scale=0.2)
+
+    x = torch.randn(1, 2, 8, 16, device=DEVICE, requires_grad=needs_gradient)
+    mask = torch.ones(8, 8, dtype=torch.bool, device=DEVICE).triu()
+    torch.testing.assert_close(compiled(function)(x, mask), function(x, mask))
+
+
 def test_gradients():
     ours = nn.Sequential(nn.Linear(4, 5), nn.Tanh()).to(DEVICE)
     theirs, x = copy.deepcopy(ours), torch.randn(3, 4, device=DEVICE)

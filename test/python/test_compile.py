@@ -63,7 +63,13 @@ def test_mutated_inputs():
 
 
 def test_a_mutated_buffer_is_state():
-    compile_and_verify(Accumulator(), (rows(2),))
+    module, x = Accumulator().to(DEVICE), rows(2)
+    program = monograph.compile(module, (x,))
+    with torch.no_grad():
+        for _ in range(2):
+            torch.testing.assert_close(program(x), module(x))
+    program.reset_state()
+    monograph.verify(program, module, (x,))
 
 
 def test_entries_and_sizes_share_state(tmp_path):

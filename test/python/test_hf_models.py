@@ -81,5 +81,11 @@ def test_bert():
 def test_vision(family):
     model = make(family)
     size = 224 if DEVICE == "cuda" else 32
-    with torch.backends.cudnn.flags(allow_tf32=False):
-        compile_and_verify(model, (torch.randn(2, 3, size, size),))
+    compile_and_verify(model, (torch.randn(2, 3, size, size),))
+
+
+def test_forward_pass_of_a_decoder():
+    model = make("gpt2", n_layer=1)
+    with pytest.raises(monograph.CompileError, match="pass use_cache=False"):
+        monograph.compile(model, (tokens(1, 5),))
+    compile_and_verify(model, (tokens(1, 5),), {"use_cache": False})

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_helpers import DEVICE, TARGETS, build, trace
+from torch_helpers import DEVICE, TARGETS, build, compile_and_verify, trace
 
 import monograph
 from monograph._verify import difference
@@ -212,3 +212,18 @@ def test_python_arithmetic_on_items():
         return [torch.ones(1, dtype=torch.float64) * number for number in numbers]
 
     agrees(function, torch.tensor(5), torch.tensor(-2.5))
+
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.gru = torch.nn.LSTMCell(3, 4), torch.nn.GRUCell(4, 4, bias=False)
+        self.layer, self.norm = torch.nn.LSTM(4, 2), torch.nn.RMSNorm(2)
+
+    def forward(self, x):
+        hidden, cell = self.lstm(x, self.lstm(x))
+        return self.norm(self.layer(self.gru(hidden, cell))[0])
+
+
+def test_recurrent_modules():
+    compile_and_verify(Recurrent().eval(), (torch.randn(2, 3),))

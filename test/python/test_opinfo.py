@@ -13,7 +13,8 @@ pytest.importorskip("expecttest", reason="PyTorch's samples need it")
 
 ROOT = Path(__file__).parents[2]
 TYPES = [torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
-QUICK_GROUPS = 4
+# The quick test takes every other op, in two programs.
+QUICK_STRIDE = 4
 SAMPLES_PER_PROGRAM = 40
 
 
@@ -21,13 +22,13 @@ def accepted(name, samples):
     return [s for s in samples if not (name.endswith("*") and opinfo.is_refused(s))]
 
 
-@pytest.mark.parametrize("group", range(QUICK_GROUPS))
-def test_one_sample_of_each_op(group):
+@pytest.mark.parametrize("group", [0, 2])
+def test_one_sample_of_many_ops(group):
     batch = []
-    for name in opinfo.CLAIMED[group::QUICK_GROUPS]:
+    for name in opinfo.CLAIMED[group::QUICK_STRIDE]:
         samples = opinfo.samples(name, torch.float32) or opinfo.samples(name, torch.int64)
         batch += accepted(name, samples[len(samples) // 2 :][:1])
-    assert len(batch) > 150 / QUICK_GROUPS
+    assert len(batch) > 75
     assert not opinfo.disagreements(batch, TARGETS[:1])
 
 

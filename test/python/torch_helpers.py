@@ -13,6 +13,9 @@ from monograph import _compile
 HAS_GPU = torch.cuda.is_available() and monograph.runtime.is_available("cuda")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
+# Eager is the reference, so its convolutions must not round to TF32.
+torch.backends.cudnn.allow_tf32 = False
+
 # Where tensors go in tests that run on one target.
 DEVICE = "cuda" if HAS_GPU else "cpu"
 TARGETS = ["gpu"] if HAS_GPU else ["cpu", "sm_90-emulated"]

@@ -91,6 +91,8 @@ def tracing() -> Iterator[None]:
             for cause in causes
         )
         problem = _PYTHON_BRANCH if is_branch else f"torch.export failed: {error}"
+        if "transformers.cache_utils" in problem:
+            problem = "a cache is not a tensor; pass use_cache=False, or use hf.compile_generate"
         location = user_location(frames)
         raise CompileError(f"{location}: {problem}" if location else problem) from error
 

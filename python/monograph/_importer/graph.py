@@ -29,8 +29,8 @@ _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
 @dataclasses.dataclass(frozen=True)
-class StridedType(TensorType):
-    """The type of a node's result, with the node, for a lowering that depends on strides."""
+class ResultType(TensorType):
+    """The type of a node's result, with the node, for a lowering that needs its strides or uses."""
 
     node: fx.Node
 
@@ -67,7 +67,10 @@ def static_type(example: torch.Tensor) -> TensorType:
 
 def _result_type(example: Any, node: fx.Node) -> Any:
     if isinstance(example, torch.Tensor):
-        return StridedType(static_type(example).shape, example.dtype, node)
+        # The fused attention kernels also return their random state, in a type that we lack.
+        if example.dtype == torch.uint64 and "attention" in op_name(node.target):
+            return None
+        return ResultType(static_type(example).shape, example.dtype, node)
     if type(example) in _NUMBER_TYPES:
         return TensorType((), _NUMBER_TYPES[type(example)])
     return example

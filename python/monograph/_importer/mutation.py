@@ -1,8 +1,8 @@
 """Finds mutation that nothing observes, and moves the rest out of branches and loops.
 
-PyTorch cannot functionalize it there. An arm that mutates an operand instead mutates a copy and returns it, and a tensor that a loop's
-body mutates becomes a carry. The result is written back after the branch or loop, which is an
-ordinary mutation in the graph around it. So the innermost are rewritten first.
+PyTorch cannot functionalize it there. So an arm that mutates an operand instead mutates a copy and
+returns it, and a tensor that a loop's body mutates becomes a carry. The result is written back
+afterwards, which is a mutation in the graph around it, so the innermost are rewritten first.
 """
 
 import copy

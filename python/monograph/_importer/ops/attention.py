@@ -1,6 +1,8 @@
 """Attention"""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -71,6 +73,26 @@ def attention(
         f" : ({', '.join(types)}) -> {result.type}"
     )
     return result.named(name).reshape(out.shape)
+
+
+def _fused(out: Sequence[Any], *args: Any) -> list[Tensor | None]:
+    """Lowers one of the kernels that `torch.compile` has already chosen for attention."""
+    node = out[0].node
+    if any(user.args[1] != 0 and user.users for user in node.users):
+        raise Unsupported("is used for its statistics; use scaled_dot_product_attention")
+    given = dict(zip((formal.name for formal in node.target._schema.arguments), args, strict=True))
+    mask = given.get("attn_mask", given.get("attn_bias"))
+    settings = mask, given["dropout_p"], given["is_causal"], given["scale"], True
+    return [attention(out[0], *args[:3], *settings), *[None] * (len(out) - 1)]
+
+
+for _kind in (
+    "flash_attention",
+    "flash_attention_for_cpu",
+    "efficient_attention",
+    "cudnn_attention",
+):
+    lowers(f"_scaled_dot_product_{_kind}")(_fused)
 
 
 def _repeat_heads(x: Tensor, heads: int) -> Tensor:

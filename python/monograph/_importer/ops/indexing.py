@@ -192,7 +192,7 @@ def scatter_reduce(
             value = COMBINE[combiner](value, x[i])
         if reduction == "mean":
             count = value.like((hits[i] + int(include_self)).max(1))
-            value = value / count if value.is_float else value.like(floor_divide(value, count))
+            value = value / count if value.is_float else floor_divide(value, count)
         return where(hits[i] > 0, value.to(x.dtype), x[i])
 
     return tabulate(x.shape, element).reshape(out.shape)

@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -19,6 +19,7 @@ from ..stages import Tensor, TensorType, Value, generate, read
 from ..text import Number, Unsupported, bit_width
 
 Formula = Callable[..., Operand]
+_Formula = TypeVar("_Formula", bound=Formula)
 
 
 def common_type(*values: Value) -> torch.dtype:
@@ -40,10 +41,10 @@ def operand(value: Value, point: Point, dtype: torch.dtype) -> Scalar:
     return read(value, point, compute_type(dtype) if is_number else dtype).widened()
 
 
-def pointwise(names: str, operands: int | None = None) -> Callable[[Formula], Formula]:
+def pointwise(names: str, operands: int | None = None) -> Callable[[_Formula], _Formula]:
     """Registers a formula whose first `operands` arguments, by default all, are elements."""
 
-    def register(formula: Formula) -> Formula:
+    def register(formula: _Formula) -> _Formula:
         @lowers(names)
         @functools.wraps(formula)
         def lower(out: TensorType, *args: Any) -> Tensor:
@@ -98,7 +99,6 @@ pointwise("logical_or")(operator.or_)
 pointwise("logical_xor")(operator.xor)
 pointwise("relu")(lambda x: x.max(0))
 pointwise("leaky_relu")(lambda x, slope: where(x > 0, x, x * slope))
-pointwise("sigmoid")(lambda x: 1 / (1 + (-x).math("exp")))
 pointwise("silu")(lambda x: x / (1 + (-x).math("exp")))
 pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else x.like(x > 0) - (x < 0))
 
@@ -175,6 +175,11 @@ def round_to_even(x: Scalar, decimals: int = 0) -> Scalar:
     if decimals > 0:
         return (x * scale).math("roundeven") / scale
     return (x / scale).math("roundeven") * scale
+
+
+@pointwise("sigmoid")
+def sigmoid(x: Scalar) -> Scalar:
+    return 1 / (1 + (-x).math("exp"))
 
 
 @pointwise("hypot")

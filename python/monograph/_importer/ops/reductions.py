@@ -205,6 +205,29 @@ def batch_norm(
     return [generate(out[0], element), *statistics]
 
 
+@lowers("_fused_rms_norm")
+def rms_norm(
+    out: Sequence[TensorType],
+    x: Tensor,
+    normalized_shape: list[int],
+    weight: Tensor | None,
+    epsilon: float | None,
+) -> list[Tensor]:
+    over = Reduction(x, range(x.rank - len(normalized_shape), x.rank))
+    floor = torch.finfo(compute_type(x.dtype)).eps if epsilon is None else epsilon
+    mean_square = over.mean(lambda i: x[i].widened() * x[i])
+    scale = mean_square.map(lambda value: (value + floor).math("rsqrt"))
+
+    def element(i: Point) -> Scalar:
+        value = x[i].widened() * scale[over.kept(i)]
+        return value if weight is None else value * weight.broadcast(i)
+
+    return [generate(out[0], element), *(scale.reshape(kind.shape) for kind in out[1:])]
+
+
+lowers("rms_norm")(lambda out, *args: rms_norm([out], *args)[0])
+
+
 @lowers("native_layer_norm")
 def layer_norm(
     out: Sequence[TensorType],
