@@ -17,8 +17,8 @@ def check(seeds, target, cond):
 
 @pytest.mark.parametrize(("target", "cond"), MODES)
 def test_programs_of_its_own_for_each_mode(target, cond):
-    first = 40 * MODES.index((target, cond))
-    check(range(first, first + 40), target, cond)
+    first = 50 * MODES.index((target, cond))
+    check(range(first, first + 50), target, cond)
 
 
 @pytest.mark.full
