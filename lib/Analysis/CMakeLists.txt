@@ -1,6 +1,7 @@
 add_monograph_library(MonographAnalysis
   Fingerprint.cpp
   IndexMath.cpp
+  MatrixProduct.cpp
   Stages.cpp
   LINK_LIBS MonographDialect)
 add_subdirectory(Memory)

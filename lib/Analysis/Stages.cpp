@@ -27,6 +27,22 @@ AffineExpr monograph::getPosition(LoadOp load) {
                        load->getParentOfType<StageOp>().getDomain());
 }
 
+bool monograph::isContiguous(LoadOp load, size_t begin, size_t end) {
+  StageOp stage = load->getParentOfType<StageOp>();
+  SmallVector<int64_t> domain = stage.getDomain();
+  while (end > begin && domain[end - 1] == 1)
+    --end;
+  if (end == begin || llvm::any_of(load.getSymbols(), [&](Value symbol) {
+        return getUsedDims(symbol, stage).test(end - 1);
+      }))
+    return false;
+  // Compare an even point with the next, to see through remainders.
+  AffineExpr position = getPosition(load);
+  AffineExpr dim = getAffineDimExpr(end - 1, load.getContext());
+  return areEqualIndices(position.replace(dim, dim * 2 + 1),
+                         position.replace(dim, dim * 2) + 1, domain);
+}
+
 SmallVector<LoadOp> monograph::getLoads(StageOp stage) {
   SmallVector<LoadOp> loads;
   stage->walk([&](LoadOp load) { loads.push_back(load); });

@@ -123,6 +123,19 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError() << "expected " << numStages
                          << " entries in 'replicated', but got "
                          << getReplicated().size();
+  for (auto [stage, isWhole] :
+       llvm::zip_equal(getOps<StageOp>(), getReplicated())) {
+    int64_t numOutputs = isa<ReduceOp>(*stage)
+                             ? getNumElements(stage->getResult(0))
+                             : ShapedType::getNumElements(stage.getDomain());
+    if (isWhole || numOutputs % getRows() == 0)
+      continue;
+    InFlightDiagnostic error =
+        emitOpError() << "expected its " << getRows() << " rows to divide the "
+                      << numOutputs << " outputs of a stage";
+    error.attachNote(stage.getLoc()) << "the stage is here";
+    return error;
+  }
   if (!llvm::all_of(getYieldedValues(), llvm::IsaPred<OpResult>))
     return emitOpError("expected to yield the results of stages");
   return success();

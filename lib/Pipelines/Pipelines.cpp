@@ -7,6 +7,8 @@
 
 #include "monograph/Pipelines/Pipelines.h"
 
+#include "VerifyLevel.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -37,6 +39,12 @@ llvm::cl::ValuesClass monograph::getLevelValues() {
       describe(Level::Planned, "Offsets and edges"));
 }
 
+void monograph::addChecksFor(Level level, OpPassManager &passes) {
+  passes.addPass(createVerifyLevel(level));
+  if (level == Level::Planned)
+    passes.addPass(createVerifyPlan());
+}
+
 void monograph::addPassesFor(Level level, OpPassManager &passes,
                              CondLowering cond) {
   switch (level) {
@@ -56,6 +64,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createInlineStages({.viewsOnly = true}));
     passes.addPass(createSimplify());
     passes.addPass(createSelectLibraryCalls());
+    passes.addPass(createForwardScatters());
     passes.addPass(createInlineStages());
     passes.addPass(createSimplify());
     passes.addPass(createShapeReductions());
@@ -90,9 +99,11 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
 
 void monograph::registerPassesAndPipelines() {
   registerMonographPasses();
+  registerPass([] { return createVerifyLevel(Level::Input); });
   PassPipelineRegistration<LowerOptions>(
       "monograph-lower", "Lower a tensor program to a planned graph",
       [](OpPassManager &passes, const LowerOptions &options) {
+        addChecksFor(options.from, passes);
         for (Level level = options.from; level < options.to;)
           addPassesFor(level = getNextLevel(level), passes, options.cond);
       });

@@ -46,7 +46,12 @@ std::string monograph::optimizeAndEmit(Module &module, TargetMachine &machine,
   tuning.LoopUnrolling = tuning.LoopVectorization = tuning.LoopInterleaving =
       false;
   tuning.SLPVectorization = isForSpeed && !machine.getTargetTriple().isNVPTX();
-  PassBuilder builder(&machine, tuning);
+  // In LLVM 22 this pass turns a load of bytes that are truncated to i1 into a
+  // load of a vector of i1, which gives wrong values.
+  PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](StringRef name, const Any &) { return name != "VectorCombinePass"; });
+  PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);

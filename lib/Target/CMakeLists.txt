@@ -12,6 +12,7 @@ add_monograph_library(MonographTarget
   Kernel/LoadHoisting.cpp
   Kernel/Machine.cpp
   Kernel/Primitives.cpp
+  Kernel/ProductEmitter.cpp
   Kernel/ReductionEmitter.cpp
   Kernel/RunEmitter.cpp
   Kernel/Schedule.cpp

@@ -206,6 +206,7 @@ LogicalResult Serializer::setOperation(fb::NodeT &node, NodeOp op) {
     return success();
   }
   if (auto gemm = dyn_cast<GemmNodeOp>(*op)) {
+    kernels.noteWrites(gemm);
     node.operation.Set(serializeGemm(gemm));
     return success();
   }

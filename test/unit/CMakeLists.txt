@@ -12,6 +12,7 @@ function(add_monograph_unittest name)
 endfunction()
 
 if(MONOGRAPH_BUILD_COMPILER)
+  add_subdirectory(Analysis)
   add_subdirectory(Report)
 endif()
 add_subdirectory(Planner)

@@ -15,7 +15,8 @@
 #define MONOGRAPH_ANALYSIS_INDEXMATH_H
 
 #include "mlir/IR/AffineExpr.h"
-#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
 
 namespace monograph {
 

@@ -34,6 +34,10 @@ inline int64_t getNumPoints(StageOp stage) {
 /// Returns the row-major position that `load` reads, over its stage's domain.
 mlir::AffineExpr getPosition(LoadOp load);
 
+/// Returns true if `load` reads neighbouring elements at neighbouring points of
+/// the dimensions from `begin` up to `end`.
+bool isContiguous(LoadOp load, size_t begin, size_t end);
+
 /// Returns the loads in a stage, nested ones too.
 llvm::SmallVector<LoadOp> getLoads(StageOp stage);
 

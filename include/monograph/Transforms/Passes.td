@@ -75,12 +75,22 @@ def InlineStages : MonographPass<"mg-inline-stages"> {
 def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
   let summary = "Turn large matrix products into mg.gemm";
   let description = [{
-    A product that is small, or has a vector on one side, stays a stage, because
-    a generated kernel starts sooner and fuses with its neighbours.
+    A product stays a stage if it is small, has a vector on one side, or is of
+    16-bit floats with up to 64 rows on one side. A generated kernel starts
+    sooner and fuses with its neighbours.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 23",
            "The fewest multiplications that are worth a library call">];
+}
+
+def ForwardScatters : MonographPass<"mg-forward-scatters"> {
+  let summary = "Let stages read around the update of a slice";
+  let description = [{
+    A reader of a tensor in which one slice was replaced, such as a cache, takes
+    that slice from its source and the rest from the old tensor. It then need
+    not wait for the update, which happens later.
+  }];
 }
 
 def ShapeReductions : MonographPass<"mg-shape-reductions"> {

@@ -15,6 +15,8 @@
 #include "../Kernel/Schedule.h"
 #include "monograph/Program/KernelABI.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 using namespace mlir;
 using namespace monograph;
 using monograph::abi::HostThread;
@@ -27,6 +29,8 @@ public:
 
   void emitBarrier() override;
   Value emitShuffle(Value value, int64_t mask) override;
+  void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
+                         MutableArrayRef<Value> sums) override;
   void emitSetHandle(Value handle, Value value) override {
     emitStore(builder, value, handle);
   }
@@ -85,6 +89,46 @@ Value HostMachine::emitShuffle(Value value, int64_t mask) {
                                      emitInteger(builder, type, warpSize - 1));
   lane = arith::XOrIOp::create(builder, lane, emitInteger(builder, type, mask));
   return callField(offsetof(HostThread, shuffle), type, {value, lane});
+}
+
+void HostMachine::emitMatrixProduct(Type type, ValueRange a, ValueRange b,
+                                    MutableArrayRef<Value> sums) {
+  Type word = builder.getI32Type();
+  auto number = [&](int64_t n) { return emitInteger(builder, word, n); };
+  // Thread t of quad q has the sums of rows q and q + 8, in columns 2t and
+  // 2t + 1. Those rows are spread over its quad, and a column over quad 2t.
+  Value rowQuad = arith::AndIOp::create(builder, thread, number(28));
+  Value columnQuad = arith::ShLIOp::create(
+      builder, arith::AndIOp::create(builder, thread, number(3)), number(3));
+
+  auto emitMember = [&](OpBuilder &, Location, Value member,
+                        ValueRange carries) {
+    auto gather = [&](Value value, Value quad, int64_t offset) {
+      Value lane = arith::AddIOp::create(builder, quad, member);
+      lane = arith::AddIOp::create(builder, lane, number(offset));
+      Value pair =
+          callField(offsetof(HostThread, shuffle), word, {value, lane});
+      return llvm::map_to_vector(llvm::seq(2), [&](int index) {
+        Value half = arith::ShRUIOp::create(builder, pair, number(16 * index));
+        return emitWiden(emitResize(builder, half, builder.getI16Type(), false),
+                         type);
+      });
+    };
+    SmallVector<Value> next(carries);
+    for (size_t part : {0, 1}) {
+      std::array rows = {gather(a[2 * part], rowQuad, 0),
+                         gather(a[2 * part + 1], rowQuad, 0)};
+      std::array columns = {gather(b[part], columnQuad, 0),
+                            gather(b[part], columnQuad, 4)};
+      for (auto [index, sum] : llvm::enumerate(next))
+        for (auto [x, y] : llvm::zip_equal(rows[index / 2], columns[index % 2]))
+          sum = LLVM::FMulAddOp::create(builder, x, y, sum);
+    }
+    scf::YieldOp::create(builder, next);
+  };
+  auto loop = scf::ForOp::create(builder, number(0), number(4), number(1), sums,
+                                 emitMember);
+  llvm::copy(loop.getResults(), sums.begin());
 }
 
 // The C runtimes that we link against may lack the conversions for bf16.

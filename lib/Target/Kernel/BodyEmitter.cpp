@@ -35,6 +35,20 @@ IRMapping BodyEmitter::evaluate(StageOp stage, const Point &point) {
   return mapping;
 }
 
+Value BodyEmitter::evaluateValue(Value value, const Point &point) {
+  IRMapping mapping;
+  auto visit = [&](auto &self, Value needed) -> void {
+    if (mapping.contains(needed) ||
+        needed.getParentBlock() != value.getParentBlock())
+      return;
+    for (Value operand : needed.getDefiningOp()->getOperands())
+      self(self, operand);
+    emitOp(*needed.getDefiningOp(), mapping, point);
+  };
+  visit(visit, value);
+  return mapping.lookup(value);
+}
+
 AffineExpr BodyEmitter::substitute(AffineExpr expr, ValueRange symbols,
                                    const IRMapping &mapping,
                                    const Point &point) {
@@ -62,9 +76,13 @@ Value BodyEmitter::emitRead(LoadOp load, const IRMapping &mapping,
   AffineExpr position =
       linearizeIndex(load.getMap().getResults(), getShape(load.getTensor()),
                      load.getContext());
-  return indexer.load(storage.at(load.getTensor()),
-                      substitute(position, load.getSymbols(), mapping, point),
-                      point.numLanes, point.lane);
+  position = substitute(position, load.getSymbols(), mapping, point);
+  const Storage &source = storage.at(load.getTensor());
+  if (source.kind == Storage::Kind::Tile)
+    position = point.output;
+  else if (source.origin)
+    position = position - source.origin;
+  return indexer.load(source, position, point.numLanes, point.lane);
 }
 
 /// Removes the flags that would let LLVM assume something of the values. Points

@@ -35,10 +35,14 @@ public:
   struct Point {
     llvm::ArrayRef<mlir::AffineExpr> indices;
     int64_t numLanes, lane;
+    /// Which of the block's outputs it is, in a map or a scatter.
+    mlir::AffineExpr output = {};
   };
 
   /// Emits the body of `stage`, and returns the mapping of its values.
   mlir::IRMapping evaluate(StageOp stage, const Point &point);
+  /// Emits one value of a body that has no control flow.
+  mlir::Value evaluateValue(mlir::Value value, const Point &point);
   /// Returns the expression for a value of type index in a body.
   mlir::AffineExpr getIndex(mlir::Value value, const mlir::IRMapping &mapping,
                             const Point &point);

@@ -167,7 +167,8 @@ Value Indexer::loadRun(const Storage &storage, AffineExpr position,
     }
     auto load = LLVM::LoadOp::create(builder, getRunType(storage, length),
                                      address, getAlignment(storage, length));
-    if (storage.kind != Storage::Kind::Shared)
+    if (storage.kind == Storage::Kind::Global ||
+        storage.kind == Storage::Kind::Settled)
       globalLoads.emplace_back(load, storage.kind);
     return load.getResult();
   });
@@ -178,7 +179,7 @@ Value Indexer::load(const Storage &storage, AffineExpr position,
   if (storage.size == 0)
     return arith::ConstantOp::create(builder,
                                      builder.getZeroAttr(storage.element));
-  position = simplify(storage.origin ? position - storage.origin : position);
+  position = simplify(position);
   // Clamping must move only the runs that are out of range as a whole.
   bool isRun = numLanes > 1 && isVector(position, numLanes) &&
                (storage.size % numLanes == 0 ||
@@ -202,9 +203,6 @@ void Indexer::store(const Storage &storage, AffineExpr position,
           builder, value, toMemoryType(builder, element),
           emitInteger(builder, builder.getI32Type(), lane));
   }
-  LLVM::StoreOp::create(builder, value,
-                        getAddress(storage, storage.origin
-                                                ? position - storage.origin
-                                                : position),
+  LLVM::StoreOp::create(builder, value, getAddress(storage, position),
                         getAlignment(storage, length));
 }

@@ -15,7 +15,14 @@ namespace monograph {
 
 /// Where the elements of a tensor are while a kernel runs.
 struct Storage {
-  enum class Kind { Constant, Global, Shared };
+  enum class Kind {
+    Global,
+    /// Device memory that no kernel that may still be running writes.
+    Settled,
+    Shared,
+    /// Shared memory in which each output of a block has its own element.
+    Tile,
+  };
 
   Kind kind = Kind::Global;
   mlir::Value pointer;

@@ -7,7 +7,7 @@
 //
 // Each mg.run of a launch gets a range of blocks, whose code has this shape:
 //
-//   load constants; wait for the producers; load the guard and the operands
+//   load what is settled; wait for the producers; load the guard and the rest
 //   if (guard) { the stages; the first thread sends the signals }
 //   else       { the first thread sends zeros }
 //
@@ -25,9 +25,11 @@ using namespace mlir;
 using namespace monograph;
 using Predicate = arith::CmpIPredicate;
 
-static bool isConstant(Value buffer) {
-  auto global = buffer.getDefiningOp<GlobalBufferOp>();
-  return global && global.getConstant();
+/// Returns something that is equal for all the values that name one buffer.
+static const void *getMemoryKey(Value buffer) {
+  if (auto global = buffer.getDefiningOp<GlobalBufferOp>())
+    return global.getGlobalAttr().getAsOpaquePointer();
+  return buffer.getAsOpaquePointer();
 }
 
 static Value getTarget(Operation *signal) {
@@ -123,8 +125,11 @@ void LaunchEmitter::createFunction() {
       getSymbolName(main.run ? main.run->getLoc() : launch.getLoc(),
                     generator.functions.size());
   function.numThreads = main.schedule ? main.schedule->preferredThreads : 1;
-  for (const Part &part : parts)
+  for (const Part &part : parts) {
     function.numBlocks += part.getNumBlocks();
+    if (part.schedule && part.schedule->tile)
+      function.numThreads = Tile::numThreads;
+  }
 
   SmallVector<Machine::Argument> kinds(call.buffers.size(),
                                        Machine::Argument::Address);
@@ -172,7 +177,8 @@ void LaunchEmitter::emitParts(ArrayRef<Part> some, Value block) {
 }
 
 Storage LaunchEmitter::getStorage(Value buffer) {
-  return {isConstant(buffer) ? Storage::Kind::Constant : Storage::Kind::Global,
+  return {call.settled.contains(buffer) ? Storage::Kind::Settled
+                                        : Storage::Kind::Global,
           arguments.at(buffer), getRegisterType(getElementTypeOrSelf(buffer)),
           getNumElements(buffer)};
 }
@@ -282,11 +288,9 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
       for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
-      // A block of 1,024 threads has 64 registers for each.
       if (generator.target.hasThreads())
-        hoistLoads(emitter.getIndexer(), builder.getInsertionBlock(),
-                   beforeWait, afterWait,
-                   /*budget=*/function.numThreads > 512 ? 144 : 224);
+        hoistLoads(*machine, emitter.getIndexer(), builder.getInsertionBlock(),
+                   beforeWait, afterWait);
     }
     emitIf(builder, isFirst, [&] {
       for (auto [signal, inputs, source] :
@@ -300,6 +304,14 @@ KernelGenerator::KernelGenerator(ModuleOp program, const Target &target)
     : target(target), kernels(program),
       code(ModuleOp::create(UnknownLoc::get(program.getContext()))) {}
 
+void KernelGenerator::noteWrites(Operation *node) {
+  node->walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (hasEffect<MemoryEffects::Write>(op, operand))
+        written.insert({node->getBlock(), getMemoryKey(operand)});
+  });
+}
+
 KernelCall KernelGenerator::generate(LaunchOp launch) {
   // Launches are alike if they differ only in which buffers and handles they
   // use.
@@ -312,7 +324,14 @@ KernelCall KernelGenerator::generate(LaunchOp launch) {
       (isa<HandleType>(operand.getType()) ? call.handles : call.buffers)
           .push_back(operand);
     key.append(position->second);
-    key.append(isConstant(operand));
+    // Only the kernels of one graph overlap: a conditional node, and each run
+    // of a body, ends before what depends on it starts.
+    bool isSettled =
+        target.hasProgrammaticEdges() &&
+        !written.contains({launch->getBlock(), getMemoryKey(operand)});
+    if (isSettled)
+      call.settled.insert(operand);
+    key.append(isSettled);
     key.append(getElementTypeOrSelf(operand).getAsOpaquePointer());
   };
   key.append(launch.getGuard() != nullptr);
@@ -325,6 +344,8 @@ KernelCall KernelGenerator::generate(LaunchOp launch) {
       key.append(op.getLoc().getAsOpaquePointer());
     llvm::for_each(op.getOperands(), addOperand);
   }
+
+  noteWrites(launch);
 
   auto [number, isNew] = numbers.try_emplace(std::move(key), functions.size());
   call.function = number->second;

@@ -7,8 +7,6 @@
 
 #include "LoadHoisting.h"
 
-#include "mlir/IR/Dominance.h"
-
 using namespace mlir;
 using namespace monograph;
 
@@ -39,39 +37,48 @@ static int64_t getRegisterBytes(Type type) {
   return std::max<int64_t>(bits / 8, 4);
 }
 
-void monograph::hoistLoads(const Indexer &indexer, Block *body,
-                           Operation *beforeWait, Operation *afterWait,
-                           int64_t budget) {
+void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
+                           Block *body, Operation *beforeWait,
+                           Operation *afterWait) {
+  // A block of 1,024 threads has 64 registers for each.
+  int64_t freeBytes = machine.numThreads > 512 ? 144 : 224;
   auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
     return entry.first->getBlock() == body;
   });
 
   // Each round takes the loads whose addresses the last one has made known.
-  while (true) {
-    SmallVector<std::pair<Slice, Operation *>> moves;
+  auto hoistRound = [&](Operation *point) {
+    Slice moving;
     llvm::erase_if(pending, [&](auto entry) {
       auto [load, kind] = entry;
       int64_t bytes = getRegisterBytes(load.getType());
-      for (Operation *point : {beforeWait, afterWait}) {
-        Slice slice;
-        if (bytes > budget ||
-            (point == beforeWait && kind != Storage::Kind::Constant) ||
-            !collectSlice(load, point, slice))
-          continue;
-        budget -= bytes;
-        moves.emplace_back(std::move(slice), point);
-        return true;
-      }
-      return false;
+      Slice slice;
+      if (bytes > freeBytes ||
+          (point == beforeWait && kind != Storage::Kind::Settled) ||
+          !collectSlice(load, point, slice))
+        return false;
+      freeBytes -= bytes;
+      moving.insert_range(slice);
+      return true;
     });
-    if (moves.empty())
-      return;
+    for (Operation *op : moving)
+      op->moveBefore(point);
+    return !moving.empty();
+  };
+  for (Operation *point : {beforeWait, afterWait})
+    while (hoistRound(point)) {
+    }
 
-    llvm::DenseSet<Operation *> moved;
-    for (Operation *point : {beforeWait, afterWait})
-      for (const auto &[slice, target] : moves)
-        for (Operation *op : slice)
-          if (target == point && moved.insert(op).second)
-            op->moveBefore(point);
+  // What has no register to go to can at least come nearer.
+  OpBuilder::InsertionGuard guard(machine.builder);
+  machine.builder.setInsertionPoint(beforeWait);
+  for (auto [load, kind] : pending) {
+    Slice slice;
+    if (kind != Storage::Kind::Settled || !isa<VectorType>(load.getType()) ||
+        !collectSlice(load, beforeWait, slice))
+      continue;
+    for (Operation *op : llvm::drop_end(slice))
+      op->moveBefore(beforeWait);
+    machine.emitPrefetch(load.getAddr());
   }
 }

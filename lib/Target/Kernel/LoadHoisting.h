@@ -9,19 +9,19 @@
 #define MONOGRAPH_LIB_TARGET_KERNEL_LOADHOISTING_H
 
 #include "Indexer.h"
+#include "Machine.h"
 
 namespace monograph {
 
 /// A short kernel spends its time waiting for one load after another. This
-/// starts them together, as far as `budget` bytes of registers go: constants
+/// starts them together, as far as registers allow: those of settled memory
 /// before `beforeWait`, while the previous kernel still runs, and the others
 /// before `afterWait`. It looks only at the loads directly in `body`.
 ///
 /// A kernel never reads what it has written to device memory, and its addresses
 /// are always in range, so a load may move up past anything but the wait.
-void hoistLoads(const Indexer &indexer, mlir::Block *body,
-                mlir::Operation *beforeWait, mlir::Operation *afterWait,
-                int64_t budget);
+void hoistLoads(Machine &machine, const Indexer &indexer, mlir::Block *body,
+                mlir::Operation *beforeWait, mlir::Operation *afterWait);
 
 } // namespace monograph
 

@@ -36,8 +36,16 @@ public:
   virtual void emitBarrier() = 0;
   /// Returns the i32 `value` of the thread whose lane is ours xor `mask`.
   virtual mlir::Value emitShuffle(mlir::Value value, int64_t mask) = 0;
-  /// Waits for the kernels that this one depends on. Until then it may touch
-  /// only constants.
+  /// Adds the product of a 16 by 16 and a 16 by 8 matrix of a 16-bit float
+  /// `type` to f32 `sums`, in a warp. Each is laid out as for PTX's mma.sync,
+  /// with two elements in an i32.
+  virtual void emitMatrixProduct(mlir::Type type, mlir::ValueRange a,
+                                 mlir::ValueRange b,
+                                 llvm::MutableArrayRef<mlir::Value> sums) = 0;
+  /// Starts to bring an address into the cache that the whole device shares.
+  virtual void emitPrefetch(mlir::Value address) {}
+  /// Waits for the kernels that this one depends on. Until then it may read
+  /// only what they do not write.
   virtual void emitWait() {}
   /// Keeps the compiler from moving memory accesses past this point.
   virtual void emitSchedulingFence() {}

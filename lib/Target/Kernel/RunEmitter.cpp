@@ -13,6 +13,7 @@
 
 #include "RunEmitter.h"
 
+#include "ProductEmitter.h"
 #include "ReductionEmitter.h"
 #include "monograph/Analysis/Stages.h"
 
@@ -61,15 +62,16 @@ Storage RunEmitter::allocateShared(Type element, int64_t size) {
 Storage RunEmitter::allocateScratch(Type element, int64_t size) {
   // Memory of its own saves a barrier, for as long as there is room.
   constexpr int64_t plentyOfRoom = 48 << 10;
-  if (sharedBytes + size * getByteSize(element) <= plentyOfRoom)
-    return allocateShared(element, size);
-  if (scratchOffset) {
-    emitBarrier();
-  } else {
+  int64_t bytes = size * getByteSize(element);
+  if (bytes > scratchBytes) {
     scratchOffset = sharedBytes;
-    sharedBytes += maxScratchBytes;
+    scratchBytes = bytes;
+    return allocateShared(element, size);
   }
-  llvm::SaveAndRestore reuse(sharedBytes, *scratchOffset);
+  if (sharedBytes + bytes <= plentyOfRoom)
+    return allocateShared(element, size);
+  emitBarrier();
+  llvm::SaveAndRestore reuse(sharedBytes, scratchOffset);
   return allocateShared(element, size);
 }
 
@@ -114,6 +116,10 @@ void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
 }
 
 AffineExpr RunEmitter::getPosition(StageOp stage, AffineExpr output) {
+  if (isTiled(stage)) {
+    auto [row, column] = schedule.tile->getPlace(block, output);
+    return row * schedule.tile->numColumns + column;
+  }
   return schedule.isReplicated(stage)
              ? output
              : block * schedule.getShare(stage) + output;
@@ -121,6 +127,13 @@ AffineExpr RunEmitter::getPosition(StageOp stage, AffineExpr output) {
 
 Value RunEmitter::emitHasOutput(StageOp stage, AffineExpr output) {
   Value hasOutput = indexer.emitIsWithin(output, schedule.getShare(stage));
+  if (isTiled(stage)) {
+    auto [row, column] = schedule.tile->getPlace(block, output);
+    hasOutput = emitAnd(builder, hasOutput,
+                        indexer.emitIsWithin(row, schedule.tile->numRows));
+    return emitAnd(builder, hasOutput,
+                   indexer.emitIsWithin(column, schedule.tile->numColumns));
+  }
   if (schedule.rows % schedule.rowsPerBlock == 0)
     return hasOutput;
   return emitAnd(
@@ -146,7 +159,7 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
   isWriter = emitAnd(builder, isWriter, emitHasOutput(stage, output));
   if (auto shared = body.storage.find(result); shared != body.storage.end())
     emitIf(builder, isWriter,
-           [&] { indexer.store(shared->second, position, elements); });
+           [&] { indexer.store(shared->second, output, elements); });
   if (buffers.empty())
     return;
   if (schedule.isReplicated(stage))
@@ -183,6 +196,8 @@ void RunEmitter::emitStage(StageOp stage) {
     Storage tile = allocateShared(getRegisterType(getElementTypeOrSelf(result)),
                                   tiling.numOutputs);
     tile.origin = getPosition(stage, indexer.getConstant(0));
+    if (isTiled(stage))
+      tile.kind = Storage::Kind::Tile;
     body.storage[result] = tile;
     tiles.push_back(tile.pointer);
   }
@@ -193,6 +208,8 @@ void RunEmitter::emitStage(StageOp stage) {
     emitMap(map, tiling);
   else if (auto scatter = dyn_cast<ScatterOp>(*stage))
     emitScatter(scatter, tiling);
+  else if (isTiled(stage))
+    ProductEmitter(*this, *MatrixProduct::match(stage)).emit();
   else
     ReductionEmitter(*this, cast<ReduceOp>(*stage), tiling).emit();
   written.insert_range(tiles);
@@ -202,12 +219,13 @@ void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
   StageOp stage = map;
   // Returns the lanes of the first result, then those of the next.
   auto evaluate = [&](AffineExpr output) {
-    SmallVector<AffineExpr> indices = delinearizeIndex(
-        getPosition(map, output + indexer.getLaneVariable(tiling.lanes)),
-        map.getShape());
+    output = output + indexer.getLaneVariable(tiling.lanes);
+    SmallVector<AffineExpr> indices =
+        delinearizeIndex(getPosition(map, output), map.getShape());
     Values elements(map.getNumResults() * tiling.lanes);
     for (int64_t lane : llvm::seq(tiling.lanes)) {
-      IRMapping mapping = body.evaluate(map, {indices, tiling.lanes, lane});
+      IRMapping mapping =
+          body.evaluate(map, {indices, tiling.lanes, lane, output});
       for (auto [number, value] : llvm::enumerate(stage.getYieldedValues()))
         elements[number * tiling.lanes + lane] = mapping.lookup(value);
     }
@@ -265,13 +283,13 @@ void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
   int64_t numLanes = tiling.lanes;
 
   auto emitOutput = [&](AffineExpr output, Value isActive) {
-    SmallVector<AffineExpr> indices = delinearizeIndex(
-        getPosition(scatter, output + indexer.getLaneVariable(numLanes)),
-        scatter.getShape());
+    output = output + indexer.getLaneVariable(numLanes);
+    SmallVector<AffineExpr> indices =
+        delinearizeIndex(getPosition(scatter, output), scatter.getShape());
     Values elements;
     SmallVector<SmallVector<AffineExpr>> places;
     for (int64_t lane : llvm::seq(numLanes)) {
-      BodyEmitter::Point point = {indices, numLanes, lane};
+      BodyEmitter::Point point = {indices, numLanes, lane, output};
       IRMapping mapping = body.evaluate(scatter, point);
       elements.push_back(mapping.lookup(stage.getYieldedValues().front()));
       places.push_back(llvm::map_to_vector(

@@ -30,6 +30,7 @@ public:
   const Indexer &getIndexer() const { return indexer; }
 
 private:
+  friend class ProductEmitter;
   friend class ReductionEmitter;
   using Values = llvm::SmallVector<mlir::Value>;
   /// Takes the trip's number and the carries, and returns the next carries.
@@ -56,6 +57,9 @@ private:
   void deliver(mlir::OpResult result, mlir::AffineExpr output,
                mlir::ValueRange elements, mlir::Value isWriter);
 
+  bool isTiled(StageOp stage) const {
+    return schedule.tile && !schedule.isReplicated(stage);
+  }
   Storage allocateShared(mlir::Type element, int64_t size);
   /// Returns shared memory that stays valid until the next call.
   Storage allocateScratch(mlir::Type element, int64_t size);
@@ -72,8 +76,8 @@ private:
   int64_t sharedBytes = 0;
   /// The shared memory written, and the buffers read, since the last barrier.
   llvm::DenseSet<mlir::Value> written, read;
-  /// Where the scratch memory that large reductions take turns at starts.
-  std::optional<int64_t> scratchOffset;
+  /// The largest scratch memory so far.
+  int64_t scratchOffset = 0, scratchBytes = 0;
 };
 
 } // namespace monograph

@@ -13,6 +13,7 @@
 
 #include "Schedule.h"
 
+#include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 
 #include <bit>
@@ -24,7 +25,8 @@ constexpr int64_t vectorBytes = 16, maxLanes = 8, sectorBytes = 32;
 constexpr int64_t defaultThreads = 256, maxThreads = 1024;
 /// About eight vectors for each of 256 threads.
 constexpr double maxBlockWork = 80 << 10;
-constexpr int64_t maxSharedBytes = 48 << 10;
+/// For the results of stages, and for the warps of a reduction to meet in.
+constexpr int64_t maxSharedBytes = 48 << 10, maxScratchBytes = 16 << 10;
 /// Fewer, larger blocks cost the host's thread pool less.
 constexpr double hostBlockWork = 1 << 20;
 
@@ -48,20 +50,9 @@ static bool isColumnWise(StageOp stage) {
   LoadOp load = getMainLoad(stage);
   if (!load || !isa<ReduceOp>(*stage))
     return false;
-  SmallVector<int64_t> domain = stage.getDomain();
   size_t rank = getOutputShape(stage).size();
-  AffineExpr position = getPosition(load);
-  auto isContiguous = [&](size_t begin, size_t end) {
-    while (end > begin && domain[end - 1] == 1)
-      --end;
-    if (end == begin)
-      return false;
-    // Compare an even point with the next, to see through remainders.
-    AffineExpr dim = getAffineDimExpr(end - 1, stage.getContext());
-    return areEqualIndices(position.replace(dim, dim * 2 + 1),
-                           position.replace(dim, dim * 2) + 1, domain);
-  };
-  return isContiguous(0, rank) && !isContiguous(rank, domain.size());
+  return isContiguous(load, 0, rank) &&
+         !isContiguous(load, rank, stage.getDomain().size());
 }
 
 static int64_t getElementBytes(StageOp stage) {
@@ -82,6 +73,14 @@ static int64_t getWidestLanes(StageOp stage) {
   return std::min(vectorBytes / bytes, maxLanes);
 }
 
+/// Returns the size of the results that later stages read.
+static int64_t getSharedBytes(StageOp stage) {
+  int64_t bytes = 0;
+  for (Value result : stage->getResults())
+    bytes += isReadInKernel(result) ? getByteSize(result.getType()) : 0;
+  return bytes;
+}
+
 Schedule::Schedule(KernelOp kernel, const Target &target)
     : rows(kernel.getRows()), hasThreads(target.hasThreads()) {
   for (auto [stage, isWhole] :
@@ -89,6 +88,8 @@ Schedule::Schedule(KernelOp kernel, const Target &target)
     if (isWhole)
       replicated.insert(stage);
   chooseRowsPerBlock(kernel);
+  if (hasThreads && chooseTile(kernel))
+    return;
   numBlocks = llvm::divideCeil(rows, rowsPerBlock);
   if (hasThreads)
     chooseThreads(kernel);
@@ -103,9 +104,7 @@ void Schedule::chooseRowsPerBlock(KernelOp kernel) {
   double replicatedWork = 0, rowWork = 0;
   int64_t freeBytes = maxSharedBytes, rowBytes = 0, fewest = 1, rowPoints = 1;
   for (StageOp stage : kernel.getOps<StageOp>()) {
-    int64_t bytes = 0;
-    for (Value result : stage->getResults())
-      bytes += isReadInKernel(result) ? getByteSize(result.getType()) : 0;
+    int64_t bytes = getSharedBytes(stage);
     if (isReplicated(stage)) {
       replicatedWork += estimateWork(stage);
       freeBytes -= bytes;
@@ -134,6 +133,49 @@ void Schedule::chooseRowsPerBlock(KernelOp kernel) {
   while (count > 1 && std::min<int64_t>(count, rows) * rowBytes > freeBytes)
     count /= 2;
   rowsPerBlock = std::min<int64_t>(count, rows);
+}
+
+bool Schedule::chooseTile(KernelOp kernel) {
+  SmallVector<StageOp> split;
+  double fixedWork = 16 << 10;
+  int64_t freeBytes = 2 * maxSharedBytes, elementBytes = 0;
+  for (StageOp stage : kernel.getOps<StageOp>()) {
+    if (isReplicated(stage)) {
+      fixedWork += estimateWork(stage);
+      freeBytes -= getSharedBytes(stage);
+    } else {
+      split.push_back(stage);
+      elementBytes += getSharedBytes(stage) / rows;
+    }
+  }
+  std::optional<MatrixProduct> product = matchTensorCoreKernel(split, rows);
+  if (!product)
+    return false;
+
+  // The time is that of the multiprocessor that has the most to read.
+  constexpr int64_t maxTileSize = 1536;
+  double leastWork = HUGE_VAL;
+  for (int64_t height : {8, 16, 32, 64}) {
+    for (int64_t width : {16, 32, 48, 64}) {
+      Tile candidate = {height, width, product->sizes[MatrixProduct::M],
+                        product->sizes[MatrixProduct::N]};
+      int64_t bytes = height * candidate.getPaddedWidth() *
+                      (elementBytes + 4 * Tile::numThreads / warpSize);
+      double work =
+          llvm::divideCeil(candidate.getNumBlocks(), numMultiprocessors) *
+          (fixedWork +
+           2.0 * (height + width) * product->sizes[MatrixProduct::K]);
+      if (height * width <= maxTileSize && bytes <= freeBytes &&
+          work < leastWork)
+        std::tie(tile, leastWork) = std::pair(candidate, work);
+    }
+  }
+  if (!tile)
+    return false;
+  rowsPerBlock = tile->height * tile->width;
+  numBlocks = tile->getNumBlocks();
+  preferredThreads = Tile::numThreads;
+  return true;
 }
 
 void Schedule::chooseThreads(KernelOp kernel) {
@@ -207,8 +249,7 @@ static void chooseTeam(Tiling &best, int64_t numThreads, int64_t elementBytes) {
   }
 }
 
-/// Returns how far to unroll `trips`, leaving few of the copies idle.
-static int64_t chooseUnrolling(int64_t trips, int64_t limit) {
+int64_t monograph::chooseUnrolling(int64_t trips, int64_t limit) {
   if (trips <= 1 || limit <= 1)
     return 1;
   if (trips <= 2 * limit)
@@ -221,9 +262,9 @@ Tiling Schedule::getTiling(StageOp stage, int64_t numThreads) const {
   tiling.numOutputs = getShare(stage);
   if (tiling.numOutputs == 0)
     return tiling;
-  int64_t numOutputs = getNumOutputs(stage);
   bool isReduction = isa<ReduceOp>(*stage);
-  tiling.length = getNumPoints(stage) / numOutputs;
+  tiling.length = getNumPoints(stage) / getNumOutputs(stage);
+  bool isTiled = tile && !isReplicated(stage);
   tiling.isRowWise =
       isReduction && (tiling.numOutputs == 1 || !isColumnWise(stage));
 
@@ -234,7 +275,8 @@ Tiling Schedule::getTiling(StageOp stage, int64_t numThreads) const {
     if (tiling.isRowWise)
       return tiling.length % lanes == 0;
     // Narrow accesses are better than idle threads.
-    return tiling.numOutputs % lanes == 0 && numOutputs % lanes == 0 &&
+    return tiling.numOutputs % lanes == 0 &&
+           (isTiled ? tile->numColumns : getNumOutputs(stage)) % lanes == 0 &&
            (isReduction || lanes * numThreads < 2 * tiling.numOutputs);
   };
   while (tiling.lanes > 1 && !fits(tiling.lanes))

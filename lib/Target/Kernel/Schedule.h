@@ -14,8 +14,6 @@
 namespace monograph {
 
 constexpr int64_t warpSize = 32;
-/// The most shared memory in which a reduction's warps meet.
-constexpr int64_t maxScratchBytes = 16 << 10;
 
 /// How the threads of a block cover its share of one stage. The block computes
 /// its outputs in passes, and a reduction takes some steps in each pass.
@@ -42,6 +40,38 @@ struct Tiling {
   }
 };
 
+/// Returns how far to unroll `trips`, leaving few of the copies idle. It passes
+/// `limit` only to do without a loop.
+int64_t chooseUnrolling(int64_t trips, int64_t limit);
+
+/// The part of a matrix that a block computes on tensor cores.
+struct Tile {
+  static constexpr int64_t numThreads = 256;
+
+  int64_t height, width;
+  /// The size of the whole matrix.
+  int64_t numRows, numColumns;
+
+  /// Returns the first row and column of a block's tile.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr>
+  getCorner(mlir::AffineExpr block) const {
+    int64_t numDown = llvm::divideCeil(numRows, height);
+    return {block % numDown * height, block.floorDiv(numDown) * width};
+  }
+  /// Returns the row and column of one of a block's outputs.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr>
+  getPlace(mlir::AffineExpr block, mlir::AffineExpr output) const {
+    auto [row, column] = getCorner(block);
+    return {row + output.floorDiv(width), column + output % width};
+  }
+  int64_t getNumBlocks() const {
+    return llvm::divideCeil(numRows, height) *
+           llvm::divideCeil(numColumns, width);
+  }
+  /// With rows this long, a warp's sums fall into different banks.
+  int64_t getPaddedWidth() const { return width + 4; }
+};
+
 /// How a kernel's rows go to blocks.
 struct Schedule {
   Schedule(KernelOp kernel, const Target &target);
@@ -55,6 +85,8 @@ struct Schedule {
   int64_t getShare(StageOp stage) const;
 
   int64_t rows, rowsPerBlock = 1, numBlocks = 1;
+  /// If set, the rows of a block are this tile and not a run.
+  std::optional<Tile> tile;
   /// The size of block that suits the kernel best.
   int64_t preferredThreads = 1;
   /// See estimateWork.
@@ -62,6 +94,7 @@ struct Schedule {
 
 private:
   void chooseRowsPerBlock(KernelOp kernel);
+  bool chooseTile(KernelOp kernel);
   void chooseThreads(KernelOp kernel);
 
   bool hasThreads;

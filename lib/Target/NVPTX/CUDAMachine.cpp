@@ -21,6 +21,13 @@ public:
 
   void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
   Value emitShuffle(Value value, int64_t mask) override;
+  void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
+                         MutableArrayRef<Value> sums) override;
+  void emitPrefetch(Value address) override {
+    LLVM::CallIntrinsicOp::create(
+        builder, builder.getStringAttr("llvm.nvvm.prefetch.global.L2"),
+        address);
+  }
   void emitWait() override;
   void emitSchedulingFence() override;
   void emitSetHandle(Value handle, Value value) override;
@@ -68,7 +75,7 @@ CUDAMachine::CUDAMachine(KernelBuilder &builder, const Target &target,
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
   llvm::append_range(arguments, function.getArguments());
 
-  // The next kernel may start at once, to fetch its constants meanwhile.
+  // The next kernel may start at once, to fetch its weights meanwhile.
   if (hasProgrammaticEdges)
     NVVM::GriddepcontrolOp::create(builder,
                                    NVVM::GridDepActionKind::launch_dependents);
@@ -92,6 +99,28 @@ Value CUDAMachine::emitShuffle(Value value, int64_t mask) {
                               value, emitInteger(builder, type, mask),
                               emitInteger(builder, type, 31),
                               NVVM::ShflKind::bfly, UnitAttr());
+}
+
+void CUDAMachine::emitMatrixProduct(Type type, ValueRange a, ValueRange b,
+                                    MutableArrayRef<Value> sums) {
+  auto asOperands = [&](ValueRange words) {
+    return llvm::map_to_vector(words, [&](Value word) -> Value {
+      if (type.isBF16())
+        return word;
+      return LLVM::BitcastOp::create(builder, VectorType::get(2, type), word);
+    });
+  };
+  NVVM::MMATypes kind =
+      type.isBF16() ? NVVM::MMATypes::bf16 : NVVM::MMATypes::f16;
+  auto resultType = LLVM::LLVMStructType::getLiteral(
+      builder.getContext(),
+      SmallVector<Type>(sums.size(), builder.getF32Type()));
+  Value result = NVVM::MmaOp::create(
+      builder, resultType, asOperands(a), asOperands(b), sums, {16, 8, 16},
+      std::nullopt, std::nullopt, std::array{kind, kind},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  for (auto [index, sum] : llvm::enumerate(sums))
+    sum = LLVM::ExtractValueOp::create(builder, result, int64_t(index));
 }
 
 void CUDAMachine::emitWait() {

@@ -1,6 +1,7 @@
 add_monograph_library(MonographFusionTransforms
   ExpandAttention.cpp
   FormKernels.cpp
+  ForwardScatters.cpp
   InlineStages.cpp
   KernelCost.cpp
   Rewriting.cpp

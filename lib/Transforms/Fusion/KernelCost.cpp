@@ -13,6 +13,7 @@
 
 #include "KernelCost.h"
 
+#include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 
 #include <numeric>
@@ -28,6 +29,7 @@ constexpr double workRate = 85e3;
 constexpr int64_t maxSharedBytes = 40 << 10;
 /// This little is best left to one block, which can update anything in place.
 constexpr double singleBlockWork = 8 << 10;
+constexpr double tensorCoreGain = 8;
 constexpr size_t maxStages = 32;
 
 /// Returns the most rows for which `load` reads only the row that it is in.
@@ -119,6 +121,15 @@ void KernelCostModel::complete(KernelPlan &plan) {
     made.insert_range(stage->getResults());
   }
   plan.rows = splitWork <= singleBlockWork ? 1 : std::max<int64_t>(rows, 1);
+
+  // Tensor cores leave only the time to read the operands.
+  auto split = llvm::filter_to_vector(plan.stages, [&](StageOp stage) {
+    return !plan.replicated.contains(stage);
+  });
+  if (matchTensorCoreKernel(split, plan.rows))
+    for (StageOp stage : split)
+      if (isa<ReduceOp>(*stage))
+        splitWork -= getFacts(stage).work * (1 - 1 / tensorCoreGain);
 
   int64_t sharedBytes = 0;
   for (Value tensor : onChip)

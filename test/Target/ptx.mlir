@@ -1,0 +1,77 @@
+// RUN: split-file %s %t
+// DEFINE: %{ptx} = monograph-compile --target=sm_90 --emit=ptx -o -
+// RUN: %{ptx} %t/add.mlir | FileCheck %s --check-prefix=ADD
+// RUN: %{ptx} %t/matvec.mlir | FileCheck %s --check-prefix=MATVEC
+// RUN: %{ptx} %t/matmul.mlir | FileCheck %s --check-prefix=MATMUL
+// RUN: %{ptx} %t/loop.mlir --cond=native | FileCheck %s --check-prefix=LOOP
+// RUN: monograph-compile --target=sm_80 --emit=ptx -o - %t/matmul.mlir | FileCheck %s --check-prefix=SM80
+
+// Accesses are 16 bytes wide, and a product is rounded before it is added.
+// ADD:     .target sm_90
+// ADD:     ld.global.{{v4.b32|v2.b64}}
+// ADD-NOT: fma
+// ADD:     st.global.{{v4.b32|v2.b64}}
+
+// MATVEC:         griddepcontrol.launch_dependents
+// MATVEC:         ld.global.v4.b32
+// MATVEC:         griddepcontrol.wait
+// MATVEC:         fma.rn.f32
+// MATVEC:         shfl.sync.bfly
+
+// MATMUL: mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
+
+// SM80:     .target sm_80
+// SM80-NOT: griddepcontrol
+
+// The body is one kernel, which computes the predicate and sets the handle.
+// LOOP:     .entry
+// LOOP:     cudaGraphSetConditional
+// LOOP:     .entry
+// LOOP:     add.rn.f32
+// LOOP:     cudaGraphSetConditional
+// LOOP-NOT: .entry
+
+//--- add.mlir
+!t = tensor<1048576xf32>
+func.func @main(%x: !t, %y: !t) -> !t {
+  %p = arith.mulf %x, %y : !t
+  %s = arith.addf %p, %y : !t
+  return %s : !t
+}
+
+//--- matvec.mlir
+ml_program.global private @w(#ml_program.extern<tensor<2048x1024xbf16>>) : tensor<2048x1024xbf16>
+func.func @main(%x: tensor<1024xbf16>) -> tensor<2048xbf16> {
+  %w = ml_program.global_load_const @w : tensor<2048x1024xbf16>
+  %zeros = arith.constant dense<0.0> : tensor<2048xbf16>
+  %y = linalg.matvec ins(%w, %x : tensor<2048x1024xbf16>, tensor<1024xbf16>)
+                     outs(%zeros : tensor<2048xbf16>) -> tensor<2048xbf16>
+  return %y : tensor<2048xbf16>
+}
+
+//--- matmul.mlir
+func.func @main(%x: tensor<8x256xbf16>, %w: tensor<512x256xbf16>) -> tensor<8x512xbf16> {
+  %zeros = arith.constant dense<0.0> : tensor<8x512xbf16>
+  %y = linalg.matmul
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>,
+                       affine_map<(m, n, k) -> (m, n)>]
+      ins(%x, %w : tensor<8x256xbf16>, tensor<512x256xbf16>)
+      outs(%zeros : tensor<8x512xbf16>) -> tensor<8x512xbf16>
+  return %y : tensor<8x512xbf16>
+}
+
+//--- loop.mlir
+!t = tensor<64xf32>
+func.func @main(%x: !t, %limit: f32) -> !t {
+  %c0 = arith.constant 0 : index
+  %r = scf.while (%a = %x) : (!t) -> !t {
+    %first = tensor.extract %a[%c0] : !t
+    %more = arith.cmpf olt, %first, %limit : f32
+    scf.condition(%more) %a : !t
+  } do {
+  ^bb0(%a: !t):
+    %twice = arith.addf %a, %a : !t
+    scf.yield %twice : !t
+  }
+  return %r : !t
+}

@@ -1,0 +1,44 @@
+// RUN: monograph-opt %s --mg-shape-reductions | FileCheck %s
+
+// CHECK-LABEL: func @halves
+// CHECK-COUNT-2: mg.reduce add [16] -> tensor<4xf32>
+// CHECK:         mg.map
+// CHECK-COUNT-2:   mg.load %{{.*}} affine_map<(d0) -> (d0)> : tensor<4xf32>
+func.func @halves(%x: tensor<8x16xf32>) -> tensor<4xf32> {
+  %sums = mg.reduce add [16] -> tensor<8xf32> {
+    %v = mg.load %x affine_map<(i, k) -> (i, k)> : tensor<8x16xf32>
+    mg.yield %v : f32
+  }
+  %y = mg.map [4] -> tensor<4xf32> {
+    %a = mg.load %sums affine_map<(i) -> (i)> : tensor<8xf32>
+    %b = mg.load %sums affine_map<(i) -> (i + 4)> : tensor<8xf32>
+    %p = arith.mulf %a, %b : f32
+    mg.yield %p : f32
+  }
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: func @long
+// CHECK:         mg.reduce add [512] -> tensor<128xf32>
+// CHECK-NOT:       arith.select
+// CHECK:         mg.reduce add [128] -> tensor<f32>
+func.func @long(%x: tensor<256x256xf32>) -> tensor<f32> {
+  %sum = mg.reduce add [256, 256] -> tensor<f32> {
+    %v = mg.load %x affine_map<(i, j) -> (i, j)> : tensor<256x256xf32>
+    mg.yield %v : f32
+  }
+  return %sum : tensor<f32>
+}
+
+// CHECK-LABEL: func @prime_length
+// CHECK:         mg.reduce max [504] -> tensor<132xi32>
+// CHECK:           %[[LEAST:.*]] = arith.constant -2147483648
+// CHECK:           arith.select %{{.*}}, %{{.*}}, %[[LEAST]]
+// CHECK:         mg.reduce max [132] -> tensor<i32>
+func.func @prime_length(%x: tensor<65537xi32>) -> tensor<i32> {
+  %max = mg.reduce max [65537] -> tensor<i32> {
+    %v = mg.load %x affine_map<(i) -> (i)> : tensor<65537xi32>
+    mg.yield %v : i32
+  }
+  return %max : tensor<i32>
+}

@@ -1,0 +1,129 @@
+"""Generated kernels are right at the shapes where their mapping to threads changes.
+
+Inputs are small integers, so that every order of summation gives the same result exactly.
+"""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch_helpers import TARGETS, build, needs_gpu, trace
+
+import monograph
+
+
+def integers(*shape, dtype=torch.float32, limit=2):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randint(-limit, limit + 1, shape, generator=generator).to(dtype)
+
+
+def check(function, *inputs, **tolerances):
+    module = trace(function, inputs)
+    for target in TARGETS:
+        actual, expected = build(module, target)(*inputs), function(*inputs)
+        torch.testing.assert_close(actual, expected, **({"rtol": 0, "atol": 0} | tolerances))
+
+
+def nodes(function, *inputs):
+    return monograph.compile(function, inputs).report()["nodes"]
+
+
+SHAPES = [(1, 5), (3, 33), (7, 576), (133, 64), (600, 10), (2, 4099), (40, 1024), (4099, 3)]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64, torch.int8])
+def test_rows_and_columns(dtype):
+    def reduce_all(*matrices):
+        wide = torch.float32 if dtype == torch.bfloat16 else dtype
+        return [(x.sum(1, dtype=wide), x.sum(0, dtype=wide), x.amax(0)) for x in matrices]
+
+    check(reduce_all, *(integers(*shape, dtype=dtype) for shape in SHAPES))
+
+
+def test_long_reductions_are_split():
+    def reduce_all(*vectors):
+        return [(x.sum(-1), x.argmax(-1), (x > 1).any(-1)) for x in vectors]
+
+    check(reduce_all, integers(50257), integers(65536), integers(3, 40000))
+
+
+def test_middle_dimensions():
+    check(lambda x: (x.sum(1), x.sum((0, 2)), x.permute(2, 0, 1).sum(2)), integers(6, 50, 24))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 140, 301])
+def test_stages_that_share_rows(rows):
+    def network(x, up, down):
+        hidden = F.linear(x - x.amax(-1, keepdim=True), up).relu()
+        return x + hidden @ down, hidden.sum()
+
+    check(network, integers(rows, 24), integers(40, 24, limit=1), integers(40, 24, limit=1))
+
+
+def test_gates_with_a_replicated_prologue():
+    def cell(x, h, weight):
+        i, f, u = F.linear(torch.cat([x, h - h.amax()]), weight).chunk(3)
+        return i * u + f
+
+    inputs = integers(100), integers(156), integers(3 * 150, 256)
+    check(cell, *inputs)
+    assert nodes(cell, *inputs)["kernel"] == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("m", "n", "k"), [(8, 160, 256), (3, 301, 328), (37, 50, 1160)])
+def test_tensor_cores(m, n, k, dtype):
+    def layer(x, weight, bias, residual):
+        gate, up = F.linear(x, weight, bias).chunk(2, -1)
+        return gate.relu() * up.sign() + residual
+
+    shapes = (m, k), (2 * n, k), (2 * n,), (m, n)
+    inputs = [integers(*shape, dtype=dtype, limit=1) for shape in shapes]
+    check(layer, *inputs)
+    counts = nodes(layer, *inputs)
+    assert (counts["kernel"], counts["library"]) == (1, 0)
+
+
+def test_tensor_cores_take_nothing_from_past_the_end_of_a_row():
+    x, weight = integers(8, 264, dtype=torch.bfloat16), integers(130, 264, dtype=torch.bfloat16)
+    x[1, 0] = weight[1, 0] = torch.nan
+    check(F.linear, x, weight, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_library_products(dtype):
+    def products(x, weight, bias, batch):
+        return F.linear(x, weight, bias), x.T @ weight[:200], batch @ weight[:, 8:200].T
+
+    shapes = (200, 256), (208, 256), (208,), (3, 100, 192)
+    inputs = [integers(*shape, dtype=dtype, limit=1) for shape in shapes]
+    check(products, *inputs)
+    assert nodes(products, *inputs)["library"] == 3
+
+
+@pytest.mark.parametrize("length", [16, 256, 1280])
+@pytest.mark.parametrize("position", [0, 9, -1])
+def test_attention_over_an_updated_cache(length, position):
+    def step(query, key, keys, values, position):
+        keys, values = keys.index_copy(2, position, key), values.index_copy(2, position, -key)
+        visible = (torch.arange(length) <= position)[None]
+        seen = F.scaled_dot_product_attention(query, keys, values, visible, enable_gqa=True)
+        return seen, keys, values
+
+    torch.manual_seed(0)
+    tensors = [torch.randn(1, heads, n, 16) for heads, n in [(4, 1), (2, 1), *[(2, length)] * 2]]
+    check(step, *tensors, torch.tensor([position % length]), rtol=1e-5, atol=1e-5)
+
+
+@needs_gpu
+def test_more_than_two_billion_elements():
+    def program(x, index):
+        y = x.flip(0) + 1
+        return y, y.sum(), x.view(-1, 4096).amax(1)[-1], x[index]
+
+    size = 2**31 + 8192
+    x = torch.zeros(size, dtype=torch.int8, device="cuda")
+    x[[3, 2**31 + 5, size - 1]] = torch.tensor([7, 11, 13], dtype=torch.int8, device="cuda")
+    inputs = x, torch.tensor([2**31 + 5], device="cuda")
+    y, total, last, picked = monograph.compile(program, inputs)(*inputs)
+    assert torch.equal(y, x.flip(0) + 1)
+    assert (total.item(), last.item(), picked.item()) == (size + 31, 13, 11)

@@ -1,0 +1,2 @@
+add_monograph_unittest(AnalysisTests IndexMathTest.cpp
+  LINK MonographAnalysis MLIR LLVM)
