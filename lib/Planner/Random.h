@@ -13,6 +13,7 @@
 namespace monograph::planner {
 
 /// The standard fixes what an engine returns, but not what a distribution does.
+// NOLINTNEXTLINE(bugprone-random-generator-seed): plans must repeat.
 class Random {
 public:
   /// Returns a number from 0 up to 1.
@@ -21,8 +22,7 @@ public:
   }
 
 private:
-  std::minstd_rand
-      engine; // NOLINT(bugprone-random-generator-seed): plans must repeat.
+  std::minstd_rand engine;
 };
 
 } // namespace monograph::planner

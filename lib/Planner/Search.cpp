@@ -98,7 +98,8 @@ const Nogood *Search::findOverload() {
     for (Span span : item.spans) {
       for (int section = span.begin; section < span.end; ++section) {
         floors[section] = offset;
-        if ((loads[section] += size) > room)
+        loads[section] += size;
+        if (loads[section] > room)
           return explainOverload(section, offset);
       }
     }

@@ -42,10 +42,8 @@ TEST(BufferTable, ReadsCSVAsPeopleSaveIt) {
            "id;lower;upper;size\na;-1;2;8\nb;1;3;4\n",
            "sep=|\nid|lower|upper|size\na|-1|2|8\nb|1|3|4\n",
            "id\tlower\tupper\tsize\na\t-1\t2\t8\nb\t1\t3\t4\n",
-           "\"id\",\"lower\",\"upper\",\"size\"\n\"a\",\"-1\",\" "
-           "2\",\"8\"\nb,1,3,4\n",
-           " id , lower , upper , size \n a , -1 ,\t2 , 8\xC2\xA0\nb, 1, 3, "
-           "4\n",
+           "\"id\",lower,\"upper\",size\n\"a\",\"-1\",\" 2\",8\nb,1,3,4\n",
+           " id ,lower, upper,size \n a , -1 ,\t2 , 8\xC2\xA0\nb, 1, 3, 4\n",
            "Size,UPPER,Id,lower\n8,2,a,-1\n4,3,b,1\n",
            "\n,,,\nid,lower,upper,size,\n\na,-1,2,8,,\n , ,,\nb,1,3,4\n\n",
            "id,lower,upper,size,offset\na,-1,+2,8.0,5\nb,1,3,4.00,x\n",

@@ -37,9 +37,9 @@ struct Features {
   std::vector<int64_t> alignments;
   bool hasGaps;
 
-  friend void PrintTo(const Features &features, std::ostream *os) {
-    *os << features.name;
-  } // NOLINT(readability-identifier-naming)
+  friend std::ostream &operator<<(std::ostream &os, const Features &features) {
+    return os << features.name;
+  }
 };
 
 using SmallProblems = testing::TestWithParam<Features>;
