@@ -87,8 +87,8 @@ def verify(
     """Calls a program and its module several times, and compares results and mutated inputs.
 
     Integers and booleans must be equal. A float must be within its type's usual tolerance of a run
-    in float64, or no more than four times as far from it as eager is. Both start from the module's buffers,
-    and run on copies, so nothing is changed.
+    in float64, or no more than four times as far from it as eager is. Both start from the
+    module's buffers, and run on copies, so nothing is changed.
 
     Raises:
         VerificationError: For the first result that differs.

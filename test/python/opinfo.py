@@ -59,6 +59,11 @@ class Sample:
         with warnings.catch_warnings(action="ignore"):
             return self([tensor.clone() for tensor in self.tensors])
 
+    def is_random(self):
+        state = torch.get_rng_state()
+        self.eager()
+        return not torch.equal(state, torch.get_rng_state())
+
     def in_float64(self):
         def widen(leaf):
             if isinstance(leaf, torch.dtype) and leaf.is_floating_point:

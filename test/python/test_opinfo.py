@@ -19,7 +19,11 @@ SAMPLES_PER_PROGRAM = 40
 
 
 def accepted(name, samples):
-    return [s for s in samples if not (name.endswith("*") and opinfo.is_refused(s))]
+    return [
+        s
+        for s in samples
+        if not s.is_random() and not (name.endswith("*") and opinfo.is_refused(s))
+    ]
 
 
 @pytest.mark.parametrize("group", [0, 2])

@@ -182,6 +182,19 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
     return program
 
 
+def _without_aliases(examples: Any) -> Any:
+    """Export would take examples that share memory to do so in every call."""
+    seen: set[int] = set()
+
+    def separate(tensor: torch.Tensor) -> torch.Tensor:
+        memory = tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+        is_shared = memory in seen
+        seen.add(memory)
+        return tensor.detach().clone() if is_shared else tensor.detach()
+
+    return pytree.tree_map_only(torch.Tensor, separate, examples)
+
+
 def export(
     module: torch.nn.Module,
     args: tuple[Any, ...],
@@ -190,10 +203,7 @@ def export(
 ) -> ExportedProgram:
     """Traces a method of a module to a functional program."""
     traced = module if method == "forward" else _Method(module, method)
-    # Export takes arguments that are one object to be so in every call.
-    args, kwargs = pytree.tree_map_only(
-        torch.Tensor, torch.Tensor.detach, (args, dict(kwargs or {}))
-    )
+    args, kwargs = _without_aliases((args, dict(kwargs or {})))
     with tracing(), _source_lines(), watch_attributes(traced) as replaced:
         program = torch.export.export(traced, args, kwargs, strict=False)
     _refuse_python_state(program, replaced, definition(getattr(module, method)))
