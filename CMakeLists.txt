@@ -1,4 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
+
+option(MONOGRAPH_BUILD_COMPILER "Build the parts that need MLIR" ON)
+option(MONOGRAPH_BUILD_TESTS "Build the tests" ON)
+
+include(cmake/MonographToolchain.cmake)
 project(Monograph VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -12,14 +17,13 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
-option(MONOGRAPH_BUILD_COMPILER "Build the parts that need MLIR" ON)
-option(MONOGRAPH_BUILD_TESTS "Build the tests" ON)
-
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffunction-sections
                     -fdata-sections)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
+include(GNUInstallDirs)
+include(MonographDependencies)
 if(MONOGRAPH_BUILD_COMPILER)
   include(MonographMLIR)
 endif()

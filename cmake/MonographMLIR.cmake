@@ -1,11 +1,5 @@
-# Finds MLIR 22 and defines how the compiler's libraries are built against it.
+# Defines how the compiler's libraries and tools are built against MLIR.
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR
-    "Monograph needs MLIR 22, but ${MLIR_DIR} holds ${LLVM_PACKAGE_VERSION}. "
-    "Set MLIR_DIR to the lib/cmake/mlir folder of an MLIR 22.")
-endif()
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)
@@ -39,10 +33,16 @@ function(add_monograph_library name)
   add_dependencies(${name} monograph-headers)
 endfunction()
 
-# Makes a tool that runs where LLVM is not installed. The archives are named by
-# path, as Debian's CMake targets all lead to the shared libraries.
-function(monograph_link_mlir_statically target)
+# Links a tool with MLIR. STATIC makes one that runs where LLVM is not installed,
+# and SHARED one that loads plugins. An MLIR that has only one kind of library
+# serves for both.
+function(monograph_link_mlir target kind)
+  # Debian's CMake targets all lead to the shared libraries, so go by path.
   file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  if(TARGET MLIR AND (kind STREQUAL "SHARED" OR NOT archives MATCHES "libMLIRIR"))
+    target_link_libraries(${target} PRIVATE MLIR LLVM)
+    return()
+  endif()
   list(JOIN archives "," archives)
   target_link_libraries(${target} PRIVATE
     "$<LINK_GROUP:RESCAN,${archives}>" -l:libz.so.1 -l:libzstd.so.1)

@@ -4,10 +4,9 @@ if(MONOGRAPH_BUILD_COMPILER)
   add_subdirectory(monograph-compile)
   add_subdirectory(monograph-opt)
   add_subdirectory(monograph-plugin)
-endif()
 
-if(MONOGRAPH_BUILD_COMPILER)
   # What the Python package holds.
   add_custom_target(monograph-package)
-  add_dependencies(monograph-package monograph-compile monograph-run)
+  add_dependencies(monograph-package
+    monograph monograph-compile monograph-plan monograph-run)
 endif()

@@ -1,5 +1,6 @@
 add_monograph_library(MonographPipelines
   Pipelines.cpp
+  VerifyLevel.cpp
   LINK_LIBS
   MonographConversion
   MonographFusionTransforms
@@ -7,6 +8,13 @@ add_monograph_library(MonographPipelines
   MonographInputTransforms
   MonographProfileTransforms)
 
+add_monograph_library(MonographOptimizer
+  Files.cpp
+  Optimizer.cpp
+  LINK_LIBS MonographPipelines)
+set_source_files_properties(Optimizer.cpp PROPERTIES
+  COMPILE_DEFINITIONS MONOGRAPH_VERSION="${PROJECT_VERSION}")
+
 add_monograph_library(MonographCompiler
   Compiler.cpp
-  LINK_LIBS MonographPipelines MonographReport MonographTarget)
+  LINK_LIBS MonographOptimizer MonographReport MonographTarget)

@@ -7,154 +7,145 @@
 
 #include "monograph/Pipelines/Compiler.h"
 
+#include "Files.h"
 #include "monograph/Target/Report.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/thread.h"
 
 using namespace mlir;
 using namespace monograph;
 
-/// MLIR's parser and walks recurse, so nesting needs a limit and a deep stack.
-constexpr unsigned maxBracketDepth = 4096, stackBytes = 512 << 20;
+using OutputFiles = SmallVector<std::unique_ptr<OutputFile>>;
 
-/// Returns where brackets first nest too deeply in MLIR text, if they do.
-static const char *findDeepNesting(StringRef text) {
-  unsigned depth = 0;
-  for (const char *next = text.begin(); next < text.end(); ++next) {
-    if (*next == '"') {
-      while (++next < text.end() && *next != '"')
-        next += *next == '\\';
-    } else if (*next == '/' && next[1] == '/') {
-      next = std::find(next, text.end(), '\n');
-    } else if (*next == '-' && next[1] == '>') {
-      ++next;
-    } else if (StringRef("([{<").contains(*next) && ++depth > maxBracketDepth) {
-      return next;
-    } else if (StringRef(")]}>").contains(*next) && depth > 0) {
-      --depth;
-    }
-  }
-  return nullptr;
+static LogicalResult fail(llvm::Error error) {
+  return reportError("monograph-compile", std::move(error));
 }
 
-static OwningOpRef<ModuleOp> parse(StringRef path, llvm::SourceMgr &sources,
-                                   MLIRContext &context) {
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
-  if (!file) {
-    emitError(UnknownLoc::get(&context))
-        << "cannot read '" << path << "': " << file.getError().message();
-    return nullptr;
+/// Opens the output and then the reports, so that a bad path is found at once.
+static llvm::Expected<OutputFiles> openOutputs(const CompileOptions &options) {
+  SmallVector<StringRef> paths = {options.output};
+  llvm::append_range(paths, options.reports);
+  OutputFiles files;
+  for (auto [index, path] : llvm::enumerate(paths)) {
+    if (llvm::is_contained(ArrayRef(paths).take_front(index), path))
+      return llvm::createStringError("two outputs are named '" + path + "'");
+    if (llvm::sys::fs::equivalent(path, options.input) &&
+        llvm::sys::fs::is_regular_file(path))
+      return llvm::createStringError("writing '" + path +
+                                     "' would replace the input");
+    if (llvm::Error error =
+            OutputFile::open(path).moveInto(files.emplace_back()))
+      return error;
   }
-  StringRef text = (*file)->getBuffer();
-  bool isBytecode = text.starts_with("ML\xefR");
-  if (text.consume_front("\xef\xbb\xbf"))
-    *file = llvm::MemoryBuffer::getMemBufferCopy(
-        text, (*file)->getBufferIdentifier());
-  const char *tooDeep =
-      isBytecode ? nullptr : findDeepNesting((*file)->getBuffer());
-  sources.AddNewSourceBuffer(std::move(*file), SMLoc());
-  if (tooDeep) {
-    auto [line, column] =
-        sources.getLineAndColumn(SMLoc::getFromPointer(tooDeep));
-    llvm::errs() << path << ':' << line << ':' << column
-                 << ": error: brackets nest more than " << maxBracketDepth
-                 << " deep\n";
-    return nullptr;
-  }
-  return parseSourceFile<ModuleOp>(sources, &context);
+  if (!options.to && options.kind == OutputKind::Artifact &&
+      files.front()->getStream().is_displayed())
+    return llvm::createStringError(
+        "an artifact is not text; write it to a file or a pipe");
+  return files;
 }
 
-/// Replaces the file at `path` with what `write` gives, if that succeeds.
-static LogicalResult
-writeFile(StringRef path, MLIRContext &context,
-          function_ref<LogicalResult(raw_ostream &)> write) {
-  bool wasReported = false;
-  llvm::Error error =
-      llvm::writeToOutput(path, [&](raw_ostream &os) -> llvm::Error {
-        wasReported = failed(write(os));
-        std::error_code code;
-        if (path != "/dev/null") {
-          auto &file = static_cast<llvm::raw_fd_ostream &>(os);
-          file.flush();
-          code = file.error();
-          file.clear_error();
-        }
-        return wasReported ? llvm::createStringError("")
-                           : llvm::errorCodeToError(code);
-      });
-  if (!error)
-    return success();
-  std::string message = llvm::toString(std::move(error));
-  if (!wasReported)
-    emitError(UnknownLoc::get(&context))
-        << "cannot write the output: " << message;
-  return failure();
+/// Replaces no file unless all have been written.
+static llvm::Error commit(const OutputFiles &files) {
+  for (const std::unique_ptr<OutputFile> &file : files)
+    if (llvm::Error error = file->flush())
+      return error;
+  for (const std::unique_ptr<OutputFile> &file : files)
+    if (llvm::Error error = file->commit())
+      return error;
+  return llvm::Error::success();
 }
 
-static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
-  for (Level level = options.from;
-       level < options.to.value_or(Level::Planned);) {
-    level = getNextLevel(level);
-    if (options.showsProgress)
-      llvm::errs() << "lowering to the " << getLevelName(level) << " level\n";
+/// Each level has its own pass manager, so that a crash reproducer starts from
+/// the level before the crash.
+static LogicalResult lower(ModuleOp module, const CompileOptions &options,
+                           TimingScope &timing) {
+  for (Level level = options.from;; level = getNextLevel(level)) {
+    TimingScope levelTiming = timing.nest(getLevelName(level));
     PassManager passes(module->getName());
+    passes.enableTiming(levelTiming);
     passes.enableVerifier(false);
-    addPassesFor(level, passes, options.cond);
+    bool isFirst = level == options.from;
+    if (isFirst) {
+      addChecksFor(level, passes);
+    } else {
+      addPassesFor(level, passes, options.cond);
+      if (options.showsProgress)
+        llvm::errs() << "lowering to the " << getLevelName(level) << " level\n";
+    }
     if ((options.configure && failed(options.configure(passes))) ||
-        failed(passes.run(module)) || failed(verify(module)))
+        failed(passes.run(module)) || (!isFirst && failed(verify(module))))
       return failure();
+    if (level >= options.to.value_or(Level::Planned))
+      return success();
+  }
+}
+
+static LogicalResult write(ModuleOp module, const CompileOptions &options,
+                           const OutputFiles &files) {
+  raw_ostream &output = files.front()->getStream();
+  if (options.to) {
+    module->print(output, OpPrintingFlags().enableDebugInfo().assumeVerified());
+    return success();
+  }
+
+  if (options.showsProgress)
+    llvm::errs() << "generating kernels\n";
+  llvm::json::Value report = buildReport(module);
+  if (failed(translate(module, options.target, options.kind,
+                       llvm::formatv("{0}", report).str(), output)))
+    return failure();
+  for (auto [path, file] :
+       llvm::zip_equal(options.reports, llvm::drop_begin(files))) {
+    if (StringRef(path).ends_with_insensitive(".html"))
+      writeReportPage(report, file->getStream());
+    else
+      file->getStream() << llvm::formatv("{0:2}\n", report);
   }
   return success();
 }
 
 static LogicalResult compileOnThisThread(const CompileOptions &options) {
+  auto input = readMLIR(options.input);
+  if (!input)
+    return fail(input.takeError());
+  llvm::Expected<OutputFiles> files = openOutputs(options);
+  if (!files)
+    return fail(files.takeError());
+
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
-  SourceMgrDiagnosticHandler handler(sources, &context);
-
-  OwningOpRef<ModuleOp> module = parse(options.input, sources, context);
-  if (!module || failed(lower(*module, options)))
-    return failure();
-  if (options.to)
-    return writeFile(options.output, context, [&](raw_ostream &os) {
-      module->print(os, OpPrintingFlags().enableDebugInfo().assumeVerified());
-      return success();
-    });
-
-  if (options.showsProgress)
-    llvm::errs() << "generating kernels\n";
-
-  llvm::json::Value report = buildReport(*module);
-  if (failed(writeFile(options.output, context, [&](raw_ostream &os) {
-        return translate(*module, options.target, options.kind,
-                         llvm::formatv("{0}", report).str(), os);
-      })))
-    return failure();
-  for (StringRef path : options.reports)
-    if (failed(writeFile(path, context, [&](raw_ostream &os) {
-          if (path.ends_with_insensitive(".html"))
-            writeReportPage(report, os);
-          else
-            os << llvm::formatv("{0:2}\n", report);
-          return success();
-        })))
+  sources.AddNewSourceBuffer(std::move(*input), SMLoc());
+  SourceMgrDiagnosticHandler located(sources, &context);
+  ScopedDiagnosticHandler unlocated(&context, [](Diagnostic &diagnostic) {
+    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
+        diagnostic.getSeverity() != DiagnosticSeverity::Error ||
+        !diagnostic.getNotes().empty())
       return failure();
+    std::ignore = fail(llvm::createStringError(diagnostic.str()));
+    return success();
+  });
+
+  TimingScope timing =
+      options.timing ? options.timing->getRootScope() : TimingScope();
+  TimingScope parsing = timing.nest("parsing");
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  parsing.stop();
+  if (!module || failed(lower(*module, options, timing)))
+    return failure();
+  TimingScope writing = timing.nest("kernels and output");
+  if (failed(write(*module, options, *files)))
+    return failure();
+  if (llvm::Error error = commit(*files))
+    return fail(std::move(error));
   return success();
 }
 
 LogicalResult monograph::compile(const CompileOptions &options) {
-  LogicalResult result = failure();
-  llvm::thread(std::optional(stackBytes), [&] {
-    result = compileOnThisThread(options);
-  }).join();
-  return result;
+  return runOnDeepStack([&] { return compileOnThisThread(options); });
 }

@@ -6,59 +6,58 @@
 //===----------------------------------------------------------------------===//
 
 #include "monograph/Pipelines/Compiler.h"
+#include "monograph/Pipelines/Optimizer.h"
 
 #include "mlir/IR/AsmState.h"
+#include "mlir/Support/Timing.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
-
-#include <csignal>
 
 using namespace llvm;
 using namespace monograph;
 
-static cl::OptionCategory category("Compiler options");
-
-static cl::opt<std::string> input(cl::Positional, cl::desc("<MLIR file, or ->"),
-                                  cl::Required, cl::cat(category));
-static cl::opt<std::string> output("o", cl::desc("The file to write, or -"),
-                                   cl::value_desc("path"), cl::Required,
-                                   cl::cat(category));
-static cl::opt<std::string> targetName(
-    "target",
-    cl::desc("cpu (the default), x86-64, x86-64-v3, or a GPU such as "
-             "sm_90; sm_90-emulated runs its kernels on the CPU"),
-    cl::value_desc("name"), cl::init("cpu"), cl::cat(category));
-static cl::opt<CondLowering> cond("cond", cl::desc("How to lower control flow"),
-                                  cl::init(CondLowering::Auto),
-                                  getCondLoweringValues(), cl::cat(category));
-static cl::list<std::string>
-    reports("report", cl::desc("Write the report, as JSON or as an .html page"),
-            cl::value_desc("path"), cl::cat(category));
-static cl::opt<Level> from("from", cl::desc("The level that the input is at"),
-                           cl::init(Level::Input), getLevelValues(),
-                           cl::cat(category));
-static cl::opt<Level> to("to", cl::desc("Stop at a level, and write its MLIR"),
-                         getLevelValues(), cl::cat(category));
-static cl::opt<OutputKind> emit(
-    "emit", cl::desc("What to write"), cl::init(OutputKind::Artifact),
-    cl::values(clEnumValN(OutputKind::Artifact, "mgx", "The artifact"),
-               clEnumValN(OutputKind::LLVMIR, "llvm", "The kernels' LLVM IR"),
-               clEnumValN(OutputKind::PTX, "ptx", "The kernels' PTX")),
-    cl::cat(category));
-static cl::opt<bool> progress("progress",
-                              cl::desc("Name each phase on standard error"),
-                              cl::cat(category));
-
-int main(int argc, char **argv) {
+static int runCompiler(int argc, char **argv) {
   InitLLVM init(argc, argv);
-  // A file over the size limit is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  cl::OptionCategory category("Compiler options");
+  cl::opt<std::string> input(cl::Positional, cl::desc("<MLIR file, or ->"),
+                             cl::Required, cl::cat(category));
+  cl::opt<std::string> output("o", cl::desc("The file to write, or -"),
+                              cl::value_desc("path"), cl::Required,
+                              cl::cat(category));
+  cl::opt<std::string> targetName(
+      "target",
+      cl::desc("cpu (the default), x86-64, x86-64-v3, or a GPU such as "
+               "sm_90; sm_90-emulated runs its kernels on the CPU"),
+      cl::value_desc("name"), cl::init("cpu"), cl::cat(category));
+  cl::opt<CondLowering> cond("cond", cl::desc("How to lower control flow"),
+                             cl::init(CondLowering::Auto),
+                             getCondLoweringValues(), cl::cat(category));
+  cl::list<std::string> reports(
+      "report", cl::desc("Write the report, as JSON or as an .html page"),
+      cl::value_desc("path"), cl::cat(category));
+  cl::opt<Level> from("from", cl::desc("The level that the input is at"),
+                      cl::init(Level::Input), getLevelValues(),
+                      cl::cat(category));
+  cl::opt<Level> to("to", cl::desc("Stop at a level, and write its MLIR"),
+                    getLevelValues(), cl::cat(category));
+  cl::opt<OutputKind> emit(
+      "emit", cl::desc("What to write"), cl::init(OutputKind::Artifact),
+      cl::values(clEnumValN(OutputKind::Artifact, "mgx", "The artifact"),
+                 clEnumValN(OutputKind::LLVMIR, "llvm", "The kernels' LLVM IR"),
+                 clEnumValN(OutputKind::PTX, "ptx", "The kernels' PTX")),
+      cl::cat(category));
+  cl::opt<bool> progress("progress",
+                         cl::desc("Name each phase on standard error"),
+                         cl::cat(category));
+
   mlir::registerAsmPrinterCLOptions();
   mlir::registerPassManagerCLOptions();
+  mlir::registerDefaultTimingManagerCLOptions();
   registerPassesAndPipelines();
   for (StringRef name :
        {"mlir-print-ir-after-all", "mlir-print-ir-after-failure",
-        "mlir-pass-pipeline-crash-reproducer"})
+        "mlir-pass-pipeline-crash-reproducer", "mlir-timing"})
     cl::getRegisteredOptions()[name]->addCategory(category);
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter([](raw_ostream &os) {
@@ -89,6 +88,16 @@ int main(int argc, char **argv) {
   options.from = from;
   options.kind = emit;
   options.showsProgress = progress;
+  mlir::DefaultTimingManager timing;
+  mlir::applyDefaultTimingManagerCLOptions(timing);
+  options.timing = &timing;
   options.configure = mlir::applyPassManagerCLOptions;
   return failed(compile(options)) ? 1 : 0;
+}
+
+int main(int argc, char **argv) {
+  // The Python package has room for one copy of MLIR, so this is both tools.
+  if (sys::path::filename(argv[0]) == "monograph-opt")
+    return runOptimizer(argc, argv);
+  return runCompiler(argc, argv);
 }

@@ -5,18 +5,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "monograph/Pipelines/Pipelines.h"
+#include "monograph/Pipelines/Optimizer.h"
 
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "mlir/Transforms/Passes.h"
-
-int main(int argc, char **argv) {
-  mlir::DialectRegistry registry;
-  monograph::registerDialects(registry);
-  monograph::registerPassesAndPipelines();
-  mlir::registerCanonicalizer();
-  mlir::registerCSE();
-  mlir::registerSymbolDCE();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(
-      argc, argv, "Runs Monograph's passes on MLIR\n", registry));
-}
+int main(int argc, char **argv) { return monograph::runOptimizer(argc, argv); }

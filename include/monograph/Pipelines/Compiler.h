@@ -11,6 +11,8 @@
 #include "monograph/Pipelines/Pipelines.h"
 #include "monograph/Target/Translate.h"
 
+#include "mlir/Support/Timing.h"
+
 namespace monograph {
 
 struct CompileOptions {
@@ -26,6 +28,8 @@ struct CompileOptions {
   std::optional<Level> to;
   OutputKind kind = OutputKind::Artifact;
   bool showsProgress = false;
+  /// If set, it times each pass and phase.
+  mlir::TimingManager *timing = nullptr;
   /// Called with each pass manager before it runs.
   std::function<mlir::LogicalResult(mlir::PassManager &)> configure;
 };

@@ -26,6 +26,9 @@ llvm::StringRef getLevelName(Level level);
 /// Returns the spellings of Level, for command-line options.
 llvm::cl::ValuesClass getLevelValues();
 
+/// Adds the passes that refuse a module which is not at `level`.
+void addChecksFor(Level level, mlir::OpPassManager &passes);
+
 /// Adds the passes that make `level` from the one before it.
 void addPassesFor(Level level, mlir::OpPassManager &passes, CondLowering cond);
 

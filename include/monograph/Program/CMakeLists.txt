@@ -1,4 +1,3 @@
-find_program(MONOGRAPH_FLATC flatc REQUIRED)
 add_custom_command(
   OUTPUT Program_generated.h
   COMMAND ${MONOGRAPH_FLATC} --cpp --cpp-std c++17 --scoped-enums --gen-object-api
