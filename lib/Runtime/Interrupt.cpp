@@ -43,9 +43,12 @@ static void onInterrupt(int signal, siginfo_t *info, void *context) {
   for (;;) {
     if (sem_wait(&interrupts) != 0)
       continue;
+    std::vector<std::shared_ptr<Instance>> instances;
     for (Device *device : Device::getOpen())
       for (const auto &instance : device->getInstances())
-        ignoreErrors([&] { instance->cancel(); });
+        instances.emplace_back(instance)->requestCancel();
+    for (const auto &instance : instances)
+      ignoreErrors([&] { instance->cancel(); });
   }
 }
 

@@ -24,14 +24,15 @@ void Monitor::writeStatus() {
   cleared.tripLimit = tripLimit;
   cleared.record = getRecord();
   program.device.backend->copyNow(getStatus(), &cleared, sizeof cleared);
-  isCancelled = false;
+  __atomic_store_n(&getRecord()->cancelled, 0, __ATOMIC_RELEASE);
 }
 
 void Monitor::cancel() {
   std::lock_guard lock(mutex);
-  isCancelled = true;
-  uint32_t set = 1;
-  program.device.backend->copyNow(&getStatus()->cancelled, &set, sizeof set);
+  requestCancel();
+  // A copy from plain memory would queue behind one that waits for the call.
+  program.device.backend->copyNow(&getStatus()->cancelled,
+                                  &getRecord()->cancelled, sizeof(uint32_t));
 }
 
 void Monitor::setTripLimit(int64_t trips) {

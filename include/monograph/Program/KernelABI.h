@@ -25,12 +25,15 @@ namespace monograph::abi {
 struct FaultRecord {
   /// One more than the index of the fault site, or 0. It is written last.
   uint32_t site;
+  /// Set by the host, which cannot reach Status while another thread is blocked
+  /// in the driver. It is slow to read, so now and then a loop copies it there.
+  uint32_t cancelled;
   int64_t value;
 };
 
 /// One instance's state in device memory.
 struct Status {
-  /// Set by any fault, to end all loops. The graph of an entry that has a loop
+  /// Set by any fault, to end all loops. The graph of an entry that has loops
   /// clears it before its first node.
   uint32_t stopped;
   /// Set by the host. A loop that sees it ends with a fault.

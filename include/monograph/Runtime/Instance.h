@@ -29,6 +29,7 @@ public:
   void check();
   /// Like check, if a fault has been seen and no call waits on another stream.
   void reportKnownFault(std::optional<Stream> stream);
+  void requestCancel() { monitor.requestCancel(); }
   void cancel() { monitor.cancel(); }
   void setTripLimit(int64_t trips);
 

@@ -23,11 +23,20 @@ public:
     return reinterpret_cast<abi::Status *>(status->data);
   }
 
-  /// These three may be called while the instance runs.
+  // These four may be called while the instance runs.
+
   bool hasFault() const {
     return __atomic_load_n(&getRecord()->site, __ATOMIC_ACQUIRE) != 0;
   }
-  bool needsReset() const { return isCancelled || hasFault(); }
+  bool needsReset() const {
+    return __atomic_load_n(&getRecord()->cancelled, __ATOMIC_ACQUIRE) != 0 ||
+           hasFault();
+  }
+  /// Ends loops within some trips. Unlike `cancel`, it never waits for the
+  /// driver.
+  void requestCancel() {
+    __atomic_store_n(&getRecord()->cancelled, 1, __ATOMIC_RELEASE);
+  }
   void cancel();
 
   /// Clears any fault or cancellation, and returns the fault's message. This
@@ -45,9 +54,8 @@ private:
   std::shared_ptr<Buffer> status;
   std::shared_ptr<void> record;
   int64_t tripLimit = defaultTripLimit;
-  /// Keeps `isCancelled` and the device's flag in step.
+  /// Keeps the record's and the status's `cancelled` in step.
   std::mutex mutex;
-  std::atomic<bool> isCancelled = false;
 };
 
 } // namespace monograph::runtime

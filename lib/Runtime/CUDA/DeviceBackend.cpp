@@ -193,9 +193,12 @@ Work DeviceBackend::record(Work work) {
 }
 
 bool DeviceBackend::isCapturing(Stream stream) {
-  if (!stream)
+  if (!stream || unwrap(stream) == CU_STREAM_LEGACY)
     return false;
-  ContextScope scope(context.handle);
+  // Any other stream knows its context.
+  std::optional<ContextScope> scope;
+  if (unwrap(stream) == CU_STREAM_PER_THREAD)
+    scope.emplace(context.handle);
   CUstreamCaptureStatus status;
   CALL_DRIVER(cuStreamIsCapturing, unwrap(stream), &status);
   return status != CU_STREAM_CAPTURE_STATUS_NONE;

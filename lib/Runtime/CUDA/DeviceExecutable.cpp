@@ -4,13 +4,24 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A call with new addresses updates the nodes that hold them. That is quick for
+// plain kernels, but takes tens of microseconds with a conditional or a library
+// node. A caller who keeps one result while making the next goes round a few
+// addresses, so a set of addresses that comes back gets a graph of its own.
+//
+//===----------------------------------------------------------------------===//
 
 #include "GraphBuilder.h"
 #include "Range.h"
 
+#include <deque>
+
 using namespace monograph;
 using namespace monograph::runtime;
 using namespace monograph::runtime::cuda;
+
+static constexpr size_t maxGraphs = 4;
 
 namespace {
 /// A graph, with what is needed to launch it and to update it.
@@ -43,8 +54,14 @@ public:
   }
 
 private:
+  void moveToFront(Bases bases);
+  bool deservesGraph(Bases bases);
+
   EntryCode code;
-  std::unique_ptr<Instantiation> current;
+  /// The one that was launched last comes first.
+  std::vector<std::unique_ptr<Instantiation>> graphs;
+  /// The last addresses that no graph had.
+  std::deque<std::vector<void *>> misses;
 };
 } // namespace
 
@@ -57,18 +74,47 @@ DeviceExecutable::DeviceExecutable(DeviceModule &module, const fb::Entry &entry,
   std::vector<void *> bases(known.begin(), known.end());
   bases.resize(code.slots.count, status);
   RelaxedScope scope(module.context.handle);
-  current = std::make_unique<Instantiation>(code, bases);
+  graphs.push_back(std::make_unique<Instantiation>(code, bases));
+}
+
+bool DeviceExecutable::deservesGraph(Bases bases) {
+  if (graphs.size() == maxGraphs ||
+      (code.entry.handle_count() == 0 && code.matmuls.empty()))
+    return false;
+  std::vector<void *> key(bases.begin(), bases.end());
+  if (std::count(misses.begin(), misses.end(), key))
+    return true;
+  if (misses.size() == maxGraphs)
+    misses.pop_front();
+  misses.push_back(std::move(key));
+  return false;
+}
+
+void DeviceExecutable::moveToFront(Bases bases) {
+  auto found =
+      std::find_if(graphs.begin(), graphs.end(), [&](const auto &graph) {
+        return graph->builder.isAt(bases);
+      });
+  if (found != graphs.end()) {
+    std::rotate(graphs.begin(), found, found + 1);
+    return;
+  }
+  // A graph is out of the list while it changes, in case that throws.
+  std::unique_ptr<Instantiation> graph;
+  if (!graphs.empty() && !deservesGraph(bases)) {
+    graph = std::move(graphs.back());
+    graphs.pop_back();
+  }
+  if (!graph || !graph->builder.update(graph->executable.get(), bases))
+    graph = std::make_unique<Instantiation>(code, bases);
+  graphs.insert(graphs.begin(), std::move(graph));
 }
 
 void DeviceExecutable::launch(Bases bases, Stream stream) {
   Range range(code.entry.name()->c_str());
   ContextScope scope(code.module.context.handle);
-  // If an update throws, what is half updated must not be launched.
-  std::unique_ptr<Instantiation> next = std::move(current);
-  if (!next || !next->builder.update(next->executable.get(), bases))
-    next = std::make_unique<Instantiation>(code, bases);
-  current = std::move(next);
-  CALL_DRIVER(cuGraphLaunch, current->executable.get(),
+  moveToFront(bases);
+  CALL_DRIVER(cuGraphLaunch, graphs.front()->executable.get(),
               static_cast<CUstream>(stream));
 }
 

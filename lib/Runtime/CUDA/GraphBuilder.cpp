@@ -175,8 +175,7 @@ bool GraphBuilder::updateSite(CUgraphExec executable, const Site &site) {
 }
 
 bool GraphBuilder::update(CUgraphExec executable, Bases addresses) {
-  if (std::equal(bases.begin(), bases.end(), addresses.begin()))
-    return true;
+
   std::vector<size_t> stale;
   for (size_t slot = 0; slot < bases.size(); ++slot)
     if (std::exchange(bases[slot], addresses[slot]) != addresses[slot])

@@ -22,6 +22,10 @@ public:
   /// What later work must come after.
   std::span<CUgraphNode> getLeaves() { return leaves; }
 
+  bool isAt(Bases addresses) const {
+    return std::equal(bases.begin(), bases.end(), addresses.begin());
+  }
+
   /// Updates the nodes whose addresses differ. Returns false if the graph must
   /// be built again instead.
   bool update(CUgraphExec executable, Bases bases);
