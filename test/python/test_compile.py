@@ -140,6 +140,15 @@ def test_pools():
     assert report["pools"]["scratch"]["bytes"] > 0
 
 
+def test_a_pool_and_a_buffer_may_have_one_name():
+    class Pooled(Accumulator):
+        def forward(self, x):
+            with monograph.pool("total"):
+                return super().forward(x)
+
+    assert "total" in compile_and_verify(Pooled(), (rows(2),)).report()["pools"]
+
+
 def test_verify_reports_the_first_result_that_differs():
     module, args = Accumulator().to(DEVICE), (rows(2),)
     program = monograph.compile(copy.deepcopy(module), args)

@@ -73,6 +73,11 @@ def test_a_result_that_is_no_tensor():
     assert "torch.export failed" in message(lambda x: object(), X)
 
 
+def test_a_damaged_file(tmp_path):
+    (tmp_path / "cut.pt2").write_bytes(b"PK")
+    assert "cut.pt2 is not a whole file" in message(tmp_path / "cut.pt2")
+
+
 def test_errors_of_the_compiler():
     assert "sm_5" in message(torch.neg, X, target="sm_5")
     assert "error" in message("func.func @main(")
@@ -117,3 +122,27 @@ def test_state_in_plain_attributes():
             monograph.compile(Forgetful(), entries=[monograph.Entry((X,), method=method)])
         assert f"{line(getattr(Forgetful, method), 0)}a call changes {path}," in str(caught.value)
     assert monograph.to_mlir(Forgetful(), entries=[monograph.Entry((X,), method="remember")])
+
+
+class Overlapping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("whole", torch.zeros(4))
+        self.register_buffer("part", self.whole[1:])
+
+    def write(self):
+        self.whole.add_(1)
+
+    def read(self):
+        return self.part * 2
+
+    def forward(self):
+        self.write()
+        return self.read()
+
+
+def test_state_that_overlaps_another_tensor():
+    for methods in (["forward"], ["write", "read"]):
+        entries = [monograph.Entry(method=method) for method in methods]
+        with pytest.raises(monograph.CompileError, match="shares memory"):
+            monograph.compile(Overlapping(), entries=entries)

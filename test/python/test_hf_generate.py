@@ -49,6 +49,13 @@ def test_several_stop_tokens(model, generate, shortest):
     assert generate(input_ids=PROMPTS, **options).tolist() == expected.tolist()
 
 
+def test_the_caches_and_the_output_are_updated_in_place(generate):
+    """Streaming depends on that too."""
+    report = generate.programs[0].report()
+    assert report["nodes"]["while"] == 2
+    assert all(copy["bytes"] <= 16 for copy in report["copies"])
+
+
 def test_padding_is_hidden_without_a_mask(model, generate):
     prompts = PROMPTS.clone()
     prompts[0, :2] = 0

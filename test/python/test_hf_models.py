@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 from hf_models import make, tokens
 from torch_helpers import DEVICE, compile_and_verify
 
@@ -31,6 +32,18 @@ def test_decoder(family):
         generate, model, prompts, attention_mask=mask, max_new_tokens=12, pad_token_id=0
     )
     assert len(generate.programs) == 1
+
+
+def test_a_window_that_would_be_misplaced_is_refused():
+    """GPT-Neo puts its window at the end of the cache."""
+    sizes = {"vocab_size": 101, "hidden_size": 16, "num_heads": 2, "num_layers": 1}
+    config = transformers.GPTNeoConfig(**sizes, attention_types=[[["local"], 1]], window_size=12)
+    torch.manual_seed(0)
+    model = transformers.GPTNeoForCausalLM(config).to(DEVICE).eval()
+    with pytest.raises(monograph.CompileError, match="keep max_length within that"):
+        monograph.hf.compile_generate(model, max_length=13)
+    generate = monograph.hf.compile_generate(model, max_length=12)
+    assert_same_tokens(generate, model, tokens(1, 3), max_new_tokens=9)
 
 
 def test_t5():

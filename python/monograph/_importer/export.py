@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 import re
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +15,6 @@ from unittest import mock
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
@@ -27,10 +27,23 @@ from .text import Location
 # What the wrapper for a method other than `forward` puts before the names of weights.
 METHOD_PREFIX = "owner_of_method."
 
+# Tracing changes state that all of the process shares.
+_tracing_lock = threading.RLock()
+
 _PYTHON_BRANCH = (
     "Python code depends on the value of a tensor, which is not known while compiling; write a"
     " branch with torch.cond or torch.where, and a loop with torch.while_loop"
 )
+
+
+SHARED_STATE = "a mutated buffer shares memory with another tensor; give each its own, with clone()"
+# What to say in place of PyTorch's errors, by a part of their text.
+_ADVICE = {
+    "GuardOnDataDependentSymNode": _PYTHON_BRANCH,
+    "Data-dependent branch": _PYTHON_BRANCH,
+    "transformers.cache_utils": "a cache is not a tensor; pass use_cache=False, or use hf.compile_generate",
+    "expected compiled_fn to be GraphModule": SHARED_STATE,
+}
 
 
 class _Method(torch.nn.Module):
@@ -71,7 +84,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def tracing() -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
     try:
-        with torch.no_grad(), warnings.catch_warnings():
+        with _tracing_lock, torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
@@ -86,13 +99,9 @@ def tracing() -> Iterator[None]:
                 *(getattr(cause, "real_stack", None) or ()),
             )
         ]
-        is_branch = any(
-            isinstance(cause, GuardOnDataDependentSymNode) or "Data-dependent branch" in str(cause)
-            for cause in causes
-        )
-        problem = _PYTHON_BRANCH if is_branch else f"torch.export failed: {error}"
-        if "transformers.cache_utils" in problem:
-            problem = "a cache is not a tensor; pass use_cache=False, or use hf.compile_generate"
+        text = " ".join(f"{type(cause).__name__}: {cause}" for cause in causes)
+        advice = (advice for sign, advice in _ADVICE.items() if sign in text)
+        problem = next(advice, f"torch.export failed: {error}")
         location = user_location(frames)
         raise CompileError(f"{location}: {problem}" if location else problem) from error
 

@@ -2,8 +2,8 @@
 
 import collections
 import dataclasses
+import itertools
 import json
-import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,9 +13,10 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
-from .export import METHOD_PREFIX
+from .export import METHOD_PREFIX, SHARED_STATE
 from .graph import FAILED, GraphImporter, node_location, static_type
 from .ops.creation import literal_tensor
+from .ops.pools import pool_names
 from .stages import Tensor, TensorType
 from .text import (
     Location,
@@ -54,6 +55,17 @@ def _identity(tensor: torch.Tensor) -> Hashable:
     """Tied weights have the same identity, and so become one global."""
     memory = tensor.data_ptr() or id(tensor)
     return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Says whether the stretches of memory that two tensors span meet."""
+
+    def end(t: torch.Tensor) -> int:
+        last = sum((n - 1) * stride for n, stride in zip(t.shape, t.stride(), strict=True))
+        return t.data_ptr() + (last + 1) * t.element_size()
+
+    has_memory = all(t.numel() and t.data_ptr() for t in (a, b)) and a.device == b.device
+    return has_memory and a.data_ptr() < end(b) and b.data_ptr() < end(a)
 
 
 def _stored_tensor(program: ExportedProgram, target: str) -> Any:
@@ -109,6 +121,8 @@ class ModuleBuilder:
         self._weights: dict[str, torch.Tensor] = {}
         self._entries: dict[str, dict[str, Any]] = {}
         self._devices: list[torch.device] = []
+        # Functions, pools and globals share one namespace. It is the globals that give way.
+        self._symbols = {"main", "default", *(name for p in programs for name in pool_names(p))}
         self._state = {
             _identity(_stored_tensor(program, str(spec.target)))
             for program in programs
@@ -119,13 +133,14 @@ class ModuleBuilder:
     def _global(self, target: str, tensor: torch.Tensor) -> str:
         if _identity(tensor) not in self._names:
             name = target.removeprefix(METHOD_PREFIX)
-            while name in self._weights or re.fullmatch(r"main|\w+\.entry\d+", name):
+            while name in self._symbols:
                 name += "_"
+            self._symbols.add(name)
             self._names[_identity(tensor)] = name
             self._weights[name] = tensor
         return f"@{quote(self._names[_identity(tensor)])}"
 
-    def load(self, target: str, tensor: torch.Tensor) -> Tensor:
+    def _load(self, target: str, tensor: torch.Tensor) -> Tensor:
         """Returns the value of a weight, or the present value of state."""
         kind = static_type(tensor)
         op = "global_load" if _identity(tensor) in self._state else "global_load_const"
@@ -173,7 +188,7 @@ class ModuleBuilder:
             tensor = _stored_tensor(program, target)
             if "lifted_tensor" in target and tensor.numel() == 1:
                 return literal_tensor(tensor)
-            return self.load(target, tensor)
+            return self._load(target, tensor)
         except Unsupported as problem:
             self._importer.report(f"'{target}'", problem)
             return FAILED
@@ -215,8 +230,7 @@ class ModuleBuilder:
         location: Location | None,
     ) -> None:
         """Adds an entry point. `inputs` are examples of the leaves of its arguments, by name."""
-        is_default = name == "main" and name not in self._entries
-        symbol = name if is_default else f"{name}.entry{len(self._entries)}"
+        symbol = name if name not in self._entries else f"{name}.{len(self._entries)}"
         with self._writer.active(), located(location):
             leaves = [self._argument(*item) for item in inputs.items()]
             self._raise_problems()
@@ -259,6 +273,9 @@ class ModuleBuilder:
 
     def finish(self) -> ImportedModule:
         state = frozenset(name for key, name in self._names.items() if key in self._state)
+        for name, other in itertools.product(sorted(state), self._weights):
+            if name != other and _overlap(self._weights[name], self._weights[other]):
+                raise CompileError(f"'{name}' and '{other}': {SHARED_STATE}")
         functions, self._writer.lines = self._writer.lines, []
         with self._writer.active():
             with Region() as body:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import zipfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch.export import ExportedProgram
 
 from .._compile import Entry
+from .._errors import CompileError
 from .export import definition, export, functionalize
 from .module import ImportedModule, ModuleBuilder
 
@@ -34,6 +36,8 @@ def import_source(source: Any, entries: Sequence[Entry]) -> ImportedModule:
     if isinstance(source, str | os.PathLike):
         if not os.path.isfile(source):
             raise FileNotFoundError(f"there is no exported program at {os.fspath(source)!r}")
+        if not zipfile.is_zipfile(source):
+            raise CompileError(f"{os.fspath(source)} is not a whole file from torch.export.save")
         source = torch.export.load(source)
     if isinstance(source, ExportedProgram):
         if not entries:

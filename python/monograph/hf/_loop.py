@@ -99,6 +99,7 @@ def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -
             return export(_steps.Step(model).eval(), inputs)
 
         decode, prefill = export_step(1), None if source else export_step(chunk)
+    _steps.require_static_cache(model, caches, source)
     vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[1]
     return TracedModel(decode, prefill, encode, chunk, [c.to("meta") for c in caches], vocabulary)
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import (
     Cache,
+    DynamicCache,
     DynamicLayer,
     DynamicSlidingWindowLayer,
     EncoderDecoderCache,
@@ -48,13 +49,15 @@ def _static_cache(tensors: Sequence[torch.Tensor], filled: torch.Tensor | int) -
 
 
 def _first_step(model: Any, batch: int, source: Sequence[torch.Tensor]) -> tuple[Any, Any]:
-    """Runs the model on one token, and returns its output and the cache that it made."""
+    """Runs the model on token 0, and returns its output and the cache that it made."""
     tokens = torch.zeros((batch, 1), dtype=torch.int64, device=model.device)
+    named: dict[str, Any] = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     if source:
         named = dict(zip((model.main_input_name, "attention_mask"), source, strict=False))
-        output = model(**named, decoder_input_ids=tokens, use_cache=True, return_dict=True)
-    else:
-        output = model(input_ids=tokens, use_cache=True, return_dict=True)
+        named["decoder_input_ids"] = tokens
+        # The cache that T5 makes for itself has as many layers as its encoder.
+        named[_cache_name(model)] = EncoderDecoderCache(DynamicCache(), DynamicCache())
+    output = model(**named, use_cache=True, return_dict=True)
     return output, output.get(_cache_name(model))
 
 
@@ -138,3 +141,29 @@ class Step(torch.nn.Module):
                 arguments["position_ids"] = positions
         output = self.model(**arguments, use_cache=True, return_dict=True)
         return [output.logits[:, -1], *_flatten(cache)]
+
+
+@torch.no_grad()
+def require_static_cache(
+    model: Any, caches: Sequence[torch.Tensor], source: Sequence[torch.Tensor]
+) -> None:
+    """Refuses a model that takes the end of its cache for the present position.
+
+    Unless Transformers vouches for the model, its first token is tried with both kinds of cache.
+    """
+    if model._can_compile_fullgraph:
+        return
+    source = [tensor[:1] for tensor in source]
+    expected = _first_step(model, 1, source)[0].logits.flatten().float()
+    zero = torch.zeros((1, 1), dtype=torch.int64, device=model.device)
+    mask = zero.new_ones((1, caches[0].shape[2]), dtype=torch.bool)
+    # What lies past the present position must not matter.
+    empty = [torch.ones_like(cache[:1]) for cache in caches]
+    encoded = Encode(model)(*source) if source else []
+    scores = Step(model)(zero, zero, mask, zero[0, 0], empty, encoded, source[1:])[0].flatten()
+    tolerance = 0.1 if model.dtype.itemsize < 4 else 0.003
+    if not (scores - expected).std() <= tolerance * expected.std():
+        raise CompileError(
+            f"{type(model).__name__} gives other scores with a cache of {caches[0].shape[2]} fixed"
+            " positions; if it has a sliding window, keep max_length within that"
+        )

@@ -1,6 +1,7 @@
 """Memory pools"""
 
 from torch import fx
+from torch.export import ExportedProgram
 
 from ... import _pool as _pool
 from ..registry import lowers, op_name
@@ -20,6 +21,12 @@ lowers("monograph::pool_begin")(lambda out, name: _mark("begin", name))
 lowers("monograph::pool_end")(lambda out, name: _mark("end", name))
 lowers("mempool::begin")(lambda out, device, pool: _mark_torch_pool("begin", device, pool))
 lowers("mempool::end")(lambda out, device, pool: _mark_torch_pool("end", device, pool))
+
+
+def pool_names(program: ExportedProgram) -> set[str]:
+    modules = (m for m in program.graph_module.modules() if isinstance(m, fx.GraphModule))
+    nodes = (node for module in modules for node in module.graph.nodes)
+    return {str(node.args[0]) for node in nodes if op_name(node.target) == "monograph::pool_begin"}
 
 
 class AnnotatedPools:
