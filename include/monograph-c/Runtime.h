@@ -249,12 +249,20 @@ typedef struct MgSignature {
 MG_API MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
                                    MgSignature *signature);
 
+/// Lets a program use a tensor where it lies, until `release` is called with
+/// the tensor's address, by any thread. If that is NULL, the tensor must
+/// outlast all calls.
+typedef struct MgLoan {
+  void *context;
+  void (*release)(void *context, void *memory);
+} MgLoan;
+
 /// Sets a weight for later calls, or the first contents of a state. No work may
-/// still be writing `tensor`. With `borrow`, a weight that is dense, aligned to
-/// 16 bytes and on the program's device is used where it lies. It must then
-/// last until the calls that use it have finished. Anything else is copied.
+/// still be writing `tensor`. With a `loan`, a weight that is dense, aligned to
+/// 16 bytes and on the program's device is borrowed. Anything else is copied,
+/// and then, as after an error, the loan is released at once.
 MG_API MgStatus mgProgramSetWeight(MgProgram *program, const char *name,
-                                   const DLTensor *tensor, bool borrow);
+                                   const DLTensor *tensor, const MgLoan *loan);
 
 /// Maps a safetensors file, and sets each global that it holds a tensor for.
 MG_API MgStatus mgProgramLoadWeights(MgProgram *program, const char *path);

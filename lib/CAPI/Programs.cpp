@@ -88,10 +88,16 @@ MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
 }
 
 MgStatus mgProgramSetWeight(MgProgram *program, const char *name,
-                            const DLTensor *tensor, bool borrow) {
+                            const DLTensor *tensor, const MgLoan *loan) {
   return guard([&] {
-    REQUIRE(program)->object->setWeight(REQUIRE(name), *REQUIRE(tensor),
-                                        borrow);
+    char *address = getAddress(*REQUIRE(tensor));
+    std::shared_ptr<void> owner;
+    if (loan)
+      owner.reset(address, [terms = *loan](void *memory) {
+        if (terms.release)
+          terms.release(terms.context, memory);
+      });
+    REQUIRE(program)->object->setWeight(REQUIRE(name), *tensor, owner);
   });
 }
 

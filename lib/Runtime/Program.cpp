@@ -159,16 +159,16 @@ void Program::loadWeights(const std::string &path) {
 }
 
 void Program::setWeight(std::string_view name, const DLTensor &tensor,
-                        bool borrow) {
+                        const std::shared_ptr<void> &owner) {
   size_t global = artifact->findGlobal(name);
   checkType(tensor, artifact->getGlobalType(global),
             concat("weight '", name, '\''));
   char *address = getAddress(tensor);
-  if (!borrow || getRoot().globals()->Get(global)->is_state() ||
+  if (!owner || getRoot().globals()->Get(global)->is_state() ||
       !isOn(tensor, device.id) || !isDense(tensor) || !isAligned(address))
     return publish({{global, makeContents(global, download(tensor))}});
 
-  Contents borrowed = {true, address, nullptr, getByteSize(tensor)};
+  Contents borrowed = {true, address, owner, getByteSize(tensor)};
   if (std::shared_ptr<Buffer> lender = device.ledger.findBuffer(address))
     borrowed.lender = lender;
   publish({{global, borrowed}});

@@ -74,7 +74,9 @@ public:
   const fb::Program &getRoot() const { return artifact->getRoot(); }
   const Signature &getSignature(size_t entry) const;
 
-  void setWeight(std::string_view name, const DLTensor &tensor, bool borrow);
+  /// Given what keeps the tensor alive, it borrows the tensor if it can.
+  void setWeight(std::string_view name, const DLTensor &tensor,
+                 const std::shared_ptr<void> &owner);
   void loadWeights(const std::string &path);
   void save(const std::string &path) const;
 

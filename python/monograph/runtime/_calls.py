@@ -33,7 +33,7 @@ class Instance:
         self.handle = _capi.create(library().mgInstanceCreate, loaded.handle, array, len(array))
         self._in_flight: deque[tuple[_streams.Event, object]] = deque()
         release = library().mgInstanceRelease
-        _capi.release_with(self, release, self.handle, keeping=(loaded, self._in_flight))
+        _capi.release_with(self, release, self.handle, keeping=self._in_flight)
 
         self.pools = {name: bound.get(name) or self._find_pool(name) for name in names}
         self.default_pool = names[0]

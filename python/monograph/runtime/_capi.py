@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import json
 import weakref
 from collections.abc import Callable
@@ -69,6 +70,10 @@ class PoolSource(Structure):
         ("allocate", Allocate),
         ("release", Release),
     )
+
+
+class Loan(Structure):
+    _fields_ = (("context", c_void_p), ("release", Release))
 
 
 class PoolBinding(Structure):
@@ -140,7 +145,7 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgProgramLoad": (_P, _P, _P),
     "mgProgramLoadWeights": (_P, c_char_p),
     "mgProgramSave": (_P, c_char_p),
-    "mgProgramSetWeight": (_P, c_char_p, _P, c_bool),
+    "mgProgramSetWeight": (_P, c_char_p, _P, _P),
     "mgStreamCreate": (_P, _P),
     "mgStreamQuery": (_P, _P, _P),
     "mgStreamSynchronize": (_P, _P),
@@ -223,3 +228,15 @@ def immortal(value: T) -> T:
     """Keeps a callback even through the interpreter's exit, as the library may still call it."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value
+
+
+# What keeps alive the memory that the library has borrowed, by the loan's context and the address.
+loans: dict[tuple[int, int | None], Any] = immortal({})
+loan_contexts = itertools.count(1)
+
+
+def _end_loan(context: int, address: int | None, loans: dict[Any, Any] = loans) -> None:
+    del loans[context, address]
+
+
+END_LOAN = immortal(Release(_end_loan))

@@ -35,8 +35,9 @@ class Device:
 
     @property
     def handle(self) -> int:
+        # Even an open device waits for the start, as a queued call may have opened it.
+        _start.start()
         if not self._handle:
-            _start.start()
             with self._lock:
                 if not self._handle:
                     handle = _capi.create(library().mgDeviceGet, self.dlpack)

@@ -10,8 +10,8 @@ from . import _capi, _streams
 from ._calls import EntryPoint, Frame, Instance, to_arrays
 from ._capi import library
 from ._pools import MemPool, as_pool, use_mem_pool
-from ._tensors import is_tensor, is_torch
-from ._watch import Watch, find_owner
+from ._tensors import find_owner, is_tensor, is_torch
+from ._watch import Watch
 
 
 class Recording:
@@ -61,7 +61,7 @@ class Recording:
     def finish(self) -> None:
         calls = (_capi.Call * len(self._frames))(*(frame.call for frame in self._frames))
         self._handle = _capi.create(library().mgGraphCreate, calls, len(calls))
-        _capi.release_with(self, library().mgGraphRelease, self._handle, keeping=self._instances)
+        _capi.release_with(self, library().mgGraphRelease, self._handle)
         self._frames = []
         self._device = self._instances[0].device
         self._launch = library().mgGraphLaunch

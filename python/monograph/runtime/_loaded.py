@@ -11,7 +11,7 @@ import numpy as np
 from . import _capi, _devices, _streams
 from ._capi import library
 from ._devices import Device, DeviceLike
-from ._tensors import TensorType, View, is_torch
+from ._tensors import TensorType, View, find_owner, is_torch
 from ._watch import Watch
 
 Path = str | os.PathLike[str]
@@ -82,40 +82,43 @@ class Loaded:
             raise RuntimeError(f"the program was compiled for {target}, but {error}") from None
         self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
         _capi.release_with(self, library().mgProgramRelease, self.handle)
-        # Each borrowed tensor, with what keeps its memory whatever happens to the tensor.
-        self.borrowed: dict[str, tuple[View, Any]] = {}
+        self._borrowed: dict[str, View] = {}
         self._watch = Watch()
 
     def _can_borrow(self, name: str, view: View, given: Any) -> bool:
-        if self.artifact.globals[name]["is_state"] or view.address % _TENSOR_ALIGNMENT:
+        is_aligned = view.address and view.address % _TENSOR_ALIGNMENT == 0
+        if self.artifact.globals[name]["is_state"] or not is_aligned:
             return False
         if is_torch(given):
             return view.owner is given and str(given.device) == str(self.device)
         is_array = isinstance(given, np.ndarray) and view.owner is given
         return is_array and given.flags.c_contiguous and self.device.kind == "cpu"
 
-    def set_weights(self, weights: Weights, strict: bool) -> None:
-        # Calls that are under way still read the tensors that are dropped here.
-        previous = dict(self.borrowed)
-        if isinstance(weights, Mapping):
-            for name, view in self.artifact.view_globals(weights, strict).items():
-                borrow = self._can_borrow(name, view, weights[name])
-                library().mgProgramSetWeight(self.handle, name.encode(), byref(view.tensor), borrow)
-                self.borrowed.pop(name, None)
-                if borrow:
-                    storage = view.owner.untyped_storage() if is_torch(view.owner) else None
-                    self.borrowed[name] = view, storage
-        else:
-            library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
-            for name in _read_tensor_names(weights) if previous else ():
-                self.borrowed.pop(name, None)
+    def _set_weight(self, name: str, view: View, given: Any) -> None:
+        loan = None
+        if self._can_borrow(name, view, given):
+            loan = _capi.Loan(next(_capi.loan_contexts), _capi.END_LOAN)
+            _capi.loans[loan.context, view.address] = view, find_owner(given)
+        arguments = name.encode(), byref(view.tensor), loan and byref(loan)
+        library().mgProgramSetWeight(self.handle, *arguments)
+        self._borrowed.pop(name, None)
+        if loan:
+            self._borrowed[name] = view
 
-        watch = Watch()
-        for name, (view, _) in self.borrowed.items():
-            watch.add(f"weight {name!r}", view.owner, view.address)
-        self._watch = watch
-        if previous:
-            library().mgDeviceSynchronize(self.device.handle)
+    def set_weights(self, weights: Weights, strict: bool) -> None:
+        try:
+            if isinstance(weights, Mapping):
+                for name, view in self.artifact.view_globals(weights, strict).items():
+                    self._set_weight(name, view, weights[name])
+            else:
+                library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
+                for name in _read_tensor_names(weights) if self._borrowed else ():
+                    self._borrowed.pop(name, None)
+        finally:
+            watch = Watch()
+            for name, view in self._borrowed.items():
+                watch.add(f"weight {name!r}", view.owner, view.address)
+            self._watch = watch
 
     def check_weights(self, verb: str) -> None:
         self._watch.check(verb, "Give the program its weights again, with set_weights.")

@@ -1,7 +1,6 @@
 """Pools of device memory, and the tensors that are made from them."""
 
 import ctypes
-import itertools
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import numpy as np
 from . import _capi, _devices, _streams
 from ._capi import library
 from ._devices import Device, DeviceLike
-from ._tensors import TensorType, View, is_tensor, is_torch
+from ._tensors import TensorType, View, find_owner, is_tensor
 
 _new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
@@ -22,15 +21,14 @@ _new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(
 # A capsule keeps the address of its name.
 _CAPSULE_NAME = _capi.immortal(b"dltensor")
 
-# What the native pools hold of other libraries' memory, by their context and the address. The
-# torch pool of a context is under the address None.
-_lent: dict[tuple[int, int | None], Any] = _capi.immortal({})
-_contexts = itertools.count(1)
+
+# The torch.cuda.MemPool and the device index behind each pool that has them, by its context.
+_torch_pools: dict[int, tuple[Any, int]] = {}
 
 
 def _allocate_from_torch(context: int, size: int) -> int | None:
     torch = sys.modules["torch"]
-    pool, index = _lent[context, None]
+    pool, index = _torch_pools[context]
     try:
         with torch.cuda.use_mem_pool(pool, index):
             memory = torch.empty(size, dtype=torch.uint8, device=index)
@@ -39,16 +37,11 @@ def _allocate_from_torch(context: int, size: int) -> int | None:
     # PyTorch may have work on this memory in its current stream, which ours does not follow.
     if not torch.cuda.is_current_stream_capturing():
         torch.cuda.current_stream(index).synchronize()
-    _lent[context, memory.data_ptr()] = memory, pool
+    _capi.loans[context, memory.data_ptr()] = memory, pool
     return int(memory.data_ptr())
 
 
-def _give_back(context: int, address: int, lent: dict[Any, Any] = _lent) -> None:
-    del lent[context, address]
-
-
 _ALLOCATE = _capi.immortal(_capi.Allocate(_allocate_from_torch))
-_RELEASE = _capi.immortal(_capi.Release(_give_back))
 
 
 class MemPool:
@@ -60,7 +53,7 @@ class MemPool:
     """
 
     def __init__(self, source: Any = None, *, device: DeviceLike = None, name: str = "") -> None:
-        context = next(_contexts)
+        context = next(_capi.loan_contexts)
         native = None
         if is_tensor(source):
             native = self._lend_tensor(source, context)
@@ -68,14 +61,14 @@ class MemPool:
             self._device = _devices.resolve(device)
         elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].cuda.MemPool):
             self._device = _devices.resolve("cuda" if device is None else device)
-            native = _capi.PoolSource(context, allocate=_ALLOCATE, release=_RELEASE)
+            native = _capi.PoolSource(context, allocate=_ALLOCATE, release=_capi.END_LOAN)
         else:
             raise TypeError(f"expected a tensor or a torch.cuda.MemPool, got {type(source)}")
         arguments = (name or f"MemPool {context}").encode(), native and byref(native)
         self._adopt(_capi.create(library().mgPoolCreate, self._device.handle, *arguments))
         if native and not native.memory:
-            _lent[context, None] = source, self._device.index
-            _capi.release_with(self, _lent.pop, (context, None))
+            _torch_pools[context] = source, self._device.index
+            _capi.release_with(self, _torch_pools.pop, context)
 
     def _lend_tensor(self, source: Any, context: int) -> _capi.PoolSource:
         view = View(source, "a pool's memory", may_copy=False)
@@ -91,8 +84,8 @@ class MemPool:
         is_on_gpu = tensor.device.type == _capi.DL_CUDA
         self._device = _devices.resolve(f"cuda:{tensor.device.index}" if is_on_gpu else "cpu")
         _streams.get_current(self._device).record_event().synchronize()
-        _lent[context, view.address] = view, is_torch(source) and source.untyped_storage()
-        return _capi.PoolSource(context, view.address, kind.byte_size, release=_RELEASE)
+        _capi.loans[context, view.address] = view, find_owner(source)
+        return _capi.PoolSource(context, view.address, kind.byte_size, release=_capi.END_LOAN)
 
     def _adopt(self, handle: int) -> None:
         self._handle = handle

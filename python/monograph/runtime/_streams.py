@@ -34,7 +34,7 @@ def _start_torch_cuda() -> Any:
 
     if not torch.cuda.is_available():
         return None
-    torch.cuda.init()  # type: ignore[no-untyped-call]
+    torch.cuda.init()
     return torch
 
 

@@ -30,7 +30,7 @@ class _Tree:
         # A library such as transformers registers its containers when they are imported.
         with contextlib.suppress(ImportError, ValueError):
             importlib.import_module(self.kind.rpartition(".")[0])
-        leaf = {"type": None, "context": None, "children_spec": []}
+        leaf: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
         shallow = {**self._spec, "children_spec": [leaf] * len(self.children)}
         try:
             from torch.utils import _pytree
@@ -97,7 +97,7 @@ class Structure:
             return
         self._args, self._kwargs = _Tree(json.loads(description["in_spec"])[1]).children
         self._output = _Tree(json.loads(description["out_spec"])[1])
-        self.takes_out = "out" in self._kwargs.keys
+        self.takes_out = "out" in (self._kwargs.keys or ())
         self._is_positional = (
             not self._kwargs.children
             and all(child.kind is None for child in self._args.children)

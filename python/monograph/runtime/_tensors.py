@@ -73,6 +73,15 @@ def is_tensor(value: object) -> bool:
     return hasattr(value, "__dlpack__")
 
 
+def find_owner(value: Any) -> Any:
+    """Returns what a tensor's memory belongs to: its storage, or the array that it is a view of."""
+    if is_torch(value):
+        return value.untyped_storage()
+    while getattr(value, "base", None) is not None:
+        value = value.base
+    return value
+
+
 def _make(
     address: int,
     device: DLDevice,

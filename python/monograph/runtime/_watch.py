@@ -15,17 +15,9 @@ from typing import Any
 
 from . import _stacks
 from ._errors import DeadInputError
-from ._tensors import is_torch
+from ._tensors import find_owner, is_torch
 
 _MOST_NAMED = 5
-
-
-def find_owner(value: Any) -> Any:
-    if is_torch(value):
-        return value.untyped_storage()
-    while getattr(value, "base", None) is not None:
-        value = value.base
-    return value
 
 
 def _find_pool_id(owner: Any) -> int | None:

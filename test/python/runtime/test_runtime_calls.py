@@ -260,7 +260,7 @@ def test_wrong_device():
         load_text(SAMPLES, "cpu")(on_host, on_gpu)
     with pytest.raises(ValueError, match="pinned"):
         load_text(SAMPLES, "cuda").entry("pick").bind(on_gpu, torch.tensor(1))
-    with pytest.raises(ValueError, match="compiled for cpu|cannot run on cuda:0"):
+    with pytest.raises(ValueError, match="cannot run on cuda:0"):
         monograph.Program.from_bytes(compile_text(SAMPLES, "cpu"), device="cuda")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from runtime_helpers import HAS_GPU, SAMPLES, compile_text, needs_gpu, run_python
+from runtime_helpers import SAMPLES, compile_text, needs_gpu, run_python
 
 from monograph import runtime
 
@@ -182,7 +182,7 @@ def test_cuda_is_refused_in_a_forked_child(start):
     assert run_python(script + FORK) == "spawn\n" * 4 + "exit 0\n"
 
 
-@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+@needs_gpu
 def test_the_current_stream_is_shared_with_pytorch():
     ours, theirs = runtime.Stream(), torch.cuda.Stream()
     with runtime.stream(ours):

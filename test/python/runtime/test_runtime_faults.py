@@ -60,7 +60,7 @@ def test_instances_have_their_own_faults(samples, device):
 def test_trip_limit(device, cond):
     program, x = load_text(SAMPLES, device, cond), torch.zeros(64, 64, device=device)
     program.trip_limit = 20
-    with pytest.raises(DeviceFault, match="^model.py:34:5: .*trip"):
+    with pytest.raises(DeviceFault, match=r"^model.py:34:5: .*trip"):
         program.entry("spin")(x, 21)
         program.check()
     assert program.entry("spin")(x, 20)[0, 0] == 20
@@ -105,6 +105,7 @@ def test_ctrl_c(device, tmp_path):
             import numpy
             x = numpy.zeros((64, 64), "f4")
         program = monograph.load(sys.argv[1])
+        signal.alarm(15)  # It ends the process if the loop goes on.
         try:
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
             program.entry("spin")(x, {FOREVER}).tolist()

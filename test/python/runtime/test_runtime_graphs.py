@@ -204,7 +204,7 @@ def test_a_call_joins_a_torch_capture(cond):
 
     trips.fill_(4)
     graph.replay()
-    with pytest.raises(DeviceFault, match="model.py:12"):
+    with pytest.raises(DeviceFault, match=r"model.py:12"):
         program.check()
 
     # The graph keeps what it needs of the program, and lets go of it when it is gone.

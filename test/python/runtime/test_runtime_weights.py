@@ -4,6 +4,7 @@ import copy
 import os
 import resource
 import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from runtime_helpers import (
     affine_weights,
     compile_text,
     load_text,
+    needs_gpu,
     vector,
 )
 
@@ -31,6 +33,18 @@ def test_weights_are_borrowed_and_kept_alive(device):
     weights.clear()
     clutter = [torch.zeros(4, device=device) for _ in range(8)]
     assert program(vector(device) + clutter[0]).tolist() == [13, 26, 39, 52]
+
+
+def test_a_borrowed_weight_is_let_go(device):
+    weights = affine_weights(device)
+    program, scale = load_text(AFFINE, device, weights=weights), weakref.ref(weights["scale"])
+    shift = weakref.ref(weights["shift"])
+    del weights
+    program.set_weights({"scale": vector(device)})
+    assert program(vector(device)).tolist() == [11, 24, 39, 56]
+    assert scale() is None and shift() is not None
+    del program
+    assert shift() is None
 
 
 def test_other_weights_are_copied(device):
@@ -188,7 +202,7 @@ def test_a_gpu_program_without_a_gpu(tmp_path):
         monograph.load(tmp_path / "p.mgx", device="cpu")
 
 
-@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+@needs_gpu
 def test_code_for_an_older_gpu_runs_from_its_ptx():
     program = monograph.Program.from_bytes(compile_text(SAMPLES, "sm_80"))
     assert program.entry("spin")(torch.zeros(64, 64, device="cuda"), 9)[0, 0] == 9

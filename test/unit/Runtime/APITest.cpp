@@ -128,12 +128,36 @@ TEST_F(API, RefusesACallWhoseWeightWasReleased) {
   MgBuffer *buffer;
   ASSERT_OK(mgBufferAllocate(pool, sizeof(Values), nullptr, &buffer));
   DLTensor weight = describe(*new (mgBufferData(buffer)) Values{0, 10, 20, 30});
-  ASSERT_OK(mgProgramSetWeight(program, "start", &weight, /*borrow=*/true));
+  MgLoan loan = {};
+  ASSERT_OK(mgProgramSetWeight(program, "start", &weight, &loan));
   LoopCall loop(instance, 5);
   ASSERT_OK(mgLaunch(&loop.call, nullptr));
   EXPECT_THAT(loop.result, ElementsAre(6, 16, 26, 36));
   mgBufferRelease(buffer);
   EXPECT_ERROR(mgLaunch(&loop.call, nullptr), MG_DEAD_INPUT, "weight 'start'");
+}
+
+TEST_F(API, KeepsALoanForAsLongAsAnInstanceUsesIt) {
+  alignas(16) Values start = {};
+  DLTensor weight = describe(start);
+  int released = 0;
+  MgLoan loan = {&released,
+                 [](void *count, void *) { ++*static_cast<int *>(count); }};
+  EXPECT_ERROR(mgProgramSetWeight(program, "end", &weight, &loan),
+               MG_INVALID_ARGUMENT, "'end'; it has 'start'");
+  EXPECT_EQ(released, 1);
+
+  LoopCall loop(instance, 5);
+  ASSERT_OK(mgProgramSetWeight(program, "start", &weight, &loan));
+  ASSERT_OK(mgLaunch(&loop.call, nullptr));
+  ASSERT_OK(mgProgramSetWeight(program, "start", &weight, nullptr));
+  EXPECT_EQ(released, 1);
+  ASSERT_OK(mgLaunch(&loop.call, nullptr));
+  EXPECT_EQ(released, 2);
+}
+
+TEST_F(API, HasAVersion) {
+  EXPECT_THAT(mgVersion(), testing::MatchesRegex("[0-9]+\\.[0-9]+\\.[0-9]+"));
 }
 
 TEST_F(API, CancelsFromAnotherThread) {
@@ -167,8 +191,7 @@ TEST_F(API, EightThreadsGiveTheResultsOfOne) {
       ASSERT_OK(i % 2 ? mgLaunch(&loop.call, stream)
                       : mgGraphLaunch(graph, nullptr));
       EXPECT_EQ(loop.result[3], 104 + number);
-      ASSERT_OK(
-          mgProgramSetWeight(program, "start", &weight, /*borrow=*/false));
+      ASSERT_OK(mgProgramSetWeight(program, "start", &weight, nullptr));
       ASSERT_OK(mgDeviceSynchronize(device));
     }
     mgGraphRelease(graph);
