@@ -76,6 +76,38 @@ def test_type_promotion():
     agrees(function, byte, small, byte > 100, torch.randn(4).bfloat16(), torch.tensor(0.3))
 
 
+def test_numbers_on_either_side():
+    def function(n):
+        bits = (
+            n | 2,
+            n ^ 5,
+            torch.bitwise_and(6, n),
+            torch.bitwise_left_shift(3, n),
+            n << n,
+            64 >> n,
+        )
+        quotients = torch.remainder(-7, n), torch.div(n, -2, rounding_mode="trunc")
+        return *bits, *quotients, torch.bucketize(2, n), (n > 1) | (n < 0), n.clone().fill_(n[1])
+
+    agrees(function, torch.tensor([1, 2, 5]))
+
+
+def test_reinterpreting_bits():
+    agrees(lambda x: [x.view(torch.int32), x.half().view(torch.int16)], SPECIAL[:-1].clone())
+
+
+def test_grouped_and_integer_products():
+    def function(x, weights, ends, small):
+        return [torch._grouped_mm(x, weights, ends), torch._int_mm(small, small)]
+
+    x, weights = torch.randint(-4, 4, (6, 8)).bfloat16(), torch.randint(-4, 4, (3, 8, 8)).bfloat16()
+    args = x, weights, torch.tensor([2, 2, 6]).int(), torch.randint(-128, 128, (24, 24)).char()
+    for ours, expected in zip(
+        build(trace(function, args), TARGETS[0])(*args), function(*args), strict=True
+    ):
+        assert torch.equal(ours, expected)
+
+
 def test_advanced_indexing():
     def function(x, i, j):
         written, added, masked = x.clone(), x.clone(), x.clone()
@@ -138,6 +170,13 @@ def test_random_numbers_have_their_distributions():
             (0.5, 0.25): x.clone().exponential_(2),
             (0.2, 0.16): torch.bernoulli(x + 0.2),
             (3.5, 35 / 12): torch.randint_like(x, 1, 7),
+            (1.5, 1 / 12): torch.rand(count, device=x.device) + 1,
+            (2.0, 1.0): torch.randn(count, device=x.device) + 2,
+            (-1.0, 9.0): x.clone().normal_(-1, 3),
+            (5.0, 1.0): torch.normal(5.0, x + 1),
+            (0.7, 0.21): x.clone().bernoulli_(0.7),
+            (1.0, 2 / 3): torch.randint(3, (count,), device=x.device),
+            (-1.5, 5 / 4): torch.randint(-3, 1, (count,), device=x.device),
             (1.5, 0.75): torch.multinomial(weights, count, replacement=True),
             (0.5, 0.75): torch.multinomial(weights.expand(count, 3), 2)[:, 1],
         }
@@ -164,6 +203,9 @@ def on_temporaries(x, wide):
     y = x * 2
     before = y.transpose(0, 1) + 1
     y += x
+    y -= 1
+    y *= x
+    y /= 3
     return before, y.relu_(), y
 
 
@@ -207,6 +249,11 @@ def test_python_arithmetic_on_items():
             torch.sym_min(n, 3),
         ]
         rounded = [math.floor(s), math.ceil(s), math.trunc(s), torch.sym_sum([n, n, 1])]
+        whole += [
+            n ^ 3,
+            round(s),
+            *(torch.sym_ite(test, n, -n) for test in (n == 5, n != 5, s > 0)),
+        ]
         chosen = torch.sym_ite(torch.sym_not(n >= 3) | (s < 0), n, n + 1)
         numbers = [*whole, *rounded, chosen, n / 4, torch.sym_float(n) * s, torch.sym_sqrt(n)]
         return [torch.ones(1, dtype=torch.float64) * number for number in numbers]

@@ -29,7 +29,7 @@ def _register(table: dict[str, Any], names: str, entry: Any) -> None:
 
 
 def lowers(names: str) -> Callable[[_Function], _Function]:
-    """Registers a lowering for ops such as `add.Tensor`, `relu` or `prims::iota`."""
+    """Registers a lowering for ops such as `add.Tensor`, `relu` or `python::add`."""
 
     def register(lowering: _Function) -> _Function:
         _register(LOWERINGS, names, lowering)

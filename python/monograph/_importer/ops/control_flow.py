@@ -96,4 +96,3 @@ def scan(
 
 
 lowers("higher_order::map_impl")(lambda out, body, rows, extra: scan(out, body, [], rows, extra))
-lowers("higher_order::invoke_subgraph")(lambda out, body, name, *operands: body(*operands))

@@ -56,19 +56,17 @@ def arange(out: TensorType, start: Value, end: object, step: Value) -> Tensor:
 
 lowers("arange")(lambda out, end: arange(out, 0, end, 1))
 lowers("arange.start")(lambda out, start, end: arange(out, start, end, 1))
-lowers("prims::iota")(lambda out, length, start, step, _: arange(out, start, None, step))
 
 
-@lowers("linspace")
-def linspace(out: TensorType, start: float, end: float, steps: int) -> Tensor:
-    if not out.dtype.is_floating_point:
-        start, end = int(start), int(end)
-    step = (end - start) / max(steps - 1, 1)
+@lowers("linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor")
+def linspace(out: TensorType, start: Value, end: Value, steps: int) -> Tensor:
+    dtype = torch.float64 if out.dtype.is_floating_point else torch.int64
 
     def element(i: Point) -> Scalar:
         """Each half counts from its own end, so that both ends are exact."""
-        n = i[0].value().to(torch.float64)
-        return where(i[0] < max(steps // 2, 1), n * step + start, (n - (steps - 1)) * step + end)
+        first, last = (read(x, (), dtype).to(torch.float64) for x in (start, end))
+        n, step = i[0].value().to(torch.float64), (last - first) / max(steps - 1, 1)
+        return where(i[0] < max(steps // 2, 1), n * step + first, (n - (steps - 1)) * step + last)
 
     return generate(out, element)
 
@@ -89,8 +87,7 @@ def upper_triangle(out: TensorType, x: Tensor, diagonal: int) -> Tensor:
 
 
 @lowers(
-    "_to_copy clone alias alias_copy detach lift_fresh lift_fresh_copy"
-    " prims::convert_element_type prims::view_of prims::clone prims::device_put"
+    "_to_copy clone alias alias_copy detach lift_fresh lift_fresh_copy prims::convert_element_type"
 )
 def convert_tensor(out: TensorType, x: Tensor) -> Tensor:
     return x.to(out.dtype)

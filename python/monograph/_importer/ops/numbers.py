@@ -13,12 +13,12 @@ from ..scalar import Scalar, check
 from ..stages import Tensor, TensorType, Value, for_each, full, generate, read
 from .pointwise import pointwise, select_elements
 
-for _name in ("add", "sub", "mul", "truediv", "neg", "pos", "abs", "and_", "or_", "xor"):
-    pointwise(f"python::{_name}")((lambda x: x) if _name == "pos" else getattr(operator, _name))
+for _name in ("add", "sub", "mul", "truediv", "neg", "abs", "and_", "or_", "xor"):
+    pointwise(f"python::{_name}")(getattr(operator, _name))
 pointwise("python::sym_max")(Scalar.max)
 pointwise("python::sym_min")(Scalar.min)
-pointwise("python::sym_not python::not_")(operator.invert)
-pointwise("python::_sym_sqrt python::sqrt")(lambda x: x.math("sqrt"))
+pointwise("python::sym_not")(operator.invert)
+pointwise("python::_sym_sqrt")(lambda x: x.math("sqrt"))
 lowers("python::sym_ite")(select_elements)
 
 
@@ -27,7 +27,7 @@ def item(out: TensorType, x: Tensor) -> Tensor:
     return x.reshape(()).to(out.dtype)
 
 
-@lowers("python::sym_float python::sym_int python::trunc")
+@lowers("python::sym_float python::trunc")
 def convert_number(out: TensorType, x: Value) -> Tensor:
     return full((), x, out.dtype)
 

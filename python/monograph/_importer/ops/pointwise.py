@@ -75,14 +75,14 @@ for _name in (
     *("exp", "exp2", "expm1", "log", "log10", "log1p", "log2", "rsqrt", "sin", "sinh", "sqrt"),
     *("tan", "tanh"),
 ):
-    pointwise(f"{_name} prims::{_name}")(functools.partial(_math, _name))
+    pointwise(_name)(functools.partial(_math, _name))
 for _name in ("ceil", "floor", "trunc"):
     pointwise(_name)(functools.partial(_rounding, _name))
 
 pointwise("abs")(abs)
 pointwise("neg")(operator.neg)
-pointwise("mul.Tensor mul.Scalar prims::mul")(operator.mul)
-pointwise("div.Tensor div.Scalar prims::div")(operator.truediv)
+pointwise("mul.Tensor mul.Scalar")(operator.mul)
+pointwise("div.Tensor div.Scalar")(operator.truediv)
 pointwise("reciprocal")(lambda x: 1 / x)
 pointwise("maximum")(Scalar.max)
 pointwise("minimum")(Scalar.min)
@@ -114,8 +114,8 @@ def _scaled_sum(combine: Formula) -> Callable[..., Tensor]:
     return lower
 
 
-lowers("add.Tensor add.Scalar prims::add")(_scaled_sum(operator.add))
-lowers("sub.Tensor sub.Scalar prims::sub")(_scaled_sum(operator.sub))
+lowers("add.Tensor add.Scalar")(_scaled_sum(operator.add))
+lowers("sub.Tensor sub.Scalar")(_scaled_sum(operator.sub))
 
 
 def _comparison(compare: Formula) -> Callable[..., Tensor]:
@@ -146,7 +146,7 @@ def signbit(out: TensorType, x: Tensor) -> Tensor:
     return x.map(lambda v: v.to(torch.float32).bitcast(torch.int32) < 0)
 
 
-@lowers("where.self prims::where")
+@lowers("where.self")
 def select_elements(out: TensorType, condition: Tensor, a: Value, b: Value) -> Tensor:
     return generate(
         out,

@@ -71,8 +71,8 @@ def _combining(combiner: str) -> Callable[..., Tensor]:
     return lower
 
 
-lowers("sum sum.dim_IntList prims::sum")(_combining("add"))
-lowers("prod prod.dim_int prims::prod")(_combining("mul"))
+lowers("sum sum.dim_IntList")(_combining("add"))
+lowers("prod prod.dim_int")(_combining("mul"))
 lowers("amax max")(_combining("max"))
 lowers("amin min")(_combining("min"))
 
@@ -121,7 +121,7 @@ def var_mean(
     return [moment.to(out[0].dtype).reshape(out[0].shape) for moment in moments]
 
 
-lowers("var.correction prims::var")(lambda out, *args: var_mean([out], *args)[0])
+lowers("var.correction")(lambda out, *args: var_mean([out], *args)[0])
 
 
 def arg_reduce(combiner: str, x: Tensor, dim: int) -> Tensor:

@@ -24,10 +24,7 @@ def checked_index(index: Scalar, extent: int, wrap: bool) -> Scalar:
     return where(index < 0, index + extent, index) if wrap else index
 
 
-@lowers(
-    "view view_copy _unsafe_view reshape unsqueeze squeeze squeeze.dim squeeze.dims"
-    " prims::squeeze prims::split_dim prims::collapse_view prims::reshape"
-)
+@lowers("view view_copy _unsafe_view reshape unsqueeze squeeze squeeze.dim squeeze.dims")
 def reshape(out: TensorType, x: Tensor, *_: object) -> Tensor:
     return x.reshape(out.shape)
 
@@ -37,17 +34,12 @@ def expand(out: TensorType, x: Tensor, *_: object) -> Tensor:
     return x.expand(out.shape)
 
 
-@lowers("prims::broadcast_in_dim")
-def broadcast_in_dim(out: TensorType, x: Tensor, shape: object, dims: list[int]) -> Tensor:
-    return generate(out, lambda i: x.broadcast([i[dim] for dim in dims]))
-
-
-@lowers("permute prims::transpose")
+@lowers("permute")
 def permute(out: TensorType, x: Tensor, dims: list[int]) -> Tensor:
     return x.permute(dims)
 
 
-@lowers("flip prims::rev")
+@lowers("flip")
 def flip(out: TensorType, x: Tensor, dims: list[int]) -> Tensor:
     flipped = {x.axis(dim) for dim in dims}
     return generate(
@@ -176,7 +168,7 @@ def as_strided_scatter(
 _MAX_SELECTED_PARTS = 8
 
 
-@lowers("cat prims::cat")
+@lowers("cat")
 def cat(out: TensorType, tensors: list[Tensor], dim: int) -> Tensor:
     dim = out.axis(dim)
     parts = [part.to(out.dtype) for part in tensors if part.numel]
