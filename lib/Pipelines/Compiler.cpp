@@ -12,13 +12,22 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace monograph;
 
 using OutputFiles = SmallVector<std::unique_ptr<OutputFile>>;
+
+namespace {
+struct DiagnosticPrinter : SourceMgrDiagnosticHandler {
+  using SourceMgrDiagnosticHandler::emitDiagnostic;
+  using SourceMgrDiagnosticHandler::SourceMgrDiagnosticHandler;
+};
+} // namespace
 
 static LogicalResult fail(llvm::Error error) {
   return reportError("monograph-compile", std::move(error));
@@ -56,6 +65,36 @@ static llvm::Error commit(const OutputFiles &files) {
     if (llvm::Error error = file->commit())
       return error;
   return llvm::Error::success();
+}
+
+/// Parses the input, without verifying it. MLIR 22 is not safe on bad input:
+/// after a syntax error it may use what it has freed, so the first one ends the
+/// process, and damaged bytecode may crash it with no error at all.
+static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources,
+                                   MLIRContext &context,
+                                   DiagnosticPrinter &printer) {
+  ScopedDiagnosticHandler stopAtError(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    printer.emitDiagnostic(diagnostic);
+    // This removes the outputs' temporary files.
+    llvm::sys::RunInterruptHandlers();
+    std::_Exit(1);
+  });
+  OwningOpRef<ModuleOp> module;
+  llvm::CrashRecoveryContext::Enable();
+  bool hasSurvived = llvm::CrashRecoveryContext().RunSafely([&] {
+    module = parseSourceFile<ModuleOp>(
+        sources, ParserConfig(&context, /*verifyAfterParse=*/false));
+  });
+  llvm::CrashRecoveryContext::Disable();
+  if (!hasSurvived)
+    emitError(
+        FileLineColLoc::get(
+            &context, sources.getMemoryBuffer(1)->getBufferIdentifier(), 0, 0),
+        "the input is damaged, and MLIR's parser crashed on it");
+
+  return module;
 }
 
 /// Each level has its own pass manager, so that a crash reproducer starts from
@@ -121,7 +160,7 @@ static LogicalResult compileOnThisThread(const CompileOptions &options) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(*input), SMLoc());
-  SourceMgrDiagnosticHandler located(sources, &context);
+  DiagnosticPrinter located(sources, &context);
   ScopedDiagnosticHandler unlocated(&context, [](Diagnostic &diagnostic) {
     if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
         diagnostic.getSeverity() != DiagnosticSeverity::Error ||
@@ -134,9 +173,10 @@ static LogicalResult compileOnThisThread(const CompileOptions &options) {
   TimingScope timing =
       options.timing ? options.timing->getRootScope() : TimingScope();
   TimingScope parsing = timing.nest("parsing");
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  OwningOpRef<ModuleOp> module = parse(sources, context, located);
   parsing.stop();
-  if (!module || failed(lower(*module, options, timing)))
+  if (!module || failed(verify(*module)) ||
+      failed(lower(*module, options, timing)))
     return failure();
   TimingScope writing = timing.nest("kernels and output");
   if (failed(write(*module, options, *files)))

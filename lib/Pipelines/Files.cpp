@@ -58,6 +58,9 @@ Expected<std::unique_ptr<MemoryBuffer>> monograph::readMLIR(StringRef path) {
   StringRef text = (*file)->getBuffer(), name = (*file)->getBufferIdentifier();
   if (hasUTF16ByteOrderMark(ArrayRef(text.data(), text.size())))
     return createStringError("'" + name + "' is in UTF-16; save it as UTF-8");
+  if (text.take_front(512).contains('\0'))
+    return createStringError("'" + name +
+                             "' is neither MLIR text nor MLIR bytecode");
   bool hasMark = text.consume_front("\xef\xbb\xbf");
   if (const char *bracket = findDeepNesting(text)) {
     StringRef before = text.take_front(bracket - text.data());

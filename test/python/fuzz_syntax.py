@@ -94,11 +94,11 @@ def find_failure(compiler, seed):
     options = [f"--from={level}", f"--cond={cond}", f"--target={target}"]
     command = [compiler, "-", "-o", "/dev/null", *options]
     try:
-        run = subprocess.run(command, input=text.encode(), capture_output=True, timeout=120)
+        run = subprocess.run(command, input=text.encode(), capture_output=True, timeout=60)
     except subprocess.TimeoutExpired:
         return f"// {' '.join(options)}: it did not end\n{text}"
     errors = run.stderr.decode(errors="replace")
-    was_refused = run.returncode == 1 and "error: " in errors
+    was_refused = run.returncode == 1 and "error: " in errors and "parser crashed" not in errors
     if (run.returncode == 0 or was_refused) and not re.search("Sanitizer|runtime error", errors):
         return None
     outcome = f"{' '.join(options)}: status {run.returncode}\n{errors}"

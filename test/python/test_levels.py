@@ -16,6 +16,7 @@ EVERYTHING = TESTS / "tools" / "Inputs" / "everything.mlir"
 CASES = [
     *zip(sorted(TESTS.glob("EndToEnd/*.mlir")), itertools.cycle(CONDS)),
     *((EVERYTHING, cond) for cond in CONDS),
+    (EVERYTHING.with_name("layer.mlir"), "auto"),
 ]
 
 

@@ -35,7 +35,8 @@ struct CompileOptions {
 };
 
 /// Compiles a file, and prints any diagnostics to standard error. Each output
-/// file is replaced as a whole or not at all.
+/// file is replaced as a whole or not at all. A syntax error ends the process
+/// with status 1.
 mlir::LogicalResult compile(const CompileOptions &options);
 
 } // namespace monograph
