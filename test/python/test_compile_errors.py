@@ -45,6 +45,19 @@ def test_a_shape_that_depends_on_data():
     assert len(text.splitlines()) == 2
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x.index_put((i,), x[:, :2]),
+        lambda x, i: x.index_copy(0, i, x[:2, :2]),
+        lambda x, i: x.index_put((x[0] > 0,), x[0, :2]),
+        lambda x, i: x.index_put((i > 0,), x[0]),
+    ],
+)
+def test_values_that_do_not_fit_their_places(function):
+    assert f"{line(function, 0)}" in message(function, X, torch.tensor([0, 1]))
+
+
 def test_an_unsupported_type():
     assert "torch.complex64; use one of bool" in message(torch.neg, X.to(torch.complex64))
 

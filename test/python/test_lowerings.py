@@ -250,7 +250,6 @@ def test_python_arithmetic_on_items():
         ]
         rounded = [math.floor(s), math.ceil(s), math.trunc(s), torch.sym_sum([n, n, 1])]
         whole += [
-            n ^ 3,
             round(s),
             *(torch.sym_ite(test, n, -n) for test in (n == 5, n != 5, s > 0)),
         ]

@@ -44,7 +44,7 @@ def attention(
     dropout: float,
     is_causal: bool,
     scale: float | None,
-    enable_gqa: bool,
+    enable_gqa: bool = True,
 ) -> Tensor:
     if dropout:
         raise Unsupported("has dropout; call model.eval() first")
@@ -82,8 +82,9 @@ def _fused(out: Sequence[Any], *args: Any) -> list[Tensor | None]:
         raise Unsupported("is used for its statistics; use scaled_dot_product_attention")
     given = dict(zip((formal.name for formal in node.target._schema.arguments), args, strict=True))
     mask = given.get("attn_mask", given.get("attn_bias"))
-    settings = mask, given["dropout_p"], given["is_causal"], given["scale"], True
-    return [attention(out[0], *args[:3], *settings), *[None] * (len(out) - 1)]
+    query, key, value = args[:3]
+    settings = given["dropout_p"], given["is_causal"], given["scale"]
+    return [attention(out[0], query, key, value, mask, *settings), *[None] * (len(out) - 1)]
 
 
 for _kind in (

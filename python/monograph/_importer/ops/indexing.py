@@ -3,6 +3,7 @@
 Every index is checked on the device.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import torch
@@ -26,6 +27,8 @@ from ..text import Unsupported
 from .pointwise import common_type, floor_divide
 from .reductions import COMBINE, combiner_for, identity
 from .views import Placement, checked_index
+
+_COMBINERS = {"prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
 
 Update = Callable[[Point], tuple[Operand, Sequence[Position]]]
 
@@ -99,10 +102,16 @@ def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
     if not accumulate:
         return scatter(x, shape, update)
     # Atomic additions are at least 32 bits wide.
-    wide = (
-        compute_type(x.dtype) if x.dtype.itemsize >= 4 or x.dtype.is_floating_point else torch.int32
-    )
+    least = torch.float32 if x.dtype.is_floating_point else torch.int32
+    wide = torch.promote_types(x.dtype, least)
     return scatter(x.to(wide), shape, update, accumulate=True).to(x.dtype)
+
+
+def _require_fit(values: Tensor, shape: Shape) -> None:
+    """Eager checks this as it runs, so tracing has not."""
+    pairs = itertools.zip_longest(values.shape[::-1], shape[::-1], fillvalue=1)
+    if any(have not in (1, need) for have, need in pairs):
+        raise Unsupported(f"has values of shape {list(values.shape)} for places of {list(shape)}")
 
 
 def _put_masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
@@ -111,6 +120,9 @@ def _put_masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: b
     split = max(values.rank - after, 0)
     if split and values.shape[split - 1] != 1:
         raise Unsupported("needs as many values as a mask picks; use masked_scatter or where")
+    _require_fit(values, (*x.shape[:dim], 1, *x.shape[x.rank - after :]))
+    if mask.shape != x.shape[dim : dim + mask.rank]:
+        raise Unsupported(f"has a mask of shape {list(mask.shape)} for a tensor of {list(x.shape)}")
 
     def element(i: Point) -> Scalar:
         value = read(values, (*i[:dim], 0, *i[x.rank - after :]), x.dtype)
@@ -128,6 +140,7 @@ def index_put(
     if _is_mask(first) and not others:
         return _put_masked(x, dim, first, values, accumulate)
     shape, place = _advanced(x, indices)
+    _require_fit(values, shape)
     values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
     return _write(x, shape, lambda i: (values.broadcast(i), place(i)), accumulate)
 
@@ -140,19 +153,18 @@ def _scattering(
     ) -> Tensor:
         x = x.at_least_1d()
         shape, place = pick(x, dim, index)
+        if not index.numel:
+            return x.reshape(out.shape)
+        if pick is _slices and isinstance(source, Tensor):
+            _require_fit(source, shape)
 
         def update(i: Point) -> tuple[Scalar, Sequence[Position]]:
-            # The source of a scatter may be larger than its index.
             value = read(source, i, x.dtype)
-            return value if alpha == 1 else value.widened() * read(
-                alpha, (), compute_type(x.dtype)
-            ), place(i)
+            if alpha != 1:
+                value = value.widened() * read(alpha, (), compute_type(x.dtype))
+            return value, place(i)
 
-        return (
-            _write(x, shape, update, accumulate).reshape(out.shape)
-            if index.numel
-            else x.reshape(out.shape)
-        )
+        return _write(x, shape, update, accumulate).reshape(out.shape)
 
     return lower
 
@@ -177,9 +189,7 @@ def scatter_reduce(
     if not index.numel:
         return x
     x, index, dim = x.at_least_1d(), index.at_least_1d(), x.axis(dim)
-    combiner = {"prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}.get(
-        reduction, "add"
-    )
+    combiner = _COMBINERS.get(reduction, "add")
     hits = _scatter_add(x, full(x.shape, 0, torch.int32), dim, index, 1)
     if combiner == "add":
         combined = _scatter_add(x, full(x.shape, 0, compute_type(x.dtype)), dim, index, source)

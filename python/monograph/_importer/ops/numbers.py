@@ -13,7 +13,7 @@ from ..scalar import Scalar, check
 from ..stages import Tensor, TensorType, Value, for_each, full, generate, read
 from .pointwise import pointwise, select_elements
 
-for _name in ("add", "sub", "mul", "truediv", "neg", "abs", "and_", "or_", "xor"):
+for _name in ("add", "sub", "mul", "truediv", "neg", "abs", "and_", "or_"):
     pointwise(f"python::{_name}")(getattr(operator, _name))
 pointwise("python::sym_max")(Scalar.max)
 pointwise("python::sym_min")(Scalar.min)

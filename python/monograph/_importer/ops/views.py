@@ -124,31 +124,23 @@ def unfold(out: TensorType, x: Tensor, dim: int, size: int, step: int) -> Tensor
     return generate(out, lambda i: x[replace(i[:-1], dim, i[dim] * step + i[-1])])
 
 
-def _storage(out: Any, x: Tensor, strides: list[int], offset: int | None) -> tuple[Any, ...]:
-    """Returns the order of `x`'s dimensions in memory, and where a strided view lies in that."""
+def _in_memory(
+    out: Any, x: Tensor, size: list[int], strides: list[int], offset: int | None
+) -> tuple[list[int], Placement]:
+    """Returns the order of `x`'s dimensions in eager's memory, and where a view lies in that."""
     example = out.node.args[0].meta["val"]
     order = sorted(range(x.rank), key=lambda dim: -example.stride(dim))
     start = 0 if offset is None else offset - example.storage_offset()
-
-    def place(i: Point) -> list[Position]:
-        return [sum((index * stride for index, stride in zip(i, strides, strict=True)), start)]
-
-    def require_inside(shape: Sequence[int]) -> None:
-        last = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-        if (
-            not example.permute(order).is_contiguous()
-            or start < 0
-            or (all(shape) and last >= x.numel)
-        ):
-            raise Unsupported("reaches memory outside its operand; call contiguous() on that first")
-
-    return order, place, require_inside
+    last = start + sum((n - 1) * stride for n, stride in zip(size, strides, strict=True))
+    is_inside = 0 in size or (start >= 0 and last < x.numel)
+    if not is_inside or not example.permute(order).is_contiguous():
+        raise Unsupported("reaches memory outside its operand; call contiguous() on that first")
+    return order, lambda i: [sum(map(Index.__mul__, i, strides), start)]
 
 
 @lowers("as_strided")
 def as_strided(out: TensorType, x: Tensor, size: list[int], *layout: Any) -> Tensor:
-    order, place, require_inside = _storage(out, x, *layout)
-    require_inside(size)
+    order, place = _in_memory(out, x, size, *layout)
     memory = x.permute(order).reshape([x.numel])
     return generate(out, lambda i: memory[place(i)])
 
@@ -157,8 +149,7 @@ def as_strided(out: TensorType, x: Tensor, size: list[int], *layout: Any) -> Ten
 def as_strided_scatter(
     out: TensorType, x: Tensor, source: Tensor, size: list[int], *layout: Any
 ) -> Tensor:
-    order, place, require_inside = _storage(out, x, *layout)
-    require_inside(size)
+    order, place = _in_memory(out, x, size, *layout)
     stored = x.permute(order)
     memory = scatter(stored.reshape([x.numel]), size, lambda i: (source[i], place(i)))
     return memory.reshape(stored.shape).permute([order.index(dim) for dim in range(x.rank)])
