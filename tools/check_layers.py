@@ -21,7 +21,7 @@ ALLOWED = {
     "Analysis": DIALECT,
     "Transforms": PASSES,
     "Conversion": PASSES,
-    "Target": MLIR | {"Dialect", "Program", "flatbuffers"},
+    "Target": MLIR | {"Dialect", "Analysis", "Program", "flatbuffers"},
     "Target/Report": MLIR | {"Dialect", "Analysis"},
     "Pipelines": PASSES | {"Target", "Program", "flatbuffers"},
 }

@@ -68,15 +68,19 @@ MatrixProduct::getPoint(ArrayRef<AffineExpr> positions) const {
   return point;
 }
 
-bool MatrixProduct::suitsTensorCores() const {
-  // With more rows than these, a library's deeper pipelines win.
-  constexpr int64_t fewRows = 16, someRows = 64, someProducts = 1 << 29;
-  constexpr int64_t fewestProducts = 1 << 18;
+bool MatrixProduct::suitsTiles() const {
+  if (lhs.getType().isF64() || sizes[Batch] != 1 || sizes[K] % 8 != 0)
+    return false;
+  // Below these sizes a plain reduction fuses with more, and above them a
+  // library's deeper pipelines win. Only 16-bit floats have tensor cores.
   int64_t numProducts = getNumPoints(reduce),
           small = std::min(sizes[M], sizes[N]);
-  if (getByteSize(lhs.getType()) != 2 || sizes[Batch] != 1 ||
-      sizes[K] % 8 != 0 || numProducts < fewestProducts ||
-      small > (numProducts <= someProducts ? someRows : fewRows))
+  bool isInRange =
+      lhs.getType().isF32()
+          ? numProducts >= 1 << 22 && (small <= 8 || numProducts < 1 << 26)
+          : numProducts >= 1 << 18 &&
+                small <= (numProducts <= 1 << 29 ? 64 : 16);
+  if (!isInRange)
     return false;
   size_t rank = getOutputShape(reduce).size();
   return llvm::all_of(getLoads(reduce), [&](LoadOp load) {
@@ -86,7 +90,7 @@ bool MatrixProduct::suitsTensorCores() const {
 }
 
 std::optional<MatrixProduct>
-monograph::matchTensorCoreKernel(ArrayRef<StageOp> splitStages, int64_t rows) {
+monograph::matchTiledKernel(ArrayRef<StageOp> splitStages, int64_t rows) {
   std::optional<MatrixProduct> found;
   for (StageOp stage : splitStages) {
     if (getNumOutputs(stage) != rows)
@@ -94,7 +98,7 @@ monograph::matchTensorCoreKernel(ArrayRef<StageOp> splitStages, int64_t rows) {
     if (!isa<ReduceOp>(*stage))
       continue;
     std::optional<MatrixProduct> product = MatrixProduct::match(stage);
-    if (!product || !product->suitsTensorCores() ||
+    if (!product || !product->suitsTiles() ||
         (found &&
          found->sizes[MatrixProduct::N] != product->sizes[MatrixProduct::N]))
       return std::nullopt;

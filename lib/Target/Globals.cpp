@@ -42,6 +42,9 @@ static Bytes asBytes(ArrayRef<char> data) {
   return {reinterpret_cast<const uint8_t *>(data.data()), data.size()};
 }
 
+/// A line of MLIR can ask for terabytes of one value.
+constexpr size_t maxExpandedBytes = size_t{1} << 32;
+
 LogicalResult EmbeddedTensors::add(ml_program::GlobalOp global) {
   Attribute value = global.getValueAttr();
   if (isa_and_present<ml_program::ExternAttr>(value) ||
@@ -51,6 +54,13 @@ LogicalResult EmbeddedTensors::add(ml_program::GlobalOp global) {
   size_t size = getByteSize(global.getType());
   Bytes bytes;
   auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(value);
+  if ((!value || (dense && dense.isSplat())) &&
+      (expandedBytes += size) > maxExpandedBytes)
+    return global.emitOpError()
+           << "takes the globals that repeat one value over "
+           << maxExpandedBytes
+           << " bytes, which is the limit; make it #ml_program.extern, and "
+              "give it when the program is loaded";
   if (!value) {
     bytes = expanded.emplace_back(size);
   } else if (dense && dense.getElementType().isInteger(1)) {

@@ -31,6 +31,7 @@ public:
 private:
   std::vector<NamedTensor> tensors;
   std::deque<std::vector<uint8_t>> expanded;
+  size_t expandedBytes = 0;
 };
 
 } // namespace monograph

@@ -78,6 +78,8 @@ Value StageBuilder::intern(Operation *op) {
     equal = known.lookup(key);
     if (!equal) {
       remember(std::move(key), op->getResult(0));
+      // Matching each value as it is made keeps the recursion shallow.
+      matchIndex(op->getResult(0));
       return op->getResult(0);
     }
   }
@@ -162,15 +164,21 @@ AffineExpr StageBuilder::asIndex(Value value) {
     return expr;
 
   // Keep what is affine out of the symbol, so that accesses can be vectorized.
-  Operation *op = value.getDefiningOp();
-  bool isWide = value.getType().isIndex() || value.getType().isInteger(64);
-  if (isWide && isa_and_present<arith::IndexCastOp>(op))
-    return asIndex(op->getOperand(0));
-  if (isWide && isa_and_present<arith::AddIOp>(op)) {
-    if (AffineExpr lhs = matchIndex(op->getOperand(0)))
-      return lhs + asIndex(op->getOperand(1));
-    if (AffineExpr rhs = matchIndex(op->getOperand(1)))
-      return asIndex(op->getOperand(0)) + rhs;
+  AffineExpr offset = builder.getAffineConstantExpr(0);
+  while (value.getType().isIndex() || value.getType().isInteger(64)) {
+    Operation *op = value.getDefiningOp();
+    if (isa_and_present<arith::IndexCastOp>(op)) {
+      value = op->getOperand(0);
+      continue;
+    }
+    if (!isa_and_present<arith::AddIOp>(op))
+      break;
+    AffineExpr lhs = matchIndex(op->getOperand(0));
+    AffineExpr term = lhs ? lhs : matchIndex(op->getOperand(1));
+    if (!term)
+      break;
+    offset = simplifyIndex(offset + term, domain);
+    value = op->getOperand(lhs ? 1 : 0);
   }
 
   if (!value.getType().isIndex())
@@ -178,7 +186,7 @@ AffineExpr StageBuilder::asIndex(Value value) {
   size_t position = llvm::find(symbols, value) - symbols.begin();
   if (position == symbols.size())
     symbols.push_back(value);
-  return builder.getAffineSymbolExpr(position);
+  return builder.getAffineSymbolExpr(position) + offset;
 }
 
 AffineMap StageBuilder::getMap(Point exprs, SmallVectorImpl<Value> &used) {

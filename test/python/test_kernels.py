@@ -83,6 +83,17 @@ def test_tensor_cores(m, n, k, dtype):
     assert (counts["kernel"], counts["library"]) == (1, 0)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(70, 250, 264), (5, 1030, 1024)])
+def test_tiles_of_f32(m, n, k):
+    def layer(x, weight, residual):
+        return F.linear(x, weight).relu() + residual
+
+    inputs = integers(m, k), integers(n, k), integers(m, n)
+    check(layer, *inputs)
+    counts = nodes(layer, *inputs)
+    assert (counts["kernel"], counts["library"]) == (1, 0)
+
+
 def test_tensor_cores_take_nothing_from_past_the_end_of_a_row():
     x, weight = integers(8, 264, dtype=torch.bfloat16), integers(130, 264, dtype=torch.bfloat16)
     x[1, 0] = weight[1, 0] = torch.nan
@@ -92,9 +103,9 @@ def test_tensor_cores_take_nothing_from_past_the_end_of_a_row():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
 def test_library_products(dtype):
     def products(x, weight, bias, batch):
-        return F.linear(x, weight, bias), x.T @ weight[:200], batch @ weight[:, 8:200].T
+        return F.linear(x, weight, bias), x.T @ weight[:400], batch @ weight[:, 8:200].T
 
-    shapes = (200, 256), (208, 256), (208,), (3, 100, 192)
+    shapes = (400, 416), (408, 416), (408,), (3, 300, 192)
     inputs = [integers(*shape, dtype=dtype, limit=1) for shape in shapes]
     check(products, *inputs)
     assert nodes(products, *inputs)["library"] == 3

@@ -27,10 +27,10 @@ struct MatrixProduct {
   llvm::SmallVector<mlir::AffineExpr>
   getPoint(llvm::ArrayRef<mlir::AffineExpr> positions) const;
 
-  /// Returns true if a generated kernel can do it well on tensor cores: it is
-  /// of 16-bit floats that lie along K, and one side is small, so that the time
-  /// goes to reading the other.
-  bool suitsTensorCores() const;
+  /// Returns true if generated tiles do it better than a library or a plain
+  /// reduction: its factors lie along K, and it is of middling size or has so
+  /// few rows on one side that the time goes to reading the other.
+  bool suitsTiles() const;
 
   ReduceOp reduce;
   /// The factors in the body, before they are widened.
@@ -43,7 +43,7 @@ struct MatrixProduct {
 /// shape, and work on their single elements, returns one of the products. A
 /// block may then take any tile of the elements, and not only a run of them.
 std::optional<MatrixProduct>
-matchTensorCoreKernel(llvm::ArrayRef<StageOp> splitStages, int64_t rows);
+matchTiledKernel(llvm::ArrayRef<StageOp> splitStages, int64_t rows);
 
 inline mlir::Value lookThroughWidening(mlir::Value value) {
   auto widening = value.getDefiningOp<mlir::arith::ExtFOp>();

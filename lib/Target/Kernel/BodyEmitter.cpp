@@ -8,7 +8,7 @@
 #include "BodyEmitter.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -128,6 +128,23 @@ static Value emitIntegerPower(KernelBuilder &builder, Value base,
   return arith::SelectOp::create(builder, isFraction, zero, loop.getResult(0));
 }
 
+/// Chooses between 16-bit lanes of two vectors while they are still packed. If
+/// the lanes share the condition, that is a quarter of the instructions.
+Value BodyEmitter::emitSelect(Value condition, Value a, Value b) {
+  auto first = a.getDefiningOp<LLVM::ExtractElementOp>();
+  auto second = b.getDefiningOp<LLVM::ExtractElementOp>();
+  if (!first || !second || !a.getType().isInteger(16) ||
+      first.getVector().getType() != second.getVector().getType() ||
+      !isEqualConstantIntOrValue(first.getPosition(), second.getPosition()))
+    return arith::SelectOp::create(builder, condition, a, b);
+  Value vector = chosen.get(
+      {condition, first.getVector(), second.getVector()}, builder, [&] {
+        return arith::SelectOp::create(builder, condition, first.getVector(),
+                                       second.getVector());
+      });
+  return LLVM::ExtractElementOp::create(builder, vector, first.getPosition());
+}
+
 SmallVector<Value> BodyEmitter::emitArithmetic(Operation &op,
                                                SmallVector<Value> operands) {
   Type type = getRegisterType(op.getResult(0).getType());
@@ -137,8 +154,7 @@ SmallVector<Value> BodyEmitter::emitArithmetic(Operation &op,
     return {
         emitResize(builder, operands[0], type, isa<arith::IndexCastOp>(op))};
   if (isa<arith::SelectOp>(op))
-    return {arith::SelectOp::create(builder, operands[0], operands[1],
-                                    operands[2])};
+    return {emitSelect(operands[0], operands[1], operands[2])};
   if (isa<arith::BitcastOp>(op))
     return {builder.createOrFold<arith::BitcastOp>(type, operands[0])};
 
@@ -282,8 +298,11 @@ void BodyEmitter::emitOp(Operation &op, IRMapping &mapping,
   if (auto index = dyn_cast<IndexOp>(op)) {
     AffineExpr expr = indexer.atLane(getIndex(index, mapping, point),
                                      point.numLanes, point.lane);
-    return mapping.map(index.getResult(),
-                       indexer.emit(expr, builder.getI64Type()));
+    Fingerprint key;
+    key.append(expr.getAsOpaquePointer());
+    return mapping.map(index.getResult(), computed.get(key, builder, [&] {
+      return indexer.emit(expr, builder.getI64Type());
+    }));
   }
   if (auto check = dyn_cast<CheckOp>(op))
     return faults.emitFault(emitCompare(builder, arith::CmpIPredicate::eq,

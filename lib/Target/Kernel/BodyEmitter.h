@@ -61,6 +61,7 @@ private:
                        const Point &point);
   llvm::SmallVector<mlir::Value>
   emitArithmetic(mlir::Operation &op, llvm::SmallVector<mlir::Value> operands);
+  mlir::Value emitSelect(mlir::Value condition, mlir::Value a, mlir::Value b);
   void emitControlFlow(mlir::Operation &op, mlir::IRMapping &mapping,
                        const Point &point);
   void emitUnboundedFor(mlir::scf::ForOp loop, mlir::IRMapping &mapping,
@@ -74,6 +75,8 @@ private:
   Indexer &indexer;
   FaultEmitter &faults;
   ValueCache<Fingerprint> computed;
+
+  ValueCache<std::tuple<mlir::Value, mlir::Value, mlir::Value>> chosen;
 };
 
 } // namespace monograph

@@ -54,9 +54,42 @@ FaultEmitter::LoopStatus FaultEmitter::loadLoopStatus() {
           load(offsetof(Status, tripLimit), builder.getI64Type())};
 }
 
+/// Whether `trips` is the last of a period, which is a power of two.
+static Value emitEndsPeriod(KernelBuilder &builder, Value trips,
+                            int64_t period) {
+  Value phase = arith::AndIOp::create(
+      builder, trips, emitInteger(builder, trips.getType(), period - 1));
+  return emitCompare(builder, Predicate::eq, phase, period - 1);
+}
+
+/// Once a period, copies a cancellation from the host's memory to the status.
+void FaultEmitter::emitHostPoll(Value trips, int64_t period) {
+  emitIf(builder, emitEndsPeriod(builder, trips, period), [&] {
+    Value record =
+        emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
+                 emitOffset(builder, status, offsetof(Status, record)));
+    Value cancelled =
+        emitLoad(builder, builder.getI32Type(),
+                 emitOffset(builder, record, offsetof(FaultRecord, cancelled)),
+                 /*isVolatile=*/true);
+    emitIf(builder, emitCompare(builder, Predicate::ne, cancelled, 0), [&] {
+      emitStore(builder, cancelled,
+                emitOffset(builder, status, offsetof(Status, cancelled)),
+                /*isVolatile=*/true);
+    });
+  });
+}
+
 Value FaultEmitter::emitMayGoOn(Value wantsTrip, Value trips,
                                 const LoopStatus &loopStatus,
                                 Location location) {
+  emitHostPoll(trips, /*period=*/64);
+  return emitChecks(wantsTrip, trips, loopStatus, location);
+}
+
+Value FaultEmitter::emitChecks(Value wantsTrip, Value trips,
+                               const LoopStatus &loopStatus,
+                               Location location) {
   Value goesOn =
       emitAnd(builder, wantsTrip,
               emitCompare(builder, Predicate::eq, loopStatus.stopped, 0));
@@ -75,15 +108,13 @@ Value FaultEmitter::emitMayGoOn(Value wantsTrip, Value trips,
 
 Value FaultEmitter::emitMayGoOnPolling(Value wantsTrip, Value trips,
                                        Value tripLimit, Location location) {
-  constexpr int64_t period = 1024;
-  Value phase = arith::AndIOp::create(
-      builder, trips, emitInteger(builder, trips.getType(), period - 1));
   Value isDue = arith::OrIOp::create(
-      builder, emitCompare(builder, Predicate::eq, phase, period - 1),
+      builder, emitEndsPeriod(builder, trips, /*period=*/1024),
       arith::CmpIOp::create(builder, Predicate::sge, trips, tripLimit));
   Value stops = emitIfOrZeros(builder, emitAnd(builder, wantsTrip, isDue), [&] {
+                  emitHostPoll(trips, /*period=*/1 << 20);
                   Value goesOn =
-                      emitMayGoOn({}, trips, loadLoopStatus(), location);
+                      emitChecks({}, trips, loadLoopStatus(), location);
                   return SmallVector<Value>{
                       emitCompare(builder, Predicate::eq, goesOn, 0)};
                 }).front();

@@ -57,6 +57,10 @@ public:
                                  mlir::Location location);
 
 private:
+  void emitHostPoll(mlir::Value trips, int64_t period);
+  mlir::Value emitChecks(mlir::Value wantsTrip, mlir::Value trips,
+                         const LoopStatus &loopStatus, mlir::Location location);
+
   KernelBuilder &builder;
   FaultSites &sites;
   mlir::Value status;

@@ -187,22 +187,16 @@ Value Indexer::load(const Storage &storage, AffineExpr position,
   Value value = loadRun(storage, atLane(position, numLanes, isRun ? 0 : lane),
                         isRun ? numLanes : 1);
   if (isRun)
-    value = LLVM::ExtractElementOp::create(
-        builder, value, emitInteger(builder, builder.getI32Type(), lane));
+    value = emitExtract(builder, value, lane);
   return fromMemoryType(builder, value, storage.element);
 }
 
 void Indexer::store(const Storage &storage, AffineExpr position,
                     ValueRange elements) {
   int64_t length = elements.size();
-  Value value = toMemoryType(builder, elements.front());
-  if (length > 1) {
-    value = LLVM::PoisonOp::create(builder, getRunType(storage, length));
-    for (auto [lane, element] : llvm::enumerate(elements))
-      value = LLVM::InsertElementOp::create(
-          builder, value, toMemoryType(builder, element),
-          emitInteger(builder, builder.getI32Type(), lane));
-  }
-  LLVM::StoreOp::create(builder, value, getAddress(storage, position),
-                        getAlignment(storage, length));
+  auto stored = llvm::map_to_vector(
+      elements, [&](Value element) { return toMemoryType(builder, element); });
+  LLVM::StoreOp::create(
+      builder, length == 1 ? stored.front() : emitVector(builder, stored),
+      getAddress(storage, position), getAlignment(storage, length));
 }

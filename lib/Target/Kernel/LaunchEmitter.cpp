@@ -127,8 +127,10 @@ void LaunchEmitter::createFunction() {
   function.numThreads = main.schedule ? main.schedule->preferredThreads : 1;
   for (const Part &part : parts) {
     function.numBlocks += part.getNumBlocks();
+    // A tile's shared memory grows with the warps.
     if (part.schedule && part.schedule->tile)
-      function.numThreads = Tile::numThreads;
+      function.numThreads =
+          std::min(function.numThreads, part.schedule->preferredThreads);
   }
 
   SmallVector<Machine::Argument> kinds(call.buffers.size(),
@@ -289,8 +291,7 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
       if (generator.target.hasThreads())
-        hoistLoads(*machine, emitter.getIndexer(), builder.getInsertionBlock(),
-                   beforeWait, afterWait);
+        hoistLoads(*machine, emitter.getIndexer(), beforeWait, afterWait);
     }
     emitIf(builder, isFirst, [&] {
       for (auto [signal, inputs, source] :

@@ -7,6 +7,8 @@
 
 #include "LoadHoisting.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
 using namespace mlir;
 using namespace monograph;
 
@@ -22,7 +24,8 @@ static bool collectSlice(Operation *op, Operation *point, Slice &slice) {
              ? source->isBeforeInBlock(point)
              : source->getParentRegion()->isAncestor(point->getParentRegion())))
       continue;
-    if (source->getNumRegions() != 0 || !isMemoryEffectFree(source) ||
+    // A division may be safe only under the branch that it is in.
+    if (source->getNumRegions() != 0 || !isPure(source) ||
         !collectSlice(source, point, slice))
       return false;
   }
@@ -38,12 +41,11 @@ static int64_t getRegisterBytes(Type type) {
 }
 
 void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
-                           Block *body, Operation *beforeWait,
-                           Operation *afterWait) {
+                           Operation *beforeWait, Operation *afterWait) {
   // A block of 1,024 threads has 64 registers for each.
   int64_t freeBytes = machine.numThreads > 512 ? 144 : 224;
   auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
-    return entry.first->getBlock() == body;
+    return !entry.first->template getParentOfType<LoopLikeOpInterface>();
   });
 
   // Each round takes the loads whose addresses the last one has made known.

@@ -16,11 +16,11 @@ namespace monograph {
 /// A short kernel spends its time waiting for one load after another. This
 /// starts them together, as far as registers allow: those of settled memory
 /// before `beforeWait`, while the previous kernel still runs, and the others
-/// before `afterWait`. It looks only at the loads directly in `body`.
+/// before `afterWait`. Loads in loops stay there.
 ///
 /// A kernel never reads what it has written to device memory, and its addresses
 /// are always in range, so a load may move up past anything but the wait.
-void hoistLoads(Machine &machine, const Indexer &indexer, mlir::Block *body,
+void hoistLoads(Machine &machine, const Indexer &indexer,
                 mlir::Operation *beforeWait, mlir::Operation *afterWait);
 
 } // namespace monograph

@@ -62,6 +62,22 @@ Value monograph::emitAnd(KernelBuilder &builder, Value a, Value b) {
   return arith::AndIOp::create(builder, a, b);
 }
 
+Value monograph::emitVector(KernelBuilder &builder, ValueRange elements) {
+  Value vector = LLVM::PoisonOp::create(
+      builder, VectorType::get(elements.size(), elements.front().getType()));
+  for (auto [lane, element] : llvm::enumerate(elements))
+    vector = LLVM::InsertElementOp::create(
+        builder, vector, element,
+        emitInteger(builder, builder.getI32Type(), lane));
+  return vector;
+}
+
+Value monograph::emitExtract(KernelBuilder &builder, Value vector,
+                             int64_t lane) {
+  return LLVM::ExtractElementOp::create(
+      builder, vector, emitInteger(builder, builder.getI32Type(), lane));
+}
+
 void monograph::emitIf(KernelBuilder &builder, Value condition,
                        function_ref<void()> body) {
   if (!condition)

@@ -40,6 +40,10 @@ mlir::Value emitCompare(KernelBuilder &builder,
 /// Null stands for true, in the operands and the result.
 mlir::Value emitAnd(KernelBuilder &builder, mlir::Value a, mlir::Value b);
 
+mlir::Value emitVector(KernelBuilder &builder, mlir::ValueRange elements);
+mlir::Value emitExtract(KernelBuilder &builder, mlir::Value vector,
+                        int64_t lane);
+
 /// Emits `body` under `condition`, unless that is null.
 void emitIf(KernelBuilder &builder, mlir::Value condition,
             llvm::function_ref<void()> body);

@@ -1,4 +1,4 @@
-//===- ProductEmitter.cpp - A matrix product on tensor cores --------------===//
+//===- ProductEmitter.cpp - A tile of a matrix product --------------------===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -11,59 +11,62 @@ using namespace mlir;
 using namespace monograph;
 using enum MatrixProduct::Axis;
 
-/// A thread loads eight values of a row, and the eight quads load eight rows.
-constexpr int64_t numLanes = 8, quadSize = 4, groupRows = 8;
-constexpr int64_t valuesPerStep = numLanes * quadSize;
+constexpr int64_t numLanes = 8, quadSize = 4, numQuads = warpSize / quadSize;
 
 ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product)
     : run(run), builder(run.builder), indexer(run.indexer), product(product),
-      tile(*run.schedule.tile), numWarps(run.machine.numThreads / warpSize),
+      tile(*run.schedule.tile), usesTensorCores(isHalf(product.lhs.getType())),
+      numWarps(run.machine.numThreads / warpSize),
       warp(run.thread.floorDiv(warpSize)),
       quad((run.thread % warpSize).floorDiv(quadSize)),
       member(run.thread % quadSize) {}
 
 ProductEmitter::Values ProductEmitter::loadFragment(MatrixProduct::Axis axis,
-                                                    int64_t group,
+                                                    AffineExpr row,
                                                     AffineExpr k) {
   SmallVector<AffineExpr, 4> positions(4, indexer.getConstant(0));
   auto [m, n] = tile.getCorner(run.block);
-  positions[axis] = (axis == M ? m : n) + group * groupRows + quad;
+  positions[axis] = (axis == M ? m : n) + row;
   positions[K] = k + indexer.getLaneVariable(numLanes);
   SmallVector<AffineExpr> point = product.getPoint(positions);
-
-  Type word = builder.getI32Type();
-  Value halves = LLVM::PoisonOp::create(
-      builder, VectorType::get(numLanes, builder.getI16Type()));
-  for (int64_t lane : llvm::seq(numLanes))
-    halves = LLVM::InsertElementOp::create(
-        builder, halves,
-        run.body.evaluateValue(axis == M ? product.lhs : product.rhs,
-                               {point, numLanes, lane}),
-        emitInteger(builder, word, lane));
-  Value words = LLVM::BitcastOp::create(
-      builder, VectorType::get(numLanes / 2, word), halves);
-
-  Value isInRange = indexer.emitIsWithin(k, product.sizes[K]);
-  return llvm::map_to_vector(llvm::seq(numLanes / 2), [&](int64_t index) {
-    Value value = LLVM::ExtractElementOp::create(
-        builder, words, emitInteger(builder, word, index));
-    if (isInRange)
-      value = arith::SelectOp::create(builder, isInRange, value,
-                                      emitInteger(builder, word, 0));
-    return value;
+  Values values = llvm::map_to_vector(llvm::seq(numLanes), [&](int64_t lane) {
+    return run.body.evaluateValue(axis == M ? product.lhs : product.rhs,
+                                  {point, numLanes, lane});
   });
+
+  if (usesTensorCores) {
+    Value words = LLVM::BitcastOp::create(
+        builder, VectorType::get(numLanes / 2, builder.getI32Type()),
+        emitVector(builder, values));
+    values.truncate(numLanes / 2);
+    for (auto [lane, value] : llvm::enumerate(values))
+      value = emitExtract(builder, words, lane);
+  }
+  if (Value isInRange = indexer.emitIsWithin(k, product.sizes[K]))
+    for (Value &value : values)
+      value = arith::SelectOp::create(
+          builder, isInRange, value,
+          emitConstant(builder, builder.getZeroAttr(value.getType())));
+  return values;
 }
 
-void ProductEmitter::accumulate(AffineExpr step, Values &sums) {
-  AffineExpr k = (step * numWarps + warp) * valuesPerStep + member * numLanes;
-  auto loadAll = [&](MatrixProduct::Axis axis, int64_t extent) {
-    return llvm::map_to_vector(
-        llvm::seq(extent / groupRows),
-        [&](int64_t group) { return loadFragment(axis, group, k); });
-  };
+SmallVector<ProductEmitter::Values>
+ProductEmitter::loadFragments(MatrixProduct::Axis axis, AffineExpr first,
+                              int64_t stride, AffineExpr k) {
+  SmallVector<Values> fragments;
+  for (int64_t row = 0; row < (axis == M ? tile.height : tile.width);
+       row += stride)
+    fragments.push_back(loadFragment(axis, first + row, k));
+  return fragments;
+}
+
+/// A sum does not care in which order K is taken, so a thread's 16 bytes can
+/// stand for whichever eight columns its part of two instructions should hold.
+void ProductEmitter::accumulateOnTensorCores(AffineExpr step, Values &sums) {
+  AffineExpr k = ((step * numWarps + warp) * quadSize + member) * numLanes;
   // The instruction's 16 rows go along N, which is usually the longer side.
-  SmallVector<Values> rhs = loadAll(N, tile.width),
-                      lhs = loadAll(M, tile.height);
+  SmallVector<Values> rhs = loadFragments(N, quad, numQuads, k);
+  SmallVector<Values> lhs = loadFragments(M, quad, numQuads, k);
   for (size_t word : {0, 2}) {
     MutableArrayRef<Value> rest = sums;
     for (size_t n = 0; n < rhs.size(); n += 2)
@@ -77,18 +80,34 @@ void ProductEmitter::accumulate(AffineExpr step, Values &sums) {
   }
 }
 
+void ProductEmitter::accumulateWithFMAs(AffineExpr step, Values &sums) {
+  AffineExpr k = (step * numWarps + warp) * numLanes;
+  SmallVector<Values> rhs = loadFragments(N, quad, numQuads, k);
+  SmallVector<Values> lhs = loadFragments(M, member, quadSize, k);
+  for (int64_t lane : llvm::seq(numLanes))
+    for (auto [index, sum] : llvm::enumerate(sums))
+      sum = LLVM::FMulAddOp::create(builder, rhs[index / lhs.size()][lane],
+                                    lhs[index % lhs.size()][lane], sum);
+}
+
+std::pair<AffineExpr, AffineExpr> ProductEmitter::getPlace(int64_t sum) const {
+  if (!usesTensorCores) {
+    int64_t numDown = tile.height / quadSize;
+    return {member + sum % numDown * quadSize, quad + sum / numDown * numQuads};
+  }
+  int64_t numDown = tile.height / numQuads, instruction = sum / 4;
+  return {member * 2 + sum % 2 + instruction % numDown * numQuads,
+          quad + (sum % 4 / 2 + instruction / numDown * 2) * numQuads};
+}
+
 void ProductEmitter::combineInBlock(ValueRange sums) {
   int64_t stride = tile.getPaddedWidth(), partSize = tile.height * stride;
   Storage scratch =
       run.allocateScratch(builder.getF32Type(), numWarps * partSize);
-  auto sum = sums.begin();
-  for (int64_t n = 0; n < tile.width; n += 2 * groupRows)
-    for (int64_t m = 0; m < tile.height; m += groupRows)
-      for (int64_t index : llvm::seq(4))
-        indexer.store(scratch,
-                      warp * partSize + (member * 2 + m + index % 2) * stride +
-                          quad + n + index / 2 * groupRows,
-                      *sum++);
+  for (auto [index, sum] : llvm::enumerate(sums)) {
+    auto [row, column] = getPlace(index);
+    indexer.store(scratch, warp * partSize + row * stride + column, sum);
+  }
   run.emitBarrier();
 
   int64_t count = tile.height * tile.width, lanes = 4;
@@ -114,18 +133,26 @@ void ProductEmitter::combineInBlock(ValueRange sums) {
 }
 
 void ProductEmitter::emit() {
-  constexpr int64_t maxLoads = 36;
-  int64_t numSteps =
-      llvm::divideCeil(product.sizes[K], numWarps * valuesPerStep);
-  int64_t numUnrolled = chooseUnrolling(
-      numSteps, maxLoads * groupRows / (tile.height + tile.width));
+  int64_t numSteps = llvm::divideCeil(
+      product.sizes[K], numWarps * numLanes * (usesTensorCores ? quadSize : 1));
+  // The 16-byte loads in a step, and those that are worth having in flight.
+  int64_t numLoads = usesTensorCores
+                         ? (tile.width + tile.height) / numQuads
+                         : 2 * (tile.width / numQuads + tile.height / quadSize);
+  constexpr int64_t maxLoads = 32;
+  int64_t numUnrolled = chooseUnrolling(numSteps, maxLoads / numLoads);
   Values zeros(tile.height * tile.width / warpSize,
                emitConstant(builder, builder.getF32FloatAttr(0)));
-  combineInBlock(run.emitLoop(llvm::divideCeil(numSteps, numUnrolled), zeros,
-                              [&](AffineExpr trip, ValueRange carries) {
-                                Values sums(carries);
-                                for (int64_t step : llvm::seq(numUnrolled))
-                                  accumulate(trip * numUnrolled + step, sums);
-                                return sums;
-                              }));
+  combineInBlock(run.emitLoop(
+      llvm::divideCeil(numSteps, numUnrolled), zeros,
+      [&](AffineExpr trip, ValueRange carries) {
+        Values sums(carries);
+        for (int64_t step : llvm::seq(numUnrolled)) {
+          if (usesTensorCores)
+            accumulateOnTensorCores(trip * numUnrolled + step, sums);
+          else
+            accumulateWithFMAs(trip * numUnrolled + step, sums);
+        }
+        return sums;
+      }));
 }

@@ -1,4 +1,4 @@
-//===- ProductEmitter.h - A matrix product on tensor cores ------*- C++ -*-===//
+//===- ProductEmitter.h - A tile of a matrix product ------------*- C++ -*-===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -15,8 +15,7 @@ namespace monograph {
 
 /// Every warp computes the block's whole tile over its own part of K, and the
 /// parts meet in shared memory. Operands go from device memory straight to the
-/// registers: a sum does not care in which order K is taken, so a thread's 16
-/// bytes can stand for whichever eight columns its fragments are meant to hold.
+/// registers, eight values of a row at a time.
 class ProductEmitter {
 public:
   ProductEmitter(RunEmitter &run, const MatrixProduct &product);
@@ -26,10 +25,18 @@ public:
 private:
   using Values = RunEmitter::Values;
 
-  /// Returns eight values of a factor, from `k` on, in four words.
-  Values loadFragment(MatrixProduct::Axis axis, int64_t group,
+  /// Returns eight values of a factor from `k` on, in one row of the tile. They
+  /// are zeros past the end, and 16-bit values are packed in pairs.
+  Values loadFragment(MatrixProduct::Axis axis, mlir::AffineExpr row,
                       mlir::AffineExpr k);
-  void accumulate(mlir::AffineExpr step, Values &sums);
+  /// Loads the fragments of a thread's rows, which are `stride` apart.
+  llvm::SmallVector<Values> loadFragments(MatrixProduct::Axis axis,
+                                          mlir::AffineExpr first,
+                                          int64_t stride, mlir::AffineExpr k);
+  void accumulateOnTensorCores(mlir::AffineExpr step, Values &sums);
+  void accumulateWithFMAs(mlir::AffineExpr step, Values &sums);
+  /// Returns the row and column in the tile of one of the thread's sums.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr> getPlace(int64_t sum) const;
   void combineInBlock(mlir::ValueRange sums);
 
   RunEmitter &run;
@@ -37,6 +44,7 @@ private:
   Indexer &indexer;
   const MatrixProduct &product;
   Tile tile;
+  bool usesTensorCores;
   int64_t numWarps;
   /// The thread's warp, its quad in the warp, and its place in the quad.
   mlir::AffineExpr warp, quad, member;

@@ -234,8 +234,11 @@ void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
 
   emitPasses(tiling, thread * tiling.lanes, [&](ArrayRef<AffineExpr> outputs) {
     auto passes = llvm::map_to_vector(outputs, [&](AffineExpr output) {
-      Value isNeeded =
-          isStraightLine(map) ? Value() : emitHasOutput(map, output);
+      // Where most warps have no output, they should not take the others' time.
+      bool isForAll =
+          isStraightLine(map) && 2 * tiling.numOutputs > tiling.outputsPerPass;
+      Value isNeeded = isForAll ? Value() : emitHasOutput(map, output);
+
       return emitIfOrZeros(builder, isNeeded, [&] { return evaluate(output); });
     });
     for (auto [output, elements] : llvm::zip_equal(outputs, passes))

@@ -135,9 +135,31 @@ void Schedule::chooseRowsPerBlock(KernelOp kernel) {
   rowsPerBlock = std::min<int64_t>(count, rows);
 }
 
+/// Estimates the work of the multiprocessor that has the most to read.
+static double estimateTiledWork(const MatrixProduct &product, Tile tile,
+                                int64_t numThreads, double fixedWork) {
+  int64_t rowBytes =
+      product.sizes[MatrixProduct::K] * getByteSize(product.lhs.getType());
+  // Each warp holds the whole tile, which must leave registers for operands.
+  int64_t maxTileSize = product.lhs.getType().isF32() ? 1024 : 1536;
+  if (tile.height * tile.width * numThreads > maxTileSize * defaultThreads)
+    return HUGE_VAL;
+  double numWaves = llvm::divideCeil(tile.getNumBlocks(), numMultiprocessors);
+  // Blocks that take the same few rows find them in the nearest cache.
+  double numRows =
+      tile.width * numWaves +
+      tile.height *
+          (tile.height >= tile.numRows ? 1 + (numWaves - 1) / 4 : numWaves);
+  // A thread with many loads has only some in flight, and waits several times.
+  double numLoads =
+      double(tile.width + tile.height) * rowBytes / (numThreads * vectorBytes);
+  return (numWaves * (fixedWork + 32.0 * numThreads) + numRows * rowBytes) *
+         (1 + numLoads / 64);
+}
+
 bool Schedule::chooseTile(KernelOp kernel) {
   SmallVector<StageOp> split;
-  double fixedWork = 16 << 10;
+  double fixedWork = 4 << 10;
   int64_t freeBytes = 2 * maxSharedBytes, elementBytes = 0;
   for (StageOp stage : kernel.getOps<StageOp>()) {
     if (isReplicated(stage)) {
@@ -148,33 +170,31 @@ bool Schedule::chooseTile(KernelOp kernel) {
       elementBytes += getSharedBytes(stage) / rows;
     }
   }
-  std::optional<MatrixProduct> product = matchTensorCoreKernel(split, rows);
+  std::optional<MatrixProduct> product = matchTiledKernel(split, rows);
   if (!product)
     return false;
 
-  // The time is that of the multiprocessor that has the most to read.
-  constexpr int64_t maxTileSize = 1536;
   double leastWork = HUGE_VAL;
   for (int64_t height : {8, 16, 32, 64}) {
     for (int64_t width : {16, 32, 48, 64}) {
-      Tile candidate = {height, width, product->sizes[MatrixProduct::M],
-                        product->sizes[MatrixProduct::N]};
-      int64_t bytes = height * candidate.getPaddedWidth() *
-                      (elementBytes + 4 * Tile::numThreads / warpSize);
-      double work =
-          llvm::divideCeil(candidate.getNumBlocks(), numMultiprocessors) *
-          (fixedWork +
-           2.0 * (height + width) * product->sizes[MatrixProduct::K]);
-      if (height * width <= maxTileSize && bytes <= freeBytes &&
-          work < leastWork)
-        std::tie(tile, leastWork) = std::pair(candidate, work);
+      for (int64_t threads : {defaultThreads, 2 * defaultThreads, maxThreads}) {
+        Tile candidate = {height, width, product->sizes[MatrixProduct::M],
+                          product->sizes[MatrixProduct::N]};
+        int64_t bytes = height * candidate.getPaddedWidth() *
+                        (elementBytes + 4 * threads / warpSize);
+        double work =
+            estimateTiledWork(*product, candidate, threads, fixedWork);
+        if (bytes <= freeBytes && work < leastWork)
+          std::tie(tile, preferredThreads, leastWork) =
+              std::tuple(candidate, threads, work);
+      }
     }
   }
   if (!tile)
     return false;
   rowsPerBlock = tile->height * tile->width;
   numBlocks = tile->getNumBlocks();
-  preferredThreads = Tile::numThreads;
+
   return true;
 }
 

@@ -44,9 +44,8 @@ struct Tiling {
 /// `limit` only to do without a loop.
 int64_t chooseUnrolling(int64_t trips, int64_t limit);
 
-/// The part of a matrix that a block computes on tensor cores.
+/// The part of a matrix product that a block computes.
 struct Tile {
-  static constexpr int64_t numThreads = 256;
 
   int64_t height, width;
   /// The size of the whole matrix.

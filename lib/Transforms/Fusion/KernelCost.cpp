@@ -29,7 +29,7 @@ constexpr double workRate = 85e3;
 constexpr int64_t maxSharedBytes = 40 << 10;
 /// This little is best left to one block, which can update anything in place.
 constexpr double singleBlockWork = 8 << 10;
-constexpr double tensorCoreGain = 8;
+constexpr double tilingGain = 8;
 constexpr size_t maxStages = 32;
 
 /// Returns the most rows for which `load` reads only the row that it is in.
@@ -122,14 +122,14 @@ void KernelCostModel::complete(KernelPlan &plan) {
   }
   plan.rows = splitWork <= singleBlockWork ? 1 : std::max<int64_t>(rows, 1);
 
-  // Tensor cores leave only the time to read the operands.
+  // Tiles leave only the time to read the operands.
   auto split = llvm::filter_to_vector(plan.stages, [&](StageOp stage) {
     return !plan.replicated.contains(stage);
   });
-  if (matchTensorCoreKernel(split, plan.rows))
+  if (matchTiledKernel(split, plan.rows))
     for (StageOp stage : split)
       if (isa<ReduceOp>(*stage))
-        splitWork -= getFacts(stage).work * (1 - 1 / tensorCoreGain);
+        splitWork -= getFacts(stage).work * (1 - 1 / tilingGain);
 
   int64_t sharedBytes = 0;
   for (Value tensor : onChip)
@@ -187,5 +187,12 @@ KernelPlan KernelCostModel::planTogether(const KernelPlan &producer,
     consider([&](StageOp stage) {
       return wasReplicated(stage) || llvm::is_contained(side->stages, stage);
     });
+
+  // Only some of a side's stages may have needed it.
+  for (StageOp split : llvm::to_vector(llvm::reverse(best.stages)))
+    if (best.replicated.contains(split))
+      consider([&](StageOp stage) {
+        return stage != split && best.replicated.contains(stage);
+      });
   return best;
 }

@@ -163,7 +163,7 @@ struct SelectLibraryCallsPass
     for (StageOp stage :
          llvm::filter_to_vector(collectStages(getOperation()), isLarge))
       if (std::optional<MatrixProduct> product = MatrixProduct::match(stage);
-          product && !product->suitsTensorCores())
+          product && !product->suitsTiles())
         replaceWithGemm(*product);
   }
 };
