@@ -56,6 +56,10 @@ def test_the_caches_and_the_output_are_updated_in_place(generate):
     assert all(copy["bytes"] <= 16 for copy in report["copies"])
 
 
+def test_a_padding_token_outside_the_vocabulary(model, generate):
+    assert generate(PROMPTS[:1], pad_token_id=999).tolist() == model.generate(PROMPTS[:1]).tolist()
+
+
 def test_padding_is_hidden_without_a_mask(model, generate):
     prompts = PROMPTS.clone()
     prompts[0, :2] = 0

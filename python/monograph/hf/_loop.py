@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from .._importer import regions
-from .._importer.affine import Point
+from .._importer.affine import Point, Position
 from .._importer.export import definition, export
 from .._importer.module import ImportedModule, ModuleBuilder, Results
 from .._importer.scalar import Scalar, convert, where
@@ -104,12 +104,12 @@ def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -
     return TracedModel(decode, prefill, encode, chunk, [c.to("meta") for c in caches], vocabulary)
 
 
-def _unpack(vector: Tensor) -> list[Tensor]:
-    return [tabulate((), lambda _, n=n: vector[n]) for n in range(vector.numel)]  # type: ignore[misc]
-
-
 def _scalar(element: Callable[[], Scalar]) -> Tensor:
     return tabulate((), lambda _: element())
+
+
+def _unpack(vector: Tensor) -> list[Tensor]:
+    return [_scalar(functools.partial(vector.__getitem__, n)) for n in range(vector.numel)]
 
 
 class _Generation:
@@ -160,7 +160,7 @@ class _Generation:
     def _seen_in_prompt(self) -> Tensor:
         """Marks the tokens that prefill has read. Decoding marks the rest as it reads them."""
 
-        def mark(i: Point) -> tuple[bool, list[Any]]:
+        def mark(i: Point) -> tuple[bool, list[Position]]:
             is_read = i[1].value() < self._counts.prefilled[()]
             return True, [i[0], where(is_read, self._request.prompt[i], -1)]
 
@@ -214,8 +214,7 @@ class _Generation:
 
         def next_token(i: Point) -> Scalar:
             given = self._request.prompt[i[0], place[()]]
-            new = where(is_live[i], chosen[i], counts.pad_token[()])
-            return where(is_in_prompt() & (given >= 0), given, new)
+            return where(is_in_prompt() & (given >= 0), given, chosen[i])
 
         following = tabulate(rows, next_token)
 
@@ -223,7 +222,11 @@ class _Generation:
             stops = (self._request.rules[following[i]] & Rule.STOPS.value).ne(0)
             return is_live[i] & (is_in_prompt() | ~stops)
 
-        output = scatter(output, rows, lambda i: (following[i], [i[0], place[()]]))
+        def record(i: Point) -> tuple[Scalar, list[Position]]:
+            """The model never reads the padding token, which need not be in its vocabulary."""
+            return where(is_live[i], following[i], counts.pad_token[()]), [i[0], place[()]]
+
+        output = scatter(output, rows, record)
         return [place, following, tabulate(rows, stays_live), output, seen, *new_caches]
 
     def write(self) -> Results:

@@ -11,6 +11,7 @@ import torch
 from ..registry import lowers
 from ..scalar import Scalar, check
 from ..stages import Tensor, TensorType, Value, for_each, full, generate, read
+from ..text import Unsupported
 from .pointwise import pointwise, select_elements
 
 for _name in ("add", "sub", "mul", "truediv", "neg", "abs", "and_", "or_"):
@@ -33,7 +34,9 @@ def convert_number(out: TensorType, x: Value) -> Tensor:
 
 
 def _rounding(function: str) -> Any:
-    def lower(out: TensorType, x: Tensor) -> Tensor:
+    def lower(out: TensorType, x: Tensor, digits: int | None = None) -> Tensor:
+        if digits is not None:
+            raise Unsupported("rounds a number to digits; use torch.round before item()")
         return generate(out, lambda _: x[()].math(function)) if x.dtype.is_floating_point else x
 
     return lower
