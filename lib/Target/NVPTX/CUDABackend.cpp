@@ -81,11 +81,11 @@ static Error linkLibdevice(Module &module) {
   return Error::success();
 }
 
-/// Returns the oldest PTX that a GPU can take, so that old drivers take it too.
+/// Returns the PTX of the oldest driver that has both the GPU and WHILE nodes.
 static StringRef getPTXVersion(unsigned computeCapability) {
   if (computeCapability == 88 || computeCapability == 110)
     return "+ptx90";
-  return computeCapability <= 90 ? "+ptx80" : "+ptx88";
+  return computeCapability <= 90 ? "+ptx84" : "+ptx88";
 }
 
 Expected<MachineCode> monograph::compileForCUDA(Module &module,
