@@ -41,6 +41,7 @@ SHARED_STATE = "a mutated buffer shares memory with another tensor; give each it
 _ADVICE = {
     "GuardOnDataDependentSymNode": _PYTHON_BRANCH,
     "Data-dependent branch": _PYTHON_BRANCH,
+    "DataDependentOutputException": _PYTHON_BRANCH,
     "transformers.cache_utils": "it returns a cache; pass use_cache=False, or use compile_generate",
     "expected compiled_fn to be GraphModule": SHARED_STATE,
 }
