@@ -68,16 +68,19 @@ MgStatus mgBufferExport(MgBuffer *buffer, const DLTensor *like,
       fail(MG_INVALID_ARGUMENT, formatType(*like),
            " does not fit in a buffer of ", memory->size, " bytes");
 
-    auto *exported = new Export{{}, memory, {shape.begin(), shape.end()}};
     DLDevice device = memory->pool->device.id;
     if (device.device_type == kDLCPU)
       device.device_id = 0;
-    exported->managed = {{memory->data, device, int(shape.size()), like->dtype,
-                          exported->shape.data(), nullptr, 0},
-                         exported,
-                         [](DLManagedTensor *self) {
-                           delete static_cast<Export *>(self->manager_ctx);
-                         }};
+    DLTensor dense = {
+        memory->data, device, int(shape.size()), like->dtype, nullptr,
+        nullptr,      0};
+    auto destroy = [](DLManagedTensor *self) {
+      delete static_cast<Export *>(self->manager_ctx);
+    };
+    auto *exported = new Export{
+        {dense, nullptr, destroy}, memory, {shape.begin(), shape.end()}};
+    exported->managed.manager_ctx = exported;
+    exported->managed.dl_tensor.shape = exported->shape.data();
     *tensor = &exported->managed;
   });
 }

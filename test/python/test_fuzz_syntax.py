@@ -1,5 +1,6 @@
 """Seeded runs of the fuzzer of the dialect's syntax."""
 
+import random
 import subprocess
 
 import pytest
@@ -17,6 +18,19 @@ def fuzz(compiler, seeds):
 
 def test_short_run():
     fuzz(find_tool("monograph-compile"), range(300))
+
+
+def test_damaged_bytecode():
+    source = ROOT / "test" / "tools" / "Inputs" / "everything.mlir"
+    command = [find_tool("monograph-opt"), "--emit-bytecode"]
+    bytecode = subprocess.check_output(command, input=source.read_bytes())
+    rng = random.Random(0)
+    for _ in range(300):
+        damaged = bytearray(bytecode)
+        damaged[rng.randrange(len(damaged))] = rng.randrange(256)
+        command = [find_tool("monograph-compile"), "-", "-o", "/dev/null", "--to=planned"]
+        run = subprocess.run(command, input=damaged, capture_output=True)
+        assert run.returncode == 0 or (run.returncode == 1 and b"error: " in run.stderr)
 
 
 def test_a_crash_is_noticed(tmp_path):

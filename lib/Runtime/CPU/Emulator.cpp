@@ -163,7 +163,7 @@ void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   frame[1] = nullptr;
   fiber = {{block->index, thread, block->shared, barrier, shuffle},
            this,
-           frame - savedRegisters};
+           static_cast<void *>(frame - savedRegisters)};
 }
 
 std::optional<std::string> Scheduler::run(const cpu::Block &next,

@@ -171,6 +171,7 @@ void DeviceBackend::copyRows(Rows to, Rows from, size_t width, size_t height,
                              Stream stream) {
   if (height == 1)
     return copy(to.first, from.first, width, stream);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization)
   CUDA_MEMCPY2D rows = {};
   rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
   rows.srcDevice = toDevicePointer(from.first);

@@ -73,7 +73,7 @@ std::vector<CUgraphNode> LibraryCall::copyTo(CUgraph target) const {
       CALL_DRIVER(cuGraphAddMemsetNode, &copy, target, nullptr, 0, &fill,
                   context.handle);
     } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-      CUDA_MEMCPY3D transfer = {};
+      CUDA_MEMCPY3D transfer;
       CALL_DRIVER(cuGraphMemcpyNodeGetParams, node, &transfer);
       CALL_DRIVER(cuGraphAddMemcpyNode, &copy, target, nullptr, 0, &transfer,
                   context.handle);

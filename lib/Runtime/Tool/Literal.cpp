@@ -145,8 +145,9 @@ HostTensor runtime::parseLiteral(std::string_view text) {
   dispatch(tensor.element, [&]<typename T>(T) {
     std::optional<T> value;
     for (size_t i = 0; i < count; ++i) {
-      if (i < values.size() &&
-          !(value = parseValue<T>(values[i], tensor.element)))
+      if (i < values.size())
+        value = parseValue<T>(values[i], tensor.element);
+      if (!value)
         fail(MG_INVALID_ARGUMENT, '\'', values[i], "' is not a value of type ",
              getName(tensor.element));
       std::memcpy(&tensor.bytes[i * width], &*value, width);

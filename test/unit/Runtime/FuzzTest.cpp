@@ -172,11 +172,14 @@ TEST(Fuzz, Literal) {
   fuzz({toData("2x2xf32=1,-2.5,3e4,nan"), toData("2xi8=-128,12"),
         toData("i1=true"), toData("1x2xbf16=0.1,7"), toData("0x2xf16=")},
        [](const Data &data) {
-         // One value would fill a tensor of any size.
+         // A size that is large, but not too large, only takes time.
          std::string_view text(reinterpret_cast<const char *>(data.data()),
                                data.size());
-         if (text.find("4294967296") < text.find('=') && text.find("0x") != 0)
-           fail(MG_INVALID_ARGUMENT, "too slow");
+         auto digits =
+             std::ranges::count_if(text.substr(0, text.find('=')),
+                                   [](char c) { return c >= '0' && c <= '9'; });
+         if (digits > 7 && digits < 20)
+           return;
          std::string printed = formatLiteral(parseLiteral(text));
          EXPECT_EQ(formatLiteral(parseLiteral(printed)), printed);
        });
