@@ -77,7 +77,7 @@ def snapshot(device: DeviceLike = None) -> dict[str, Any]:
         item["frames"] = frames.get(item.pop("tag"), [])
         if item.get("action") == "oom":
             item["device_free"] = item.pop("addr")
-    traces = [*([] for _ in range(found.index)), state["history"]]
+    traces: list[Any] = [*([] for _ in range(found.index)), state["history"]]
     return {"segments": state["segments"], "device_traces": traces}
 
 
