@@ -10,6 +10,9 @@
 // allow has been taken out of it. Each sum then tries to put the digits of a
 // number, such as (x floordiv 8) * 8 + x mod 8, together again.
 //
+// Rewrites are applied to their own results again and again, so none may let
+// numbers grow without bound: a dividend that wrapped would be wrong.
+//
 //===----------------------------------------------------------------------===//
 
 #include "monograph/Analysis/IndexMath.h"
@@ -17,6 +20,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace mlir;
@@ -144,6 +148,9 @@ private:
                                           int64_t divisor);
   LinearForm divide(const LinearForm &form, int64_t divisor);
   LinearForm takeRemainder(const LinearForm &form, int64_t divisor);
+  /// Bounds every number that evaluating `expr` adds up, with symbols as 1.
+  double getMagnitude(AffineExpr expr) const;
+  double getMagnitude(const LinearForm &form) const;
   /// Merges one remainder with its quotient, if `form` holds both.
   bool joinDigits(LinearForm &form);
 
@@ -151,6 +158,9 @@ private:
   MLIRContext *context;
 };
 } // namespace
+
+/// This leaves room for symbols.
+constexpr double maxDividend = 0x1p44;
 
 static LinearForm getAtom(AffineExpr atom) { return {{{atom, 1}}, 0}; }
 
@@ -161,6 +171,34 @@ static int64_t countNodes(const LinearForm &form) {
       count += isa<AffineBinaryOpExpr>(expr) ? 4 : 1;
     });
   return count;
+}
+
+double Simplifier::getMagnitude(AffineExpr expr) const {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return std::abs(double(constant.getValue()));
+  if (auto dim = dyn_cast<AffineDimExpr>(expr))
+    return domain[dim.getPosition()] - 1;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return 1;
+  double rhs = getMagnitude(binary.getRHS());
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return getMagnitude(binary.getLHS()) + rhs;
+  case AffineExprKind::Mul:
+    return getMagnitude(binary.getLHS()) * rhs;
+  case AffineExprKind::Mod:
+    return rhs - 1;
+  default:
+    return getMagnitude(binary.getLHS()) / rhs + 1;
+  }
+}
+
+double Simplifier::getMagnitude(const LinearForm &form) const {
+  double sum = std::abs(double(form.constant));
+  for (auto [atom, factor] : form.terms)
+    sum += getMagnitude(atom) * std::abs(double(factor));
+  return sum;
 }
 
 Simplifier::Digits Simplifier::split(const LinearForm &form, int64_t divisor) {
@@ -213,7 +251,8 @@ LinearForm Simplifier::divide(const LinearForm &form, int64_t divisor) {
       continue;
     int64_t inner = getConstantOperand(atom), product = 0;
     if (atom.getKind() == AffineExprKind::FloorDiv &&
-        !llvm::MulOverflow(inner, divisor, product)) {
+        !llvm::MulOverflow(inner, divisor, product) &&
+        getMagnitude(low) * inner <= maxDividend) {
       LinearForm dividend = visit(getDividend(atom));
       dividend.add(low, inner).add(getAtom(atom), -inner);
       return high.add(divide(dividend, product));
@@ -232,6 +271,8 @@ LinearForm Simplifier::takeRemainder(const LinearForm &form, int64_t divisor) {
   LinearForm low = split(form, divisor).low;
   for (auto [atom, factor] : low.terms) {
     if (atom.getKind() != AffineExprKind::Mod ||
+        getMagnitude(low) + getMagnitude(getDividend(atom) * factor) >
+            maxDividend ||
         multiplyAdd(0, factor, getConstantOperand(atom)) % divisor != 0)
       continue;
     LinearForm unwrapped = low;
@@ -248,7 +289,8 @@ LinearForm Simplifier::takeRemainder(const LinearForm &form, int64_t divisor) {
 
 bool Simplifier::joinDigits(LinearForm &form) {
   auto acceptIfSimpler = [&](LinearForm &candidate) {
-    if (countNodes(candidate) >= countNodes(form))
+    if (countNodes(candidate) >= countNodes(form) ||
+        getMagnitude(candidate) > getMagnitude(form))
       return false;
     form = std::move(candidate);
     return true;

@@ -16,6 +16,7 @@
 #include "monograph/Transforms/InputLimits.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -55,10 +56,16 @@ bool conversion::isScalarOnly(Operation *op) {
             }).wasInterrupted();
 }
 
+static bool isBufferizationHint(Operation *op) {
+  return isa<bufferization::AllocTensorOp,
+             bufferization::MaterializeInDestinationOp>(op) &&
+         op->getNumResults() == 1;
+}
+
 static bool isTensorLevelOp(Operation *op) {
-  return isArithmetic(op) || isStructuredControlFlow(op) ||
-         isBranchOrLoop(op) || canLowerTensorOp(op) || isIndexingOp(op) ||
-         canLowerLinalgOp(op) ||
+  return isBufferizationHint(op) || isArithmetic(op) ||
+         isStructuredControlFlow(op) || isBranchOrLoop(op) ||
+         canLowerTensorOp(op) || isIndexingOp(op) || canLowerLinalgOp(op) ||
          isa<StageOp, ReshapeOp, ArgReduceOp, AttentionOp, RandomOp,
              RandomIntegerOp, RandomCategoricalOp, YieldOp, func::ReturnOp,
              ml_program::GlobalLoadOp, ml_program::GlobalLoadConstOp,
@@ -77,7 +84,6 @@ static StringRef getAlternative(Operation *op) {
   if (isa<MemPoolBeginOp, MemPoolEndOp>(op))
     return "run mg-hoist-pools first";
   return llvm::StringSwitch<StringRef>(op->getName().getDialectNamespace())
-
       .Case("scf", "use scf.if, scf.index_switch, scf.for or scf.while")
       .Case("tosa", "lower it first with mlir-opt's tosa-to-linalg-pipeline, "
                     "tosa-to-arith, tosa-to-tensor and tosa-to-scf")

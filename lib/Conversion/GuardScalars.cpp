@@ -92,26 +92,40 @@ static Values lowerSwitch(ImplicitLocOpBuilder &builder,
   return results;
 }
 
-/// Returns true if `value` is made of constants and the stage's indices, and is
-/// small enough that a counter near it cannot overflow.
-static bool isModest(Value value, ArrayRef<int64_t> domain, int depth = 3) {
-  int64_t bound = int64_t{1} << (std::min(getWidth(value.getType()), 36U) - 1);
-  bound >>= 4;
+/// Returns the most that `value` can be, if it is made of constants and the
+/// stage's indices, and is so small that a counter near it cannot overflow.
+static std::optional<int64_t>
+getModestBound(Value value, ArrayRef<int64_t> domain, int depth = 3) {
+  int64_t limit = int64_t{1} << (std::min(getWidth(value.getType()), 36U) - 1);
+  IndexRange range;
   if (APInt number; matchPattern(value, m_ConstantInt(&number)))
-    return number.sge(0) && number.slt(bound);
-  if (auto index = value.getDefiningOp<IndexOp>())
-    return getIndexRange(index.getMap().getResult(0), domain).isWithin(bound);
+    range = {number.getSExtValue(), number.getSExtValue()};
+  else if (auto index = value.getDefiningOp<IndexOp>())
+    range = getIndexRange(index.getMap().getResult(0), domain);
+  if (range.isWithin(limit >> 4))
+    return range.max;
   auto sum = value.getDefiningOp<arith::AddIOp>();
-  return sum && depth > 0 && isModest(sum.getLhs(), domain, depth - 1) &&
-         isModest(sum.getRhs(), domain, depth - 1);
+  if (!sum || depth == 0)
+    return std::nullopt;
+  std::optional<int64_t> lhs = getModestBound(sum.getLhs(), domain, depth - 1);
+  std::optional<int64_t> rhs = getModestBound(sum.getRhs(), domain, depth - 1);
+  return lhs && rhs ? std::optional(*lhs + *rhs) : std::nullopt;
 }
 
-/// Only scf.while obeys the trip limit, so scf.for must be known to end.
-static bool isKnownToEnd(scf::ForOp loop, ArrayRef<int64_t> domain) {
-  return loop.getConstantStep().value_or(APInt()).isStrictlyPositive() &&
-         isModest(loop.getStep(), domain) &&
-         isModest(loop.getLowerBound(), domain) &&
-         isModest(loop.getUpperBound(), domain);
+/// Only scf.while can be limited or cancelled, so scf.for must be known to end
+/// within a moment, also with the loops around it.
+static bool endsSoon(scf::ForOp loop, ArrayRef<int64_t> domain) {
+  constexpr double maxTrips = 1 << 24;
+  double trips = 1;
+  for (; loop; loop = loop->getParentOfType<scf::ForOp>()) {
+    std::optional<int64_t> end = getModestBound(loop.getUpperBound(), domain);
+    if (!end || !getModestBound(loop.getLowerBound(), domain) ||
+        !getModestBound(loop.getStep(), domain) ||
+        !loop.getConstantStep().value_or(APInt()).isStrictlyPositive())
+      return false;
+    trips *= *end;
+  }
+  return trips <= maxTrips;
 }
 
 void conversion::guardScalarOps(StageOp stage) {
@@ -132,7 +146,7 @@ void conversion::guardScalarOps(StageOp stage) {
     else if (auto branch = dyn_cast<scf::IndexSwitchOp>(op))
       replace(lowerSwitch(builder, branch));
     else if (auto loop = dyn_cast<scf::ForOp>(op);
-             loop && !isKnownToEnd(loop, domain))
+             loop && !endsSoon(loop, domain))
       replace(lowerControlFlow(builder, op));
   });
 }

@@ -321,6 +321,12 @@ bool conversion::canLowerLinalgOp(Operation *op) {
 }
 
 LogicalResult conversion::checkLinalgOp(Operation *op) {
+  if (isa<linalg::SoftmaxOp>(op) &&
+      !llvm::all_of(op->getOperandTypes(), [&](Type type) {
+        return type == op->getOperand(0).getType() &&
+               isa<FloatType>(getElementTypeOrSelf(type));
+      }))
+    return op->emitOpError("expected an input and an output of one float type");
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   if (!structured)
     return success();

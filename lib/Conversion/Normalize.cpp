@@ -7,7 +7,8 @@
 //
 // Assertions become checks, poison and queries of static shapes become
 // constants, affine ops and some math ops become arith, scf.execute_region is
-// inlined and scf.forall becomes scf.for.
+// inlined, scf.forall becomes scf.for, and hints for upstream's bufferization
+// are dropped.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +17,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -130,6 +132,15 @@ LogicalResult conversion::normalize(func::FuncOp function) {
         .Case([&](ub::PoisonOp poison) {
           rewriter.replaceOpWithNewOp<arith::ConstantOp>(
               op, rewriter.getZeroAttr(poison.getType()));
+        })
+        .Case([&](bufferization::AllocTensorOp fresh) {
+          if (fresh.getCopy())
+            return rewriter.replaceOp(op, fresh.getCopy());
+          rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+              op, rewriter.getZeroAttr(fresh.getType()));
+        })
+        .Case([&](bufferization::MaterializeInDestinationOp hint) {
+          rewriter.replaceOp(op, hint.getSource());
         })
         .Case([&](tensor::DimOp dim) {
           rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(

@@ -16,6 +16,8 @@ template <typename Op>
 static LogicalResult verifyMarker(Op marker, SymbolTableCollection &symbols) {
   auto pool =
       symbols.lookupNearestSymbolFrom<MemPoolOp>(marker, marker.getPoolAttr());
+  if (!pool && marker.getPool() == MemPoolOp::defaultName)
+    return success();
   if (!pool)
     return marker.emitOpError() << "names an unknown pool; declare it in the "
                                    "module with 'mg.mempool "

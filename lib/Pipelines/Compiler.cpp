@@ -8,19 +8,25 @@
 #include "monograph/Pipelines/Compiler.h"
 
 #include "Files.h"
+#include "Watchdog.h"
 #include "monograph/Target/Report.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace monograph;
 
 using OutputFiles = SmallVector<std::unique_ptr<OutputFile>>;
+
+/// A hundredth of the speed at which MLIR reads bytecode.
+constexpr double slowestBytesPerSecond = 100e3;
 
 namespace {
 struct DiagnosticPrinter : SourceMgrDiagnosticHandler {
@@ -67,9 +73,15 @@ static llvm::Error commit(const OutputFiles &files) {
   return llvm::Error::success();
 }
 
+[[noreturn]] static void exitWithoutUnwinding() {
+  // This removes the outputs' temporary files.
+  llvm::sys::RunInterruptHandlers();
+  std::_Exit(1);
+}
+
 /// Parses the input, without verifying it. MLIR 22 is not safe on bad input:
 /// after a syntax error it may use what it has freed, so the first one ends the
-/// process, and damaged bytecode may crash it with no error at all.
+/// process, and damaged bytecode may crash or hang it with no error at all.
 static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources,
                                    MLIRContext &context,
                                    DiagnosticPrinter &printer) {
@@ -77,10 +89,18 @@ static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources,
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return failure();
     printer.emitDiagnostic(diagnostic);
-    // This removes the outputs' temporary files.
-    llvm::sys::RunInterruptHandlers();
-    std::_Exit(1);
+    exitWithoutUnwinding();
   });
+  const llvm::MemoryBuffer &input = *sources.getMemoryBuffer(1);
+  auto reportDamage = [&](StringRef symptom) {
+    llvm::WithColor::error(llvm::errs(), input.getBufferIdentifier())
+        << "the input is damaged, and MLIR's parser " << symptom << " on it\n";
+    exitWithoutUnwinding();
+  };
+  std::optional<Watchdog> watchdog;
+  if (isBytecode(input))
+    watchdog.emplace(2 + input.getBufferSize() / slowestBytesPerSecond,
+                     [&] { reportDamage("hangs"); });
   OwningOpRef<ModuleOp> module;
   llvm::CrashRecoveryContext::Enable();
   bool hasSurvived = llvm::CrashRecoveryContext().RunSafely([&] {
@@ -89,11 +109,7 @@ static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources,
   });
   llvm::CrashRecoveryContext::Disable();
   if (!hasSurvived)
-    emitError(
-        FileLineColLoc::get(
-            &context, sources.getMemoryBuffer(1)->getBufferIdentifier(), 0, 0),
-        "the input is damaged, and MLIR's parser crashed on it");
-
+    reportDamage("crashed");
   return module;
 }
 

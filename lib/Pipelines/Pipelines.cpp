@@ -59,6 +59,8 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createSimplify());
     break;
   case Level::Fused:
+    if (cond == CondLowering::Auto)
+      passes.addPass(createFuseControlFlow());
     passes.addPass(createInlineStages({.viewsOnly = true}));
     passes.addPass(createExpandAttention());
     passes.addPass(createInlineStages({.viewsOnly = true}));

@@ -146,6 +146,9 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
   if (name == Dialect::nameAttrName ||
       name == Dialect::MetadataAttrHelper::getNameStr())
     return isa<StringAttr>(value);
+  if (name == Dialect::AliasesAttrHelper::getNameStr())
+    return isa<ArrayAttr>(value) &&
+           llvm::all_of(cast<ArrayAttr>(value), llvm::IsaPred<StringAttr>);
   if (name == Dialect::overwritesAttrName)
     return isa<IntegerAttr>(value);
   if (name == Dialect::unsignedAttrName ||
@@ -154,7 +157,7 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
   if (name == Dialect::resultAttrName || name == Dialect::mutatedAttrName)
     return level >= Level::Buffered && isa<UnitAttr>(value);
   if (name == Dialect::DecisionsAttrHelper::getNameStr())
-    return level >= Level::Graph && isa<ArrayAttr>(value) &&
+    return level >= Level::Fused && isa<ArrayAttr>(value) &&
            llvm::all_of(cast<ArrayAttr>(value), isDecision);
   if (name == Dialect::ArenasAttrHelper::getNameStr())
     return level == Level::Planned && isa<DictionaryAttr>(value) &&
@@ -368,7 +371,6 @@ LogicalResult LevelVerifier::verify() {
   for (Operation &op : *module.getBody()) {
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(&op)
-
             .Case([&](KernelOp kernel) { return verifyKernel(kernel); })
             .Case([&](GlobalOp global) -> LogicalResult {
               if (level < Level::Staged)

@@ -113,6 +113,10 @@ bool Validator::checkProgram() {
                    "its name is repeated");
   };
   auto checkGlobal = [&](const fb::Global &global, uint32_t) {
+    for (const flatbuffers::String *alias : Items(global.aliases()))
+      if (!require(globalNames.insert(view(alias)).second,
+                   "an alias repeats another name"))
+        return false;
     return checkName(globalNames, global) && checkType(*global.type()) &&
            checkPool(global.pool());
   };

@@ -59,7 +59,12 @@ size_t Artifact::findEntry(std::string_view name) const {
 }
 
 size_t Artifact::findGlobal(std::string_view name) const {
-  return findByName(Items(getRoot().globals()), name, "weight or state");
+  Items globals(getRoot().globals());
+  for (size_t global = 0; global < globals.size(); ++global)
+    for (const flatbuffers::String *alias : Items(globals[global]->aliases()))
+      if (view(alias) == name)
+        return global;
+  return findByName(globals, name, "weight or state");
 }
 
 size_t Artifact::findPool(std::string_view name) const {
@@ -118,7 +123,11 @@ std::string Artifact::describe() const {
     return JSON{{"name", view(pool.name())}, {"device", pool.device()}};
   };
   auto describeGlobal = [&](const fb::Global &global) {
+    JSON aliases = JSON::array();
+    for (const flatbuffers::String *alias : Items(global.aliases()))
+      aliases.push_back(view(alias));
     return JSON{{"name", view(global.name())},
+                {"aliases", aliases},
                 {"type", formatType(*global.type())},
                 {"is_state", global.is_state()},
                 {"is_embedded", embedded.contains(view(global.name()))},

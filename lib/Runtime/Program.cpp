@@ -132,6 +132,9 @@ void Program::adopt(std::span<const NamedTensor> tensors,
   Items globals(getRoot().globals());
   for (uint32_t global = 0; global < globals.size(); ++global) {
     auto found = byName.find(view(globals[global]->name()));
+    for (const flatbuffers::String *alias : Items(globals[global]->aliases()))
+      if (found == byName.end())
+        found = byName.find(view(alias));
     if (found == byName.end())
       continue;
     const NamedTensor &tensor = *found->second;
@@ -143,7 +146,7 @@ void Program::adopt(std::span<const NamedTensor> tensors,
   }
   if (changes.empty() && !tensors.empty() && globals.size() != 0)
     fail(MG_INVALID_ARGUMENT, origin,
-         " holds none of the program's weights: its ", "names are like '",
+         " holds none of the program's weights: its names are like '",
          tensors.front().name, "', and theirs like '", view(globals[0]->name()),
          "'");
   publish(changes);

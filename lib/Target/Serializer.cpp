@@ -129,6 +129,10 @@ LogicalResult Serializer::addGlobalBuffer(GlobalBufferOp op) {
   table.name = global.getSymName();
   table.type = serializeType(
       global.getType(), global->hasAttr(MonographDialect::unsignedAttrName));
+  if (ArrayAttr aliases =
+          getMonographDialect(global)->getAliasesAttrHelper().getAttr(global))
+    for (StringRef alias : aliases.getAsValueRange<StringAttr>())
+      table.aliases.push_back(alias.str());
   table.is_state = global.getIsMutable();
   table.pool = getPool(monograph::getPool(global));
   return tensors.add(global);

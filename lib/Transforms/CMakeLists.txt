@@ -1,4 +1,5 @@
-add_monograph_library(MonographStageBuilder
+add_monograph_library(MonographTransformUtils
+  Decisions.cpp
   StageBuilder.cpp
   LINK_LIBS MonographAnalysis)
 

@@ -81,9 +81,15 @@ def _as_expected(result: Any, example: Any) -> Any:
 
 
 def backend(
-    graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: fx.GraphModule,
+    examples: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one of Dynamo's graphs. `options` may hold `target` and `cond`."""
+    """Compiles one of Dynamo's graphs. `options` may hold `target` and `cond`.
+
+    Every `mode` gives the same program.
+    """
     compiler = aot_autograd(
         fw_compiler=lambda functional, _: _CompiledGraph(functional, **(options or {})),
         keep_inference_input_mutations=False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import runtime
@@ -32,7 +33,14 @@ class Entry:
 
 
 def _is_mlir(source: Source) -> bool:
+    if isinstance(source, os.PathLike):
+        return os.fspath(source).endswith(".mlir")
     return isinstance(source, str) and not source.endswith(".pt2")
+
+
+def _mlir_text(source: str) -> str:
+    is_path = source.endswith(".mlir") and "\n" not in source
+    return Path(source).read_text(encoding="utf-8") if is_path else source
 
 
 def _import(
@@ -94,7 +102,7 @@ def compile(
     """Compiles a program so that a call is one graph launch.
 
     Args:
-        source: A module or function, an `ExportedProgram`, the path of a .pt2 file, or MLIR text.
+        source: A module or function, an `ExportedProgram`, MLIR text, or a .pt2 or .mlir file.
         args: Example arguments. The program takes tensors of the same shapes and types, and
             anything that is not a tensor is fixed.
         kwargs: Example keyword arguments.
@@ -116,5 +124,5 @@ def compile(
         if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
-        data = compile_mlir(str(source), target, cond)
+        data = compile_mlir(_mlir_text(str(source)), target, cond)
         return Program.from_bytes(data, device="cpu" if _runs_on_host(target) else gpu)

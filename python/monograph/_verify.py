@@ -12,6 +12,8 @@ from .program import Program
 
 # How many times further from a 64-bit run than eager a float may be.
 _ERROR_FACTOR = 4
+# Elements that are this many times larger than the next, such as a mask's, are judged apart.
+_GAP = 1000
 # Relative and absolute, as in `torch.testing.assert_close`.
 _USUAL_TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
@@ -21,13 +23,27 @@ _USUAL_TOLERANCES = {
 }
 
 
+def _worst_errors(errors: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
+    """Returns for each element the worst error, but for those of far larger elements."""
+    if sizes.max() < _GAP:
+        return errors.max()
+    sizes, order = sizes.flatten().clamp(min=1).sort()
+    groups = (sizes > _GAP * sizes.roll(1)).cumsum(0)
+    ends = torch.searchsorted(groups, groups, right=True) - 1
+    worst = errors.flatten()[order].cummax(0).values[ends]
+    return torch.empty_like(worst).scatter(0, order, worst).view(errors.shape)
+
+
 def rounding_error(
     eager: torch.Tensor, exact: torch.Tensor, dim: int | None = None
 ) -> torch.Tensor:
     """Returns how far each element may be from `exact`, given eager's worst error along `dim`."""
     relative, absolute = _USUAL_TOLERANCES[eager.dtype]
     errors = (eager.double() - exact.double()).abs().nan_to_num(0, 0, 0)
-    worst = errors.max() if dim is None else errors.amax(dim, keepdim=True)
+    if dim is None:
+        worst = _worst_errors(errors, exact.double().abs().nan_to_num(0, 0, 0))
+    else:
+        worst = errors.amax(dim, keepdim=True)
     return torch.maximum(absolute + relative * exact.double().abs(), _ERROR_FACTOR * worst)
 
 
@@ -76,6 +92,16 @@ def _run(function: Callable[..., Any], inputs: Any, prepare: Any) -> dict[str, A
     }
 
 
+def _random_state() -> list[list[int]]:
+    gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [state.tolist() for state in (torch.get_rng_state(), *gpus)]
+
+
+def _owner(function: Callable[..., Any]) -> torch.nn.Module | None:
+    owner = getattr(function, "__self__", function)
+    return owner if isinstance(owner, torch.nn.Module) else None
+
+
 def verify(
     program: Program,
     module: Callable[..., Any],
@@ -96,17 +122,22 @@ def verify(
     if calls < 1:
         raise ValueError(f"expected at least one call, but got {calls}")
     eager, exact = copy.deepcopy(module), copy.deepcopy(module)
-    if isinstance(exact, torch.nn.Module):
-        exact.double()
+    if (wide := _owner(exact)) is not None:
+        wide.double()
     program = program.instance()
-    if isinstance(module, torch.nn.Module):
-        stored = dict(module.named_buffers()) | dict(module.named_parameters())
+    if (owner := _owner(module)) is not None:
+        stored = dict(owner.named_buffers()) | dict(owner.named_parameters())
         program.set_state({name: stored[name] for name in program.get_state() if name in stored})
+    elif program.get_state():
+        raise ValueError("the function has state that cannot be copied; verify a module instead")
     inputs = tuple(args), dict(kwargs or {})
     for call in range(1, calls + 1):
         ours = _run(program, inputs, torch.clone)
         program.check()
+        undrawn = _random_state()
         expected = _run(eager, inputs, torch.clone)
+        if _random_state() != undrawn:
+            raise ValueError("the module draws random numbers, and ours are not PyTorch's")
         try:
             reference = _run(exact, inputs, _widened)
         except RuntimeError:

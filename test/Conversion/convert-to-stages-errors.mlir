@@ -30,8 +30,8 @@ func.func @types(
 
 mg.mempool @kv
 func.func @ops(%n: index, %x: tensor<4xf32>, %wide: f64) {
-  // expected-error @+1 {{'bufferization.alloc_tensor' op is not supported; the input may use func}}
-  %fresh = bufferization.alloc_tensor() : tensor<4xf32>
+  // expected-error @+1 {{'bufferization.dealloc_tensor' op is not supported; the input may use func}}
+  bufferization.dealloc_tensor %x : tensor<4xf32>
   // expected-error @+1 {{is not supported; lower it first with mlir-opt's tosa-to-linalg}}
   %tosa = "tosa.exp"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   // expected-error @+1 {{is not supported; run mg-inline-calls first}}
@@ -140,4 +140,12 @@ func.func @overwrites(%x: f32, %n: i32) -> (f32 {mg.overwrites = 1}) {
 
 // expected-error @+1 {{expected a public function, such as 'func.func @main'}}
 module {
+}
+
+// -----
+
+func.func @softmax_of_integers(%x: tensor<4xi32>) -> tensor<4xi32> {
+  // expected-error @+1 {{expected an input and an output of one float type}}
+  %y = linalg.softmax dimension(0) ins(%x : tensor<4xi32>) outs(%x : tensor<4xi32>) -> tensor<4xi32>
+  return %y : tensor<4xi32>
 }

@@ -68,3 +68,17 @@ func.func @empty_regions() {
   mg.mempool.end @inner
   return
 }
+
+// CHECK-LABEL: func @filled_later
+// CHECK:         linalg.exp {mg.pool = @outer}
+// CHECK:         math.exp {{.*}} {mg.pool = @default}
+func.func @filled_later(%x: tensor<4xf32>) -> tensor<4xf32> {
+  mg.mempool.begin @outer
+  %empty = tensor.empty() : tensor<4xf32>
+  mg.mempool.end @outer
+  %filled = linalg.exp ins(%x : tensor<4xf32>) outs(%empty : tensor<4xf32>) -> tensor<4xf32>
+  mg.mempool.begin @default
+  %last = math.exp %filled : tensor<4xf32>
+  mg.mempool.end @default
+  return %last : tensor<4xf32>
+}

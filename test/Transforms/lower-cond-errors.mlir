@@ -1,20 +1,9 @@
-// RUN: monograph-opt %s --mg-lower-cond --split-input-file --verify-diagnostics
+// RUN: monograph-opt %s --mg-lower-cond --allow-unregistered-dialect --split-input-file --verify-diagnostics
 
-func.func @tensors(%p: i1, %x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @below {{is not an mg op on buffers; first run 'monograph-lower{to=buffered}'}}
-  %r = mg.cond %p : i1 -> tensor<4xf32> {
-    mg.yield %x : tensor<4xf32>
-  } else {
-    mg.yield %x : tensor<4xf32>
-  }
-  return %r : tensor<4xf32>
-}
-
-// -----
-
-func.func @scf(%p: i1) {
-  // expected-error @below {{is not an mg op on buffers}}
-  scf.if %p {
+func.func @foreign(%p: memref<i1>, %x: memref<4xf32>, %y: memref<4xf32>) {
+  mg.cond %p : memref<i1> {
+    // expected-error @below {{is not an mg op on buffers; write the program on tensors}}
+    "other.copy"(%x, %y) : (memref<4xf32>, memref<4xf32>) -> ()
   }
   return
 }

@@ -1,6 +1,6 @@
 // RUN: monograph-opt %s --mg-lower-cond=cond=paired | FileCheck %s --check-prefixes=CHECK,PAIRED,NODES
 // RUN: monograph-opt %s --mg-lower-cond=cond=native | FileCheck %s --check-prefixes=CHECK,NATIVE,NODES
-// RUN: monograph-opt %s --mg-lower-cond | FileCheck %s --check-prefixes=CHECK,AUTO
+// RUN: monograph-opt %s --mg-lower-cond=cond=auto | FileCheck %s --check-prefixes=CHECK,AUTO
 
 !flag = memref<i1>
 !matrix = memref<2x2xf32>

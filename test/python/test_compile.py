@@ -171,3 +171,27 @@ def test_verify_finds_differences(other, message):
     args = (rows(2),)
     with pytest.raises(monograph.VerificationError, match=message):
         monograph.verify(monograph.compile(lambda x: (x * 1, x + 0), args), other, args)
+
+
+def test_a_masked_element_does_not_widen_the_tolerance_of_others():
+    def masked(function):
+        return lambda x: torch.cat([function(x), x - 1e9])
+
+    args = (rows(2),)
+    program = monograph.compile(masked(torch.tanh), args)
+    monograph.verify(program, masked(torch.tanh), args)
+    with pytest.raises(monograph.VerificationError, match="differs in 6 of 12"):
+        monograph.verify(program, masked(torch.cos), args)
+
+
+def test_verify_refuses_random_numbers():
+    args = (rows(2),)
+    with pytest.raises(ValueError, match="draws random numbers"):
+        monograph.verify(monograph.compile(torch.rand_like, args), torch.rand_like, args)
+
+
+def test_a_file_of_mlir(tmp_path):
+    x, path = rows(2), tmp_path / "negate.mlir"
+    path.write_text(monograph.to_mlir(torch.neg, (x,)))
+    for source in (path, str(path)):
+        assert torch.equal(monograph.compile(source, (x,))(x), -x)

@@ -1,7 +1,5 @@
 """What cannot be compiled is refused, with its line and what would work."""
 
-import types
-
 import pytest
 import torch
 from torch import nn
@@ -108,33 +106,6 @@ def test_errors_of_the_compiler():
 def test_bad_arguments(source, args, error, text):
     with pytest.raises(error, match=text):
         monograph.compile(source, args)
-
-
-class Forgetful(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.windows = [types.SimpleNamespace(position=0)]
-        self.total, self.last = torch.zeros(3), torch.zeros(3)
-
-    def count(self, x):
-        self.windows[0].position += 1
-        return x * self.windows[0].position
-
-    def accumulate(self, x):
-        self.total = self.total + x
-        return self.total
-
-    def remember(self, x):
-        self.last = x + 1
-        return self.last
-
-
-def test_state_in_plain_attributes():
-    for method, path in (("count", "self.windows[0].position"), ("accumulate", "self.total")):
-        with pytest.raises(monograph.CompileError, match="register_buffer") as caught:
-            monograph.compile(Forgetful(), entries=[monograph.Entry((X,), method=method)])
-        assert f"{line(getattr(Forgetful, method), 0)}a call changes {path}," in str(caught.value)
-    assert monograph.to_mlir(Forgetful(), entries=[monograph.Entry((X,), method="remember")])
 
 
 class Overlapping(nn.Module):

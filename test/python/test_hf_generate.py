@@ -142,6 +142,7 @@ def test_generation_goes_on_after_a_streamer_fails(model, generate):
         (PROMPTS, {"max_length": 5}, ValueError, "pass max_new_tokens"),
         (PROMPTS, {"max_new_tokens": 0}, ValueError, "max_new_tokens to be above 0"),
         (PROMPTS, {"num_beams": 2}, ValueError, "num_beams=2 is not supported; pass num_beams=1"),
+        (PROMPTS, {"forced_eos_token_id": 0}, ValueError, "forced_eos_token_id=0 is not supported"),
         (PROMPTS, {"temprature": 1}, TypeError, "no argument 'temprature'"),
         (PROMPTS, {"attention_mask": PROMPTS[:1]}, ValueError, r"mask of shape \[2, 5\]"),
         (PROMPTS[0], {}, ValueError, "a row for each sequence"),
@@ -154,6 +155,17 @@ def test_generation_goes_on_after_a_streamer_fails(model, generate):
 def test_bad_calls(generate, inputs, options, error, message):
     with pytest.raises(error, match=message):
         generate(inputs, **options)
+
+
+def test_a_generation_config(model, generate):
+    config = transformers.GenerationConfig(max_new_tokens=4, suppress_tokens=[5], pad_token_id=0)
+    options = {"generation_config": config, "logits_processor": None}
+    assert torch.equal(generate(PROMPTS, **options), model.generate(PROMPTS, **options))
+
+
+def test_a_default_length_that_is_cut_short(generate):
+    with pytest.warns(UserWarning, match="reached the compiled max_length=32"):
+        assert generate(tokens(1, 30), eos_token_id=[]).shape == (1, 32)
 
 
 def test_bad_models(model):

@@ -46,6 +46,31 @@ def test_a_window_that_would_be_misplaced_is_refused():
     assert_same_tokens(generate, model, tokens(1, 3), max_new_tokens=9)
 
 
+@pytest.mark.parametrize("kind", ["dynamic", "longrope"])
+def test_rotations_that_depend_on_the_length(kind):
+    rope = {"rope_type": kind, "rope_theta": 100.0, "factor": 2.0}
+    if kind == "longrope":
+        factors = {"short_factor": [1.5] * 4, "long_factor": [4.0] * 4}
+        rope |= factors | {"original_max_position_embeddings": 16}
+    limit = 16 if kind == "dynamic" else 32
+    model = make("mistral", rope_parameters=rope, max_position_embeddings=limit)
+    with pytest.raises(monograph.CompileError, match="after 16 positions"):
+        monograph.hf.compile_generate(model, max_length=17)
+    model.generate(tokens(1, 20), max_new_tokens=1)
+    generate = monograph.hf.compile_generate(model, max_length=16)
+    assert_same_tokens(generate, model, tokens(1, 6), max_new_tokens=10)
+
+
+def test_a_checkpoint_replaces_tied_weights(tmp_path):
+    model, other = (make("mistral", tie_word_embeddings=True) for _ in range(2))
+    for weight in other.parameters():
+        weight.copy_(weight.flip(0))
+    other.save_pretrained(tmp_path)
+    generate = monograph.hf.compile_generate(model, max_length=16)
+    generate.programs[0].set_weights(tmp_path / "model.safetensors")
+    assert_same_tokens(generate, other, tokens(1, 6), max_new_tokens=10)
+
+
 def test_t5():
     model = make("t5")
     # Without this, it repeats its last token.

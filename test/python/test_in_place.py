@@ -3,7 +3,9 @@
 import functools
 
 import pytest
+import torch
 import workloads
+from torch_helpers import compile_and_verify
 
 import monograph
 
@@ -46,3 +48,18 @@ def test_transducer_copies_neither_frames_nor_labels():
 @pytest.mark.parametrize("name", ["decode_135m", "early_exit"])
 def test_caches_and_activations_are_not_copied(name):
     assert all(copy["bytes"] <= 8 for copy in report_of(name, "tiny")["copies"])
+
+
+def test_a_stacked_cache_is_updated_in_place():
+    def function(cache, position, row):
+        for layer in range(len(cache)):
+            cache[layer, 1][:, 8:].index_copy_(1, position, row)
+            row = row + cache[layer].sum((0, 2))[:, None]
+        return row
+
+    args = torch.randn(3, 2, 4, 256, 8), torch.tensor([5]), torch.randn(4, 1, 8)
+    one_layer_of_values = 4 * 248 * 8 * 4
+    assert (
+        compile_and_verify(function, args).report()["pools"]["default"]["bytes"]
+        < one_layer_of_values
+    )

@@ -59,6 +59,41 @@ def test_many_branches(write, count, cond):
         np.testing.assert_array_equal(actual, x * (1 + min(n, count)))
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("rows", "columns", "steps"), [(5, 6, 45), (2, 500, 8), (2, 8192, 8)])
+def test_reshapes_that_never_cancel(rows, columns, steps, target):
+    text = f"!a = tensor<{rows}x{columns}xi32>\n!b = tensor<{columns}x{rows}xi32>\n"
+    text += "func.func @main(%x0: !a) -> !a {\n%empty = tensor.empty() : !b\n"
+    x = expected = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
+    for n in range(steps):
+        text += f"%t{n} = linalg.transpose ins(%x{n} : !a) outs(%empty : !b) permutation = [1, 0]\n"
+        text += f"%r{n} = mg.reshape %t{n} : !b -> !a\n%x{n + 1} = arith.addi %r{n}, %x0 : !a\n"
+        expected = expected.T.reshape(rows, columns) + x
+    (actual,) = Compiled(f"{text}return %x{steps} : !a\n}}", target)("main", x)
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_long_counted_loops_on_scalars_obey_the_trip_limit():
+    text = """func.func @main(%x: i64) -> i64 {
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %end = arith.constant 1000000 : index
+      %outer = scf.for %i = %zero to %end step %one iter_args(%a = %x) -> i64 {
+        %inner = scf.for %j = %zero to %end step %one iter_args(%b = %a) -> i64 {
+          %square = arith.muli %b, %b : i64
+          %next = arith.addi %square, %x : i64
+          scf.yield %next : i64
+        }
+        scf.yield %inner : i64
+      }
+      return %outer : i64
+    }"""
+    compiled = Compiled(text, TARGETS[0])
+    compiled.program.trip_limit = 1000
+    with pytest.raises(monograph.DeviceFault, match="trip"):
+        compiled("main", np.array(3))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -74,13 +74,11 @@ def test_encoder_layers_are_eight_generated_kernels():
 
 
 def test_weights_are_fetched_16_bytes_at_a_time_before_the_wait():
-    kernels = compiled("decoder", "--emit=llvm").split("\ndefine ")[1:]
+    before_wait = re.compile(r"\n\d+:(?:(?!\n\d+:).)*?griddepcontrol\.wait", re.S)
+    wide_load = re.compile(r"load <8 x i16>, ptr addrspace\(1\).*align 16")
     early = [
-        sum(
-            len(re.findall(r"load <8 x i16>, ptr addrspace\(1\).*align 16", before))
-            for before in re.findall(r"\n\d+:(?:(?!\n\d+:).)*?griddepcontrol\.wait", f"\n0:{k}", re.S)
-        )
-        for k in kernels
+        len(wide_load.findall("".join(before_wait.findall(f"\n0:{kernel}"))))
+        for kernel in compiled("decoder", "--emit=llvm").split("\ndefine ")[1:]
     ]
     # The four products of a layer, its attention, and the head.
     assert sum(count >= 2 for count in early) >= 6

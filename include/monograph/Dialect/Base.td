@@ -31,6 +31,7 @@ def Monograph_Dialect : Dialect {
     | `mg.unsigned` | An `i8` argument or result | Callers see it as unsigned |
     | `mg.overwrites` | A function's result | It is not returned, but written over the argument of this number |
     | `mg.metadata` | The module | A string that the artifact keeps for the front end |
+    | `mg.aliases` | An `ml_program.global` | Other names that it may be set by, as a tied weight has |
     | `mg.generator` | An `ml_program.global` | It is the device's random state |
     | `mg.result`, `mg.mutated` | A buffer argument | It receives a result, or is an input that is written |
     | `mg.arenas` | A planned function | The size and lower bound of each pool's arena |
@@ -40,6 +41,7 @@ def Monograph_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
   let discardableAttrs = (ins
     "::mlir::StringAttr":$metadata,
+    "::mlir::ArrayAttr":$aliases,
     "::mlir::UnitAttr":$generator,
     "::mlir::DictionaryAttr":$arenas,
     "::mlir::ArrayAttr":$decisions);

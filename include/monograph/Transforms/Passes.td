@@ -54,6 +54,14 @@ def Simplify : MonographPass<"mg-simplify"> {
   }];
 }
 
+def FuseControlFlow : MonographPass<"mg-fuse-control-flow"> {
+  let summary = "Run branches and loops on a few scalars inside one kernel";
+  let description = [{
+    A branch or loop in which every tensor has one element becomes one stage.
+    The pipeline runs this under `cond=auto`.
+  }];
+}
+
 def ExpandAttention : MonographPass<"mg-expand-attention"> {
   let summary = "Rewrite attention as stages";
   let description = [{
@@ -75,9 +83,9 @@ def InlineStages : MonographPass<"mg-inline-stages"> {
 def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
   let summary = "Turn large matrix products into mg.gemm";
   let description = [{
-    A product stays a stage if it is small, has a vector on one side, or is of
-    16-bit floats with up to 64 rows on one side. A generated kernel starts
-    sooner and fuses with its neighbours.
+    A product stays a stage if it is small, has a vector on one side, or suits
+    generated tiles: it has few rows on one side, or is of middling size. A
+    generated kernel starts sooner and fuses with its neighbours.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 23",
@@ -132,12 +140,13 @@ def MergeLaunches : MonographPass<"mg-merge-launches"> {
 def LowerCond : MonographPass<"mg-lower-cond"> {
   let summary = "Lower branches and loops to conditional nodes or guards";
   let description = [{
-    Works on buffers, so the outputs of a branch's arms are already merged. The
-    launch that computes a predicate also sets the handles.
+    The arms of a branch merge their outputs by writing the same buffers, so a
+    module on tensors is first taken to the buffered level. The launch that
+    computes a predicate also sets the handles.
   }];
   let options = [
     Option<"cond", "cond", "::monograph::CondLowering",
-           "::monograph::CondLowering::Auto", "How to lower control flow",
+           "::monograph::CondLowering::Paired", "How to lower control flow",
            "::monograph::getCondLoweringValues()">];
 }
 
@@ -146,7 +155,8 @@ def PlanMemory : MonographPass<"mg-plan-memory"> {
   let description = [{
     Narrows each `mg.alloc` to its first use, adds an `mg.dealloc` after its
     last, and places the buffers so that they are safe in program order.
-    `mg-order-nodes` then adds the edges that keep them safe in any order.
+    `mg-order-nodes` then adds the edges that keep them safe in any order. A
+    module on tensors is first taken to the graph level.
   }];
 }
 

@@ -12,12 +12,15 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/IndexingMapOpInterface.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 using namespace monograph;
 
 Value monograph::getViewSource(OpResult result) {
   Operation *op = result.getOwner();
+  if (auto view = dyn_cast<ViewLikeOpInterface>(op))
+    return view.getViewSource();
   bool isView =
       isa<ReshapeOp, tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
           tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp>(op);

@@ -2,9 +2,10 @@ add_monograph_library(MonographFusionTransforms
   ExpandAttention.cpp
   FormKernels.cpp
   ForwardScatters.cpp
+  FuseControlFlow.cpp
   InlineStages.cpp
   KernelCost.cpp
   Rewriting.cpp
   SelectLibraryCalls.cpp
   ShapeReductions.cpp
-  LINK_LIBS MonographStageBuilder)
+  LINK_LIBS MonographInputTransforms)

@@ -28,6 +28,8 @@ using namespace monograph;
 /// Larger bodies would run out of registers, and take quadratic time to build.
 constexpr size_t maxBodySize = 256;
 constexpr size_t maxViewSize = 24;
+/// Reshapes that do not cancel multiply the size of an index at each step.
+constexpr size_t maxIndexDivisions = 256;
 /// How often a map with one reader may be evaluated for each element. Each part
 /// of a concatenation is evaluated, and dropped, at the other parts' places.
 constexpr int64_t maxRepeats = 4;
@@ -36,6 +38,20 @@ static size_t countOps(Operation *root) {
   size_t count = 0;
   root->walk([&](Operation *) { ++count; });
   return count;
+}
+
+/// Returns one more than the most quotients and remainders in any load's place.
+static size_t getIndexSize(ArrayRef<LoadOp> loads) {
+  size_t most = 0;
+  for (LoadOp load : loads) {
+    size_t count = 0;
+    load.getMap().walkExprs([&](AffineExpr expr) {
+      count += expr.getKind() == AffineExprKind::FloorDiv ||
+               expr.getKind() == AffineExprKind::Mod;
+    });
+    most = std::max(most, count);
+  }
+  return most + 1;
 }
 
 /// Returns true if computing an element costs about as much as loading it.
@@ -143,9 +159,10 @@ static bool isWorthInlining(MapOp map, const Readers &readers) {
 
 void InlineStagesPass::inlineMap(MapOp map) {
   Readers readers = getReaders(map);
-  size_t size = countOps(map);
+  size_t size = countOps(map), indexSize = getIndexSize(getLoads(map));
   auto isBlocked = [&](const Readers::value_type &entry) {
     return countOps(entry.first) + size * entry.second.size() > maxBodySize ||
+           indexSize * getIndexSize(entry.second) > maxIndexDivisions ||
            wouldForceCopy(map, entry.first);
   };
   if (isView(map))

@@ -7,8 +7,6 @@
 
 #include "Accesses.h"
 
-#include "mlir/Interfaces/ControlFlowInterfaces.h"
-
 using namespace mlir;
 using namespace monograph;
 
@@ -46,33 +44,4 @@ SmallVector<Access> monograph::getAccesses(Operation *op) {
         add(effect.getValue(), /*isWrite=*/true);
   });
   return accesses;
-}
-
-LogicalResult monograph::expectBuffers(Operation *root) {
-  WalkResult result = root->walk<WalkOrder::PreOrder>([](Operation *op) {
-    if (isa<KernelOp>(op))
-      return WalkResult::skip();
-    bool isStructured = isa<CondOp, SwitchOp, WhileOp>(op);
-    bool isBuffered = isStructured && op->getNumResults() == 0 &&
-                      isa<MemRefType>(op->getOperand(0).getType());
-    if (auto loop = dyn_cast<WhileOp>(op))
-      isBuffered &= isa<MemRefType>(loop.getNextPredicate().getType());
-    if (isStructured ? isBuffered : !isa<RegionBranchOpInterface>(op))
-      return WalkResult::advance();
-    op->emitOpError("is not an mg op on buffers; first run "
-                    "'monograph-lower{to=buffered}'");
-    return WalkResult::interrupt();
-  });
-  return failure(result.wasInterrupted());
-}
-
-LogicalResult monograph::expectNodes(Operation *root) {
-  if (failed(expectBuffers(root)))
-    return failure();
-  WalkResult result = root->walk([](Operation *op) -> WalkResult {
-    if (isa<CondOp, SwitchOp, WhileOp>(op))
-      return op->emitOpError("is not a node; first run 'mg-lower-cond'");
-    return WalkResult::advance();
-  });
-  return failure(result.wasInterrupted());
 }

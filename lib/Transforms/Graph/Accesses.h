@@ -36,14 +36,6 @@ struct Access {
 /// Returns one access for each resource that `op`, or an op in it, touches.
 llvm::SmallVector<Access> getAccesses(mlir::Operation *op);
 
-/// Reports an error and fails if `root` holds a branch or a loop on anything
-/// but buffers.
-llvm::LogicalResult expectBuffers(mlir::Operation *root);
-
-/// Reports an error and fails if `root` holds a branch or a loop that is not
-/// yet a node.
-llvm::LogicalResult expectNodes(mlir::Operation *root);
-
 } // namespace monograph
 
 #endif // MONOGRAPH_LIB_TRANSFORMS_GRAPH_ACCESSES_H

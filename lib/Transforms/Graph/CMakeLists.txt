@@ -9,8 +9,9 @@ add_monograph_library(MonographGraphTransforms
   MergeLaunches.cpp
   OrderNodes.cpp
   PlanMemory.cpp
+  Prerequisites.cpp
   VerifyPlan.cpp
-  LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographStageBuilder)
+  LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographTransformUtils)
 
 # libstdc++ 12's std::stable_sort calls a function that it has deprecated.
 target_compile_options(MonographGraphTransforms PRIVATE

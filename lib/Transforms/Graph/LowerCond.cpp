@@ -17,7 +17,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accesses.h"
+#include "Prerequisites.h"
 
+#include "monograph/Transforms/Decisions.h"
 #include "monograph/Transforms/Passes.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -421,12 +423,8 @@ Senders FunctionLowering::lowerBlock(Block &block) {
       decision = mode == CondLowering::Native ? lowerNatively(&op, senders)
                                               : lowerByArms(&op, senders);
     }
-    Builder builder(op.getContext());
-    decisions[index] = builder.getDictionaryAttr(
-        {{"location", LocationAttr(op.getLoc())},
-         {"construct", builder.getStringAttr(op.getName().stripDialect())},
-         {"lowering", builder.getStringAttr(decision.lowering)},
-         {"reason", builder.getStringAttr(decision.reason)}});
+    decisions[index] =
+        describeDecision(&op, decision.lowering, decision.reason);
     op.erase();
   }
   return senders;
@@ -435,9 +433,7 @@ Senders FunctionLowering::lowerBlock(Block &block) {
 void FunctionLowering::run(func::FuncOp function) {
   for (Block &block : function.getBody())
     lowerBlock(block);
-  if (!decisions.empty())
-    getMonographDialect(function)->getDecisionsAttrHelper().setAttr(
-        function, ArrayAttr::get(function.getContext(), decisions));
+  addDecisions(function, decisions);
 }
 
 /// Guards and edges that are already there would not compose with new ones.
@@ -455,6 +451,11 @@ static LogicalResult expectNotYetLowered(func::FuncOp function) {
 }
 
 void LowerCondPass::runOnOperation() {
+  OpPassManager earlier = getPassesForTensors(
+      getOperation(),
+      cond == CondLowering::Auto ? "to=buffered" : "to=buffered cond=native");
+  if (failed(runPipeline(earlier, getOperation())))
+    return signalPassFailure();
   SymbolTable symbols(getOperation());
   for (auto function : getOperation().getOps<func::FuncOp>()) {
     if (failed(expectBuffers(function)) ||

@@ -19,6 +19,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accesses.h"
+#include "Prerequisites.h"
 
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
@@ -280,8 +281,9 @@ void BlockMerger::run(Block &block) {
 }
 
 void MergeLaunchesPass::runOnOperation() {
-  if (failed(expectBuffers(getOperation())))
-    return signalPassFailure();
+  for (auto function : getOperation().getOps<func::FuncOp>())
+    if (failed(expectBuffers(function)))
+      return signalPassFailure();
   SymbolTable symbols(getOperation());
   bool hasBudget =
       llvm::any_of(getOperation().getOps<MemPoolOp>(),

@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accesses.h"
+#include "Prerequisites.h"
 
 #include "monograph/Transforms/Passes.h"
 

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Accesses.h"
+#include "Prerequisites.h"
 
 #include "monograph/Analysis/MemoryProfile.h"
 #include "monograph/Planner/Planner.h"
@@ -173,6 +173,9 @@ static LogicalResult planFunction(func::FuncOp function,
 }
 
 void PlanMemoryPass::runOnOperation() {
+  OpPassManager earlier = getPassesForTensors(getOperation(), "to=graph");
+  if (failed(runPipeline(earlier, getOperation())))
+    return signalPassFailure();
   llvm::MapVector<StringRef, Pool> pools;
   pools.try_emplace(MemPoolOp::defaultName);
   for (auto declaration : getOperation().getOps<MemPoolOp>())

@@ -6,4 +6,5 @@ add_monograph_library(MonographInputTransforms
   Simplify.cpp
   SimplifyBranches.cpp
   SimplifyLoops.cpp
-  LINK_LIBS MonographStageBuilder)
+  SimplifyScatters.cpp
+  LINK_LIBS MonographTransformUtils)

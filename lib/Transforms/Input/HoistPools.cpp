@@ -13,6 +13,8 @@
 #include "monograph/Transforms/Passes.h"
 #include "monograph/Transforms/Rewrites.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 namespace monograph {
 #define GEN_PASS_DEF_HOISTPOOLS
 #include "monograph/Transforms/Passes.h.inc"
@@ -77,6 +79,11 @@ LogicalResult Hoister::visit(Operation *op) {
 
   if (failed(checkAnnotation(op)))
     return failure();
+  // An op that fills an empty tensor makes the memory which that stands for.
+  if (auto filler = dyn_cast<DestinationStyleOpInterface>(op))
+    for (Value destination : filler.getDpsInits())
+      if (auto empty = destination.getDefiningOp<tensor::EmptyOp>())
+        inheritPool(op, getPool(empty));
   if (!open.empty())
     inheritPool(op, open.back().getPoolAttr());
   for (Region &region : op->getRegions())
@@ -134,7 +141,8 @@ LogicalResult Hoister::checkAnnotation(Operation *op) {
   if (!annotation)
     return success();
   FlatSymbolRefAttr pool = getPool(op);
-  if (pool && symbols.lookup<MemPoolOp>(pool.getAttr()))
+  if (pool && (pool.getValue() == MemPoolOp::defaultName ||
+               symbols.lookup<MemPoolOp>(pool.getAttr())))
     return success();
   return op->emitOpError()
          << "expected 'mg.pool' to name an mg.mempool, but it is "

@@ -92,6 +92,8 @@ void Sweep::visitPlainOp(Operation *op) {
   }
   if (auto stage = dyn_cast<StageOp>(op); stage && readsThroughOps(stage))
     rebuildBody(stage);
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    op = mergeNestedUpdate(scatter);
   if (auto map = dyn_cast<MapOp>(op)) {
     // To fill a tensor again is cheaper than to keep it and then copy it.
     if (map.getNumResults() == 1 && getSplatElement(map.getResult(0)))

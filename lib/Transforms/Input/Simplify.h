@@ -33,6 +33,10 @@ bool forwardCarries(WhileOp loop);
 /// moved.
 bool hoistInvariants(WhileOp loop);
 
+/// If `outer` puts back a view of its destination that another scatter updated,
+/// replaces it with that update alone. Returns the scatter that is left.
+ScatterOp mergeNestedUpdate(ScatterOp outer);
+
 /// Erases the ops, results and carries that nothing depends on. Returns true if
 /// a stage lost results, which may leave more to erase.
 bool removeDeadCode(mlir::func::FuncOp function);

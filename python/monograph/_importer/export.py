@@ -1,6 +1,8 @@
 """Has PyTorch trace a module to a graph of functional ops that we can lower."""
 
 import contextlib
+import copy
+import dataclasses
 import functools
 import inspect
 import operator
@@ -8,7 +10,7 @@ import re
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -17,14 +19,16 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from .._compile import Entry
 from .._errors import CompileError
+from .assignment import AssignmentError, guard_data, write_assignments_back
 from .graph import is_user_file, node_location, user_location
 from .mutation import hoist_mutation, mutates_only_temporaries
-from .python_state import watch_attributes
+from .python_state import Change, watch_python_state
 from .registry import LOWERINGS, find_lowering, named_arguments, op_name
 from .text import Location
 
-# What the wrapper for a method other than `forward` puts before the names of weights.
+# What the wrapper for a method other than `forward` puts before the names of attributes.
 METHOD_PREFIX = "owner_of_method."
 
 # Tracing changes state that all of the process shares.
@@ -82,7 +86,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 @contextlib.contextmanager
-def tracing() -> Iterator[None]:
+def tracing(function: Location | None = None) -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
     try:
         with _tracing_lock, torch.no_grad(), warnings.catch_warnings():
@@ -102,8 +106,10 @@ def tracing() -> Iterator[None]:
         ]
         text = " ".join(f"{type(cause).__name__}: {cause}" for cause in causes)
         advice = (advice for sign, advice in _ADVICE.items() if sign in text)
-        problem = next(advice, f"torch.export failed: {error}")
-        location = user_location(frames)
+        fallback = error if isinstance(error, AssignmentError) else f"torch.export failed: {error}"
+        problem = next(advice, str(fallback))
+        # Generated code, such as a dataclass's, has no file.
+        location = user_location(frame for frame in frames if frame[0] != "<string>") or function
         raise CompileError(f"{location}: {problem}" if location else problem) from error
 
 
@@ -166,20 +172,6 @@ def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> N
         raise CompileError(f"{node_location(node) or Location()}: {problem}")
 
 
-def _refuse_python_state(
-    program: ExportedProgram, replaced: dict[str, Any], location: Location | None
-) -> None:
-    """An attribute that holds a tensor matters only if the program has read its old value."""
-    read = {f"self.{name}" for name in program.constants}
-    for path, old in replaced.items():
-        if not isinstance(old, torch.Tensor) or re.sub(r"\['?(.*?)'?\]", r".\1", path) in read:
-            raise CompileError(
-                f"{location or Location()}: a call changes {path.replace(METHOD_PREFIX, '')}, but"
-                " every call of the program would see its first value; make it a tensor, register"
-                " it with register_buffer, and change it in place"
-            )
-
-
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
     """Removes mutation from a program, and decomposes the ops that have no lowering."""
     _refuse_misleading_ops(program, may_be_training)
@@ -205,16 +197,82 @@ def _without_aliases(examples: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, separate, examples)
 
 
-def export(
-    module: torch.nn.Module,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any] | None = None,
-    method: str = "forward",
-) -> ExportedProgram:
-    """Traces a method of a module to a functional program."""
-    traced = module if method == "forward" else _Method(module, method)
-    args, kwargs = _without_aliases((args, dict(kwargs or {})))
-    with tracing(), _source_lines(), watch_attributes(traced) as replaced:
-        program = torch.export.export(traced, args, kwargs, strict=False)
-    _refuse_python_state(program, replaced, definition(getattr(module, method)))
-    return functionalize(program, any(part.training for part in module.modules()))
+@dataclasses.dataclass(frozen=True)
+class _Trace:
+    program: ExportedProgram
+    changes: list[Change]
+
+
+def _trace(module: torch.nn.Module, entry: Entry) -> _Trace:
+    traced = module if entry.method == "forward" else _Method(module, entry.method)
+    args, kwargs = _without_aliases((tuple(entry.args), dict(entry.kwargs)))
+    with (
+        tracing(definition(getattr(module, entry.method))),
+        _source_lines(),
+        guard_data(),
+        write_assignments_back(traced),
+        watch_python_state(traced, getattr(module, entry.method)) as changes,
+    ):
+        return _Trace(torch.export.export(traced, args, kwargs, strict=False), changes)
+
+
+def _reads(program: ExportedProgram, change: Change) -> bool:
+    """Says whether a program uses the tensor that an attribute held."""
+    name = re.sub(r"\['?(.*?)'?\]", r".\1", change.path.replace(METHOD_PREFIX, ""))
+    return any(
+        f"self.{target.removeprefix(METHOD_PREFIX)}" == name or tensor is change.old
+        for target, tensor in program.constants.items()
+    )
+
+
+def _second_call_differs(module: torch.nn.Module, entry: Entry, first: ExportedProgram) -> bool:
+    """Says whether a copy of the module that has been called once has another trace."""
+
+    def listing(program: ExportedProgram) -> list[str]:
+        return [graph.python_code("self").src for graph in _graphs(program)]
+
+    try:
+        used = copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
+        args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (entry.args, entry.kwargs))
+        with torch.no_grad(), torch.random.fork_rng():
+            getattr(used, entry.method)(*args, **kwargs)
+        return listing(_trace(used, entry).program) != listing(first)
+    except Exception:
+        return True
+
+
+def _find_frozen_state(
+    module: torch.nn.Module, entries: Sequence[Entry], traces: Sequence[_Trace], number: int
+) -> Change | None:
+    """Returns a change that one entry makes, which a later call would see in eager."""
+    doubtful = None
+    for change in traces[number].changes:
+        if not change.is_of_module or type(change.old) in (int, float):
+            return change
+        if all(isinstance(value, torch.Tensor) for value in (change.old, change.new)):
+            if any(_reads(trace.program, change) for trace in traces):
+                return change
+        else:
+            doubtful = doubtful or change
+    # A module may only keep a result for the user to look at.
+    is_harmless = doubtful is None or (
+        len({entry.method for entry in entries}) == 1
+        and "forward" not in vars(module)
+        and not _second_call_differs(module, entries[number], traces[number].program)
+    )
+    return None if is_harmless else doubtful
+
+
+def export(module: torch.nn.Module, *entries: Entry) -> list[ExportedProgram]:
+    """Traces methods of a module to functional programs."""
+    traces = [_trace(module, entry) for entry in entries]
+    for number, entry in enumerate(entries):
+        if change := _find_frozen_state(module, entries, traces, number):
+            raise CompileError(
+                f"{definition(getattr(module, entry.method)) or Location()}: a call changes"
+                f" {change.path.replace(METHOD_PREFIX, '')}, but every call of the program would"
+                " see its first value; make it a tensor and register it with register_buffer, or if"
+                " it is only set up on first use, call the module once before compiling"
+            )
+    may_be_training = any(part.training for part in module.modules())
+    return [functionalize(trace.program, may_be_training) for trace in traces]

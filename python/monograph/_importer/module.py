@@ -57,6 +57,14 @@ def _identity(tensor: torch.Tensor) -> Hashable:
     return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride()
 
 
+def _named_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
+    named = (
+        module.named_parameters(remove_duplicate=False),
+        module.named_buffers(remove_duplicate=False),
+    )
+    return [(name, t) for name, t in itertools.chain(*named) if t.layout == torch.strided]
+
+
 def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
     """Says whether the stretches of memory that two tensors span meet."""
 
@@ -113,8 +121,16 @@ def _dump_structure(spec: pytree.TreeSpec) -> str:
 class ModuleBuilder:
     """Collects functions that share their weights and state."""
 
-    def __init__(self, programs: Sequence[ExportedProgram]) -> None:
-        """`programs` are all that will be called, which tells state from constant weights."""
+    def __init__(
+        self, programs: Sequence[ExportedProgram], owner: torch.nn.Module | None = None
+    ) -> None:
+        """`programs` are all that will be called, which tells state from constant weights.
+
+        The globals get the names that they have in the checkpoints of `owner`.
+        """
+        self._own_names: dict[Hashable, list[str]] = collections.defaultdict(list)
+        for name, tensor in _named_tensors(owner) if owner is not None else ():
+            self._own_names[_identity(tensor)].append(name)
         self._writer = Writer()
         self._importer = GraphImporter()
         self._names: dict[Hashable, str] = {}
@@ -132,7 +148,7 @@ class ModuleBuilder:
 
     def _global(self, target: str, tensor: torch.Tensor) -> str:
         if _identity(tensor) not in self._names:
-            name = target.removeprefix(METHOD_PREFIX)
+            name = (self._own_names[_identity(tensor)] or [target.removeprefix(METHOD_PREFIX)])[0]
             while name in self._symbols:
                 name += "_"
             self._symbols.add(name)
@@ -271,6 +287,17 @@ class ModuleBuilder:
             self._importer.report(f"argument '{name}'", problem)
         return example
 
+    def _declare(self, name: str, tensor: torch.Tensor, is_state: bool) -> None:
+        kind = static_type(tensor)
+        others = [
+            other for other in self._own_names[_identity(tensor)] if other not in self._weights
+        ]
+        aliases = [f"mg.aliases = [{', '.join(map(quote, others))}]"] if others else []
+        emit_effect(
+            f"ml_program.global private {'mutable ' * is_state}@{quote(name)}"
+            f"(#ml_program.extern<{kind.type}>) : {kind.type}{_attributes(kind, *aliases)}"
+        )
+
     def finish(self) -> ImportedModule:
         state = frozenset(name for key, name in self._names.items() if key in self._state)
         for name, other in itertools.product(sorted(state), self._weights):
@@ -283,11 +310,7 @@ class ModuleBuilder:
                     place = "" if device is None else f" device {device}"
                     emit_effect(f"mg.mempool @{quote(name)}{place}")
                 for name, tensor in self._weights.items():
-                    kind = static_type(tensor)
-                    emit_effect(
-                        f"ml_program.global private {'mutable ' * (name in state)}@{quote(name)}"
-                        f"(#ml_program.extern<{kind.type}>) : {kind.type}{_attributes(kind)}"
-                    )
+                    self._declare(name, tensor, name in state)
                 self._writer.lines += functions
             metadata = quote(json.dumps({"entries": self._entries}))
             emit_effect(f"module attributes {{mg.metadata = {metadata}}} {body}")

@@ -1,16 +1,36 @@
-"""Finds state that a module keeps in plain attributes, which a trace would freeze."""
+"""Finds state that a call keeps in Python objects, which a trace would freeze."""
 
 import contextlib
+import dataclasses
+import inspect
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from .graph import is_user_file
+
 # A longer list is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
-_OPAQUE = (type, types.ModuleType, types.FunctionType, torch.fx.Graph)
+_OPAQUE = (type, types.ModuleType, torch.fx.Graph)
 _REGISTERED = ("_parameters", "_buffers", "_modules")
+_PLAIN_TYPES = (type(None), bool, int, float, str)
+# Stands for the value of an attribute that does not exist.
+ABSENT = object()
+
+
+def outer_variables(function: Any) -> dict[str, Any]:
+    """Returns the variables from outside that a function of the user's names."""
+    if not inspect.isfunction(function) or not is_user_file(function.__code__.co_filename):
+        return {}
+    code, found = function.__code__, {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        # The variable may not have been assigned yet.
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    scope = function.__globals__
+    return {name: scope[name] for name in code.co_names if name in scope} | found
 
 
 def _members(owner: Any) -> list[tuple[str, Any]]:
@@ -18,17 +38,19 @@ def _members(owner: Any) -> list[tuple[str, Any]]:
         items = owner.items() if isinstance(owner, dict) else enumerate(owner)
         return [(f"[{key!r}]", item) for key, item in items] if len(owner) < _MAX_ITEMS else []
     attributes = {} if isinstance(owner, _OPAQUE) else getattr(owner, "__dict__", {})
-    named = {**attributes, **attributes.get("_modules", {})}
-    return [(f".{name}", value) for name, value in named.items() if name not in _REGISTERED]
+    named = {name: value for name, value in attributes.items() if name not in _REGISTERED}
+    for kind in _REGISTERED:
+        named.update(attributes.get(kind, {}))
+    return [(f".{name}", value) for name, value in named.items()]
 
 
-def _snapshot(module: torch.nn.Module) -> dict[str, Any]:
-    """Returns the numbers and unregistered tensors that can be reached from a module, by path."""
+def _snapshot(roots: dict[str, Any]) -> dict[str, Any]:
+    """Returns the tensors and plain values that can be reached from some objects, by path."""
     found, visited = {}, set()
-    pending: list[tuple[str, Any]] = [("self", module)]
+    pending = list(roots.items())
     while pending:
         path, value = pending.pop()
-        if type(value) in (int, float) or isinstance(value, torch.Tensor):
+        if type(value) in _PLAIN_TYPES or isinstance(value, torch.Tensor):
             found[path] = value
         elif id(value) not in visited:
             visited.add(id(value))
@@ -36,24 +58,45 @@ def _snapshot(module: torch.nn.Module) -> dict[str, Any]:
     return found
 
 
+@dataclasses.dataclass(frozen=True)
+class Change:
+    path: str
+    old: Any
+    new: Any
+
+    @property
+    def is_of_module(self) -> bool:
+        return self.path.startswith("self.")
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return new is old or (type(old) in _PLAIN_TYPES and type(new) is type(old) and new == old)
+
+
 @contextlib.contextmanager
-def watch_attributes(module: torch.nn.Module) -> Iterator[dict[str, Any]]:
-    """Collects the old values of the attributes that a call of the module replaces.
+def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[Change]]:
+    """Collects what a call changes in a module, its arguments and the variables of `function`.
 
     It must look from inside the call, because export then puts the attributes back.
     """
     before: dict[str, Any] = {}
-    replaced: dict[str, Any] = {}
+    changes: list[Change] = []
 
-    def compare(*_: object) -> None:
-        for path, new in _snapshot(module).items():
-            old = before.get(path, new)
-            are_numbers = not isinstance(old, torch.Tensor) and not isinstance(new, torch.Tensor)
-            if new is not old and not (are_numbers and new == old):
-                replaced[path] = old
+    def look(args: Any, kwargs: Any) -> dict[str, Any]:
+        variables = {f"the variable {n}": v for n, v in outer_variables(function).items()}
+        return _snapshot({**variables, "args": args, "kwargs": kwargs, "self": module})
+
+    def compare(_: object, args: Any, kwargs: Any, result: object) -> None:
+        after = look(args, kwargs)
+        for path in before | after:
+            old, new = before.get(path, ABSENT), after.get(path, ABSENT)
+            if not _is_same(old, new):
+                changes.append(Change(path, old, new))
 
     with (
-        module.register_forward_pre_hook(lambda *_: before.update(_snapshot(module))),
-        module.register_forward_hook(compare),
+        module.register_forward_pre_hook(
+            lambda _, args, kwargs: before.update(look(args, kwargs)), with_kwargs=True
+        ),
+        module.register_forward_hook(compare, with_kwargs=True),
     ):
-        yield replaced
+        yield changes

@@ -1,5 +1,6 @@
 """Imports what users have: a module or function, an exported program, or a .pt2 file."""
 
+import dataclasses
 import inspect
 import os
 import zipfile
@@ -13,6 +14,7 @@ from .._compile import Entry
 from .._errors import CompileError
 from .export import definition, export, functionalize
 from .module import ImportedModule, ModuleBuilder
+from .python_state import outer_variables
 
 
 class _Function(torch.nn.Module):
@@ -23,6 +25,20 @@ class _Function(torch.nn.Module):
             function if inspect.isfunction(function) else lambda *a, **k: function(*a, **k)
         )
         self.training = False
+        # Their buffers can then be state.
+        for name, value in outer_variables(function).items():
+            if isinstance(value, torch.nn.Module) and not hasattr(self, name):
+                self.add_module(name, value)
+
+
+def _find_owner(source: Callable[..., Any]) -> tuple[torch.nn.Module, str]:
+    """Returns a module, and the name of its method that a call of `source` runs."""
+    if isinstance(source, torch.nn.Module):
+        return source, "forward"
+    owner, name = getattr(source, "__self__", None), getattr(source, "__name__", "")
+    if isinstance(owner, torch.nn.Module) and getattr(owner, name, None) == source:
+        return owner, name
+    return _Function(source), "forward"
 
 
 def _import_exported(program: ExportedProgram) -> ImportedModule:
@@ -52,12 +68,11 @@ def import_source(source: Any, entries: Sequence[Entry]) -> ImportedModule:
     if not entries:
         raise TypeError("expected example arguments, as in monograph.compile(module, (x,))")
 
-    module = source if isinstance(source, torch.nn.Module) else _Function(source)
+    module, main = _find_owner(source)
+    entries = [dataclasses.replace(e, method=main) if e.method == "forward" else e for e in entries]
     locations = [definition(getattr(module, entry.method)) for entry in entries]
-    programs = [export(module, tuple(entry.args), entry.kwargs, entry.method) for entry in entries]
-    builder = ModuleBuilder(programs)
+    programs = export(module, *entries)
+    builder = ModuleBuilder(programs, module)
     for entry, program, location in zip(entries, programs, locations, strict=True):
-        builder.add_program(
-            "main" if entry.method == "forward" else entry.method, program, location
-        )
+        builder.add_program("main" if entry.method == main else entry.method, program, location)
     return builder.finish()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -149,6 +150,9 @@ class Generate:
         inputs = options.pop(self._task.input_name, None) if inputs is None else inputs
         if inputs is None:
             raise TypeError(f"generate needs {self._task.input_name}")
+        if (config := options.pop("generation_config", None)) is not None:
+            changed = config.to_diff_dict()
+            options = {name: changed[name] for name in changed if name[0] != "_"} | options
         if "max_length" in options:
             options.setdefault("max_new_tokens", None)
         was_asked = bool(options.get("max_new_tokens") or options.get("max_length"))
@@ -174,6 +178,8 @@ class Generate:
             else:
                 streamer.put(job.prompt.clamp(min=0))
                 total = stream(run, program.cancel, request.output[:rows, length:end], streamer)
+        if total == end < job.settings.longest(length):
+            warnings.warn(f"generation reached the compiled max_length={end}", stacklevel=2)
         return self._task.finish(job, request.output[:rows, :total].to(device).contiguous())
 
 

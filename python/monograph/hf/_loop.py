@@ -14,6 +14,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from .._compile import Entry
 from .._importer import regions
 from .._importer.affine import Point, Position
 from .._importer.export import definition, export
@@ -79,7 +80,9 @@ class TracedModel:
 
 
 def _result_examples(program: ExportedProgram, device: torch.device) -> list[torch.Tensor]:
-    fakes = (node.meta["val"] for node in pytree.tree_leaves(program.graph.output_node().args))
+    outputs = pytree.tree_leaves(program.graph.output_node().args)
+    # The new values of mutated buffers come first.
+    fakes = (node.meta["val"] for node in outputs[-len(program.graph_signature.user_outputs) :])
     return [torch.empty(fake.shape, dtype=fake.dtype, device=device) for fake in fakes]
 
 
@@ -88,15 +91,15 @@ def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -
     caches = _steps.empty_caches(model, batch, length, source)
     # A GPU runs a chunk in about the time of one token, but a CPU pays for each.
     chunk = min(length, max(64, min(length // 8, 512)) if model.device.type == "cuda" else 16)
-    with _steps.traceable_experts(model):
-        encode = export(_steps.Encode(model).eval(), tuple(source)) if source else None
+    with _steps.traceable_experts(model), _steps.fixed_rotations(model, length):
+        encode = export(_steps.Encode(model).eval(), Entry(source))[0] if source else None
         encoded = _result_examples(encode, model.device) if encode else []
 
         def export_step(count: int) -> ExportedProgram:
             tokens = torch.zeros((batch, count), dtype=torch.int64, device=model.device)
             mask = tokens.new_ones((batch, length), dtype=torch.bool)
             inputs = (tokens, tokens, mask, tokens.new_zeros(()), caches, encoded, list(source[1:]))
-            return export(_steps.Step(model).eval(), inputs)
+            return export(_steps.Step(model).eval(), Entry(inputs))[0]
 
         decode, prefill = export_step(1), None if source else export_step(chunk)
     _steps.require_static_cache(model, caches, source)
@@ -252,7 +255,7 @@ def import_generation(
     source: Sequence[torch.Tensor],
 ) -> ImportedModule:
     """Returns a module whose entry takes the fields of a request and then the encoder's inputs."""
-    builder = ModuleBuilder([p for p in (traced.decode, traced.prefill, traced.encode) if p])
+    builder = ModuleBuilder([p for p in (traced.decode, traced.prefill, traced.encode) if p], model)
     inputs = request._asdict() | dict(zip(("source", "source_mask"), source, strict=False))
     structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(0)
     generation = functools.partial(_Generation, builder, traced, method)

@@ -67,12 +67,17 @@ class Settings:
         return prompt_length + (self.max_new_tokens or _DEFAULT_NEW_TOKENS)
 
 
+def _is_set(value: Any) -> bool:
+    """The number 0 may name a token."""
+    return bool(value) or type(value) in (int, float)
+
+
 def read_settings(config: Any, options: Mapping[str, Any]) -> Settings:
     """Combines a model's generation config with the keyword arguments of a call."""
     blank: Any = GenerationConfig()
     supported = {field.name: field.default for field in dataclasses.fields(Settings)}
     known = [name for name in vars(blank) if not name.startswith("_")]
-    if unknown := sorted(options.keys() - known):
+    if unknown := sorted(name for name in options.keys() - known if options[name] is not None):
         raise TypeError(
             f"generate takes no argument {unknown[0]!r}; it takes {', '.join(supported)}"
         )
@@ -80,7 +85,8 @@ def read_settings(config: Any, options: Mapping[str, Any]) -> Settings:
     given = {name: options.get(name, getattr(config, name, None)) for name in known}
     neutral = blank._get_default_generation_params()
     for name, value in given.items():
-        if value and value != neutral.get(name) and name not in {*supported, *_WITHOUT_EFFECT}:
+        is_neutral = not _is_set(value) or value == neutral.get(name)
+        if not is_neutral and name not in {*supported, *_WITHOUT_EFFECT}:
             raise ValueError(
                 f"{name}={value!r} is not supported; pass {name}={neutral.get(name)!r}, or set that"
                 " in model.generation_config"

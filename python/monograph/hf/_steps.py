@@ -8,6 +8,7 @@ import contextlib
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from transformers.cache_utils import (
@@ -86,6 +87,27 @@ def traceable_experts(model: Any) -> Iterator[None]:
         yield
     finally:
         model.config._experts_implementation = chosen
+
+
+@contextlib.contextmanager
+def fixed_rotations(model: Any, length: int) -> Iterator[None]:
+    """Keeps rotary embeddings from rescaling themselves, which they do only past some length."""
+    with contextlib.ExitStack() as stack:
+        for part in model.modules():
+            kinds = getattr(part, "rope_type", "")
+            if "dynamic" not in str(kinds) and "longrope" not in str(kinds):
+                continue
+            limit = part.config.max_position_embeddings
+            if "longrope" in str(kinds):
+                limit = part.config.rope_parameters.get("original_max_position_embeddings", 0)
+            if length > limit:
+                raise CompileError(
+                    f"the model rescales its rotary embedding after {limit} positions; keep"
+                    " max_length within that"
+                )
+            fixed = "default" if isinstance(kinds, str) else dict.fromkeys(kinds, "default")
+            stack.enter_context(mock.patch.object(part, "rope_type", fixed))
+        yield
 
 
 class Encode(torch.nn.Module):

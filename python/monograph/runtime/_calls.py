@@ -188,6 +188,11 @@ class EntryPoint:
         except IndexError:
             frame = Frame(self)
         self._fill(frame, 0, inputs, stream, is_fixed)
+        if self._mutates:
+            # Autograd then knows that what it saved has changed.
+            for value, is_written in zip(inputs, self.is_written, strict=False):
+                if is_written and is_torch(value):
+                    sys.modules["torch"].autograd.graph.increment_version(value)
 
         count = len(self.results)
         results = [None] * count if out is None else self.structure.flatten_out(out, count)

@@ -4,8 +4,6 @@ import operator
 import re
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ctypes import c_int
 from dataclasses import dataclass
 from typing import Any
@@ -138,15 +136,20 @@ def set_device(device: DeviceLike) -> None:
     _current.index = found.index
 
 
-@contextmanager
-def device(device: DeviceLike) -> Iterator[None]:
+class device:
     """Makes a device current, as `set_device` does, until the block ends."""
-    previous = _current.index
-    set_device(device)
-    try:
-        yield
-    finally:
-        _current.index = previous
+
+    def __init__(self, device: DeviceLike) -> None:
+        self._device = device
+        self._outer: list[int] = []
+
+    def __enter__(self) -> None:
+        previous = _current.index
+        set_device(self._device)
+        self._outer.append(previous)
+
+    def __exit__(self, *_: object) -> None:
+        _current.index = self._outer.pop()
 
 
 def synchronize(device: DeviceLike = None) -> None:

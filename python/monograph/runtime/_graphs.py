@@ -67,6 +67,8 @@ class Recording:
         self._launch = library().mgGraphLaunch
 
     def replay(self) -> None:
+        if active.recording:
+            raise RuntimeError("a replay cannot be recorded in a graph; call the program instead")
         self._watch.check("replay was called", "Keep the tensors alive, or record the calls again.")
         for instance in self._instances:
             instance.loaded.check_weights("replay was called")
@@ -149,7 +151,7 @@ def _refuse_torch_work(unwritten_storages: set[int]) -> Any:
 
 
 @contextmanager
-def graph(graph: Graph, pool: Any = None) -> Iterator[None]:
+def graph(graph: Graph, pool: Any = None, stream: _streams.Stream | None = None) -> Iterator[None]:
     """Records this thread's calls of programs into `graph`, and runs none of them.
 
     The calls return their results, which lie in `pool` and are filled by each replay.
@@ -163,6 +165,7 @@ def graph(graph: Graph, pool: Any = None) -> Iterator[None]:
     try:
         with ExitStack() as stack:
             stack.enter_context(use_mem_pool(results_pool))
+            stack.enter_context(_streams.stream(stream))
             if "torch" in sys.modules:
                 stack.enter_context(_refuse_torch_work(recording.written_storages))
             yield

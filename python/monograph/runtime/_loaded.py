@@ -26,6 +26,9 @@ class Artifact:
         _capi.release_with(self, library().mgArtifactRelease, handle)
         self.description = _capi.output_json(library().mgArtifactDescribe, handle)
         self.globals = {item["name"]: item for item in self.description["globals"]}
+        self._own_names = {
+            other: name for name, item in self.globals.items() for other in (name, *item["aliases"])
+        }
         self.device_kind = "cuda" if self.description["machine"] == "CUDA" else "cpu"
         # An attribute from another front end need not follow our convention.
         try:
@@ -42,14 +45,17 @@ class Artifact:
             return _devices.find(self.device_kind, device)
         return _devices.resolve(device)
 
+    def match_globals(self, tensors: Mapping[str, Any], strict: bool) -> dict[str, Any]:
+        """Returns the tensors that the program uses, under its own names for them."""
+        unknown = [name for name in tensors if name not in self._own_names]
+        if unknown and (strict or (self.globals and len(unknown) == len(tensors))):
+            raise ValueError(f"the program has no weight or state named {unknown[0]!r}")
+        return {self._own_names[n]: t for n, t in tensors.items() if n in self._own_names}
+
     def view_globals(self, tensors: Mapping[str, Any], strict: bool) -> dict[str, View]:
         """Checks all the tensors, so that a wrong one changes nothing, and waits for them."""
         views = {}
-        for name, tensor in tensors.items():
-            if name not in self.globals:
-                if strict:
-                    raise ValueError(f"the program has no weight or state named {name!r}")
-                continue
+        for name, tensor in self.match_globals(tensors, strict).items():
             is_strided = is_torch(tensor) and not tensor.is_contiguous()
             views[name] = view = View(tensor.contiguous() if is_strided else tensor, repr(name))
             expected, actual = self.globals[name]["type"], str(TensorType.of(view.tensor))
@@ -83,6 +89,8 @@ class Loaded:
         self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
         _capi.release_with(self, library().mgProgramRelease, self.handle)
         self._borrowed: dict[str, View] = {}
+        # Strided tensors that would else be borrowed, with their versions when they were copied.
+        self._mirrored: dict[str, tuple[Any, int]] = {}
         self._watch = Watch()
 
     def _can_borrow(self, name: str, view: View, given: Any) -> bool:
@@ -101,19 +109,32 @@ class Loaded:
             _capi.loans[loan.context, view.address] = view, find_owner(given)
         arguments = name.encode(), byref(view.tensor), loan and byref(loan)
         library().mgProgramSetWeight(self.handle, *arguments)
-        self._borrowed.pop(name, None)
+        self._forget(name)
         if loan:
             self._borrowed[name] = view
+        elif self._can_mirror(name, given):
+            self._mirrored[name] = given, given._version
+
+    def _can_mirror(self, name: str, given: Any) -> bool:
+        is_weight = not self.artifact.globals[name]["is_state"]
+        is_here = is_torch(given) and str(given.device) == str(self.device)
+        return is_weight and is_here and not given.is_inference()
+
+    def _forget(self, name: str) -> None:
+        self._borrowed.pop(name, None)
+        self._mirrored.pop(name, None)
 
     def set_weights(self, weights: Weights, strict: bool) -> None:
         try:
             if isinstance(weights, Mapping):
+                weights = self.artifact.match_globals(weights, strict)
                 for name, view in self.artifact.view_globals(weights, strict).items():
                     self._set_weight(name, view, weights[name])
             else:
                 library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
-                for name in _read_tensor_names(weights) if self._borrowed else ():
-                    self._borrowed.pop(name, None)
+                names = dict.fromkeys(_read_tensor_names(weights))
+                for name in self.artifact.match_globals(names, strict=False):
+                    self._forget(name)
         finally:
             watch = Watch()
             for name, view in self._borrowed.items():
@@ -121,10 +142,15 @@ class Loaded:
             self._watch = watch
 
     def check_weights(self, verb: str) -> None:
+        if self._mirrored:
+            stale = {n: t for n, (t, version) in self._mirrored.items() if t._version != version}
+            if stale:
+                self.set_weights(stale, strict=True)
         self._watch.check(verb, "Give the program its weights again, with set_weights.")
 
 
 def _read_tensor_names(path: Path) -> list[str]:
     """The library has validated the safetensors file by now."""
     with open(path, "rb") as file:
-        return list(json.loads(file.read(int.from_bytes(file.read(8), "little"))))
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    return [name for name in header if name != "__metadata__"]

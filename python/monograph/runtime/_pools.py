@@ -138,12 +138,12 @@ _active = _Active()
 
 
 @contextmanager
-def use_mem_pool(pool: Any) -> Iterator[None]:
+def use_mem_pool(pool: Any, device: DeviceLike = None) -> Iterator[None]:
     """On this thread, backs the default pool of the programs that are loaded, and of the results
     of the calls that are made, on the pool's device. The innermost block wins.
     """
     previous = _active.pools
-    _active.pools = (as_pool(pool, None), *previous)
+    _active.pools = (as_pool(pool, device), *previous)
     try:
         yield
     finally:

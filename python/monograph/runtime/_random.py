@@ -20,7 +20,7 @@ def _from_seed(seed: int) -> RandomState:
 
 
 def _from_bytes(state: Any) -> RandomState:
-    data = bytes(memoryview(state))
+    data = bytes(memoryview(state.numpy() if hasattr(state, "numpy") else state))
     if len(data) != sizeof(RandomState):
         raise ValueError(f"a random state has {sizeof(RandomState)} bytes, got {len(data)}")
     return RandomState.from_buffer_copy(data)

@@ -3,12 +3,11 @@
 Once PyTorch is imported, a GPU's current stream is PyTorch's: both libraries read and set one.
 """
 
+import contextlib
 import functools
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ctypes import c_bool, c_double
 from typing import Any
 
@@ -23,6 +22,8 @@ _idle: defaultdict[Device, list[int]] = defaultdict(list)
 class _Current(threading.local):
     def __init__(self) -> None:
         self.streams: dict[Device, Stream] = {}
+        # What to restore at the end of each open `with` block.
+        self.outer: list[tuple[Stream, Stream]] = []
 
 
 _current = _Current()
@@ -54,7 +55,9 @@ def current_handle(device: Device) -> int:
 class Stream:
     """A queue of work on a device. On the CPU, work is done as soon as it is queued."""
 
-    def __init__(self, device: DeviceLike = None) -> None:
+    def __init__(self, device: DeviceLike = None, priority: int = 0) -> None:
+        if priority:
+            raise ValueError("all streams have priority 0; for another, use a torch.cuda.Stream")
         self._device = _devices.resolve(device)
         idle = _idle[self._device]
         try:
@@ -93,6 +96,14 @@ class Stream:
     def wait_stream(self, stream: "Stream") -> None:
         """Makes later work wait for all that is now queued on `stream`."""
         self.wait_event(_convert(stream).record_event())
+
+    def __enter__(self) -> "Stream":
+        _current.outer.append(_enter(self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for restored in _current.outer.pop():
+            set_stream(restored)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Stream):
@@ -150,25 +161,22 @@ def set_stream(stream: Stream | None) -> None:
     _set_current(stream)
 
 
-@contextmanager
-def stream(stream: Stream | None) -> Iterator[None]:
-    """Does `set_stream`, and then restores the current device and both devices' streams."""
-    if stream is None:
-        yield
-        return
-    previous = get_current(_convert(stream)._device), current_stream()
+def _enter(stream: Stream) -> tuple[Stream, Stream]:
+    previous = get_current(stream._device), current_stream()
     set_stream(stream)
-    try:
-        yield
-    finally:
-        for restored in previous:
-            set_stream(restored)
+    return previous
+
+
+def stream(stream: Stream | None) -> contextlib.AbstractContextManager[Stream | None]:
+    """Does `set_stream`, and then restores the current device and both devices' streams."""
+    return contextlib.nullcontext() if stream is None else _convert(stream)
 
 
 class Event:
     """A mark in a stream. It belongs to the device where it is first recorded."""
 
-    def __init__(self, enable_timing: bool = False) -> None:
+    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
+        """`blocking` is a hint, which is not used."""
         self._is_timed = enable_timing
         self._device: Device | None = None
         self._handle = 0

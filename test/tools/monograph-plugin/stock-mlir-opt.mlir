@@ -12,6 +12,15 @@
 // RUN:   | FileCheck %s --check-prefix=POOLED --implicit-check-not=mg.mempool.
 // POOLED: arith.addi {{.*}} {mg.pool = @kv}
 
+// RUN: %{opt} %s --pass-pipeline='builtin.module(mg-lower-cond)' \
+// RUN:   | FileCheck %s --check-prefix=PAIRED --implicit-check-not=mg.cond
+// RUN: %{opt} %s --pass-pipeline='builtin.module(mg-plan-memory)' \
+// RUN:   | FileCheck %s --check-prefix=PLANNED
+// RUN: %{opt} %s --pass-pipeline='builtin.module(mg-hoist-pools,mg-lower-cond,mg-plan-memory)' \
+// RUN:   | FileCheck %s --check-prefixes=PAIRED,PLANNED
+// RUN: %{opt} %s --pass-pipeline='builtin.module(monograph-lower{to=fused},mg-lower-cond)' \
+// RUN:   | FileCheck %s --check-prefix=PAIRED
+
 // RUN: %{opt} %s --pass-pipeline='builtin.module(monograph-lower{to=buffered})' -o %t.buffered
 // RUN: %{opt} %t.buffered --pass-pipeline='builtin.module(mg-lower-cond{cond=paired})' -o %t.graph
 // RUN: FileCheck %s --check-prefix=PAIRED --implicit-check-not=mg.cond < %t.graph

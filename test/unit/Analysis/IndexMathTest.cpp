@@ -101,6 +101,25 @@ TEST_F(IndexMathTest, SimplifyingKeepsTheValueWithinItsRange) {
   }
 }
 
+TEST_F(IndexMathTest, ChainsOfShufflesDoNotOverflow) {
+  for (int trial = 0; trial < 300; ++trial) {
+    int64_t height = draw(2, 5), width = int64_t{1} << draw(3, 30);
+    width -= draw(0, 1) * draw(0, width / 2);
+    std::array<int64_t, 3> domain = {height * width, 1, 1};
+    std::array<int64_t, 1> start = {draw(0, domain[0] - 1)};
+    AffineExpr position = dims[0];
+    int64_t expected = start[0];
+    for (int step = 0; step < 7; ++step) {
+      if (draw(0, 3) == 0)
+        std::swap(height, width);
+      position = simplifyIndex(
+          position % height * width + position.floorDiv(height), domain);
+      expected = expected % height * width + expected / height;
+      ASSERT_EQ(evaluate(position, start), expected) << "in trial " << trial;
+    }
+  }
+}
+
 TEST_F(IndexMathTest, ReshapesCancel) {
   std::array<int64_t, 3> domain = {6, 10, 12};
   AffineExpr identity = getIdentityPosition(domain, &context);
