@@ -22,6 +22,8 @@ using namespace monograph::conversion;
 /// A map loads every piece for each element, so more pieces are written in
 /// turn.
 static constexpr size_t maxSelectedPieces = 8;
+/// Each listed element is a parameter of the kernel.
+static constexpr size_t maxListedElements = 64;
 
 Values conversion::lowerElementwise(OpBuilder &builder, Operation *op) {
   StageBuilder stage(builder, op->getLoc(), getShape(op->getResult(0)));
@@ -120,6 +122,18 @@ static Value buildListed(StageBuilder &stage, tensor::FromElementsOp op) {
   return element;
 }
 
+static Value listInGroups(OpBuilder &builder, tensor::FromElementsOp op) {
+  Values groups;
+  for (ValueRange rest = op.getElements(); !rest.empty();) {
+    ValueRange group = rest.take_front(maxListedElements);
+    groups.push_back(
+        tensor::FromElementsOp::create(builder, op.getLoc(), group));
+    rest = rest.drop_front(group.size());
+  }
+  Value flat = tensor::ConcatOp::create(builder, op.getLoc(), 0, groups);
+  return createReshape(builder, op.getLoc(), flat, getShape(op));
+}
+
 static bool isReshape(Operation *op) {
   return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
              tensor::ReshapeOp>(op);
@@ -144,6 +158,9 @@ Value conversion::lowerTensorOp(OpBuilder &builder, Operation *op) {
   if (auto concat = dyn_cast<tensor::ConcatOp>(op);
       concat && concat.getInputs().size() > maxSelectedPieces)
     return insertInTurn(builder, concat);
+  if (auto list = dyn_cast<tensor::FromElementsOp>(op);
+      list && list.getElements().size() > maxListedElements)
+    return listInGroups(builder, list);
 
   StageBuilder stage(builder, op->getLoc(), type.getShape());
   Value element =

@@ -30,7 +30,7 @@ static const char *findDeepNesting(StringRef text) {
   unsigned depth = 0;
   for (const char *next = text.begin(); next < text.end(); ++next) {
     if (*next == '"') {
-      while (++next < text.end() && *next != '"')
+      for (++next; next < text.end() && *next != '"'; ++next)
         next += *next == '\\';
     } else if (*next == '/' && next[1] == '/') {
       next = std::find_if(next, text.end(),

@@ -54,8 +54,9 @@ LogicalResult EmbeddedTensors::add(ml_program::GlobalOp global) {
   size_t size = getByteSize(global.getType());
   Bytes bytes;
   auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(value);
-  if ((!value || (dense && dense.isSplat())) &&
-      (expandedBytes += size) > maxExpandedBytes)
+  if (!value || (dense && dense.isSplat()))
+    expandedBytes += size;
+  if (expandedBytes > maxExpandedBytes)
     return global.emitOpError()
            << "takes the globals that repeat one value over "
            << maxExpandedBytes

@@ -73,6 +73,15 @@ def test_reshapes_that_never_cancel(rows, columns, steps, target):
     np.testing.assert_array_equal(actual, expected)
 
 
+def test_a_long_list_of_elements():
+    text = "func.func @main(%v0: i32) -> tensor<10x100xi32> {\n"
+    text += "".join(f"%v{n + 1} = arith.addi %v{n}, %v0 : i32\n" for n in range(999))
+    text += f"%r = tensor.from_elements {', '.join(f'%v{n}' for n in range(1000))}"
+    text += " : tensor<10x100xi32>\nreturn %r : tensor<10x100xi32>\n}"
+    (actual,) = Compiled(text, TARGETS[0])("main", np.array(3, np.int32))
+    np.testing.assert_array_equal(actual, 3 * np.arange(1, 1001).reshape(10, 100))
+
+
 def test_long_counted_loops_on_scalars_obey_the_trip_limit():
     text = """func.func @main(%x: i64) -> i64 {
       %zero = arith.constant 0 : index

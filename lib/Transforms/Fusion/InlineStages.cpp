@@ -28,6 +28,8 @@ using namespace monograph;
 /// Larger bodies would run out of registers, and take quadratic time to build.
 constexpr size_t maxBodySize = 256;
 constexpr size_t maxViewSize = 24;
+/// A body does not grow with views, so a chain of them needs its own limit.
+constexpr unsigned maxViewsInlined = 64;
 /// Reshapes that do not cancel multiply the size of an index at each step.
 constexpr size_t maxIndexDivisions = 256;
 /// How often a map with one reader may be evaluated for each element. Each part
@@ -115,6 +117,7 @@ private:
   bool wouldForceCopy(MapOp map, Operation *reader);
 
   DenseMap<Value, SmallVector<Operation *, 1>> overwriters;
+  DenseMap<Operation *, unsigned> numViewsInlined;
 };
 } // namespace
 
@@ -166,7 +169,10 @@ void InlineStagesPass::inlineMap(MapOp map) {
            wouldForceCopy(map, entry.first);
   };
   if (isView(map))
-    readers.remove_if(isBlocked);
+    readers.remove_if([&](const Readers::value_type &entry) {
+      return isBlocked(entry) ||
+             ++numViewsInlined[entry.first] > maxViewsInlined;
+    });
   else if (viewsOnly || !isWorthInlining(map, readers) ||
            llvm::any_of(readers, isBlocked))
     return;
@@ -190,6 +196,7 @@ void InlineStagesPass::runOnOperation() {
       rebuildStage(stage);
 
   overwriters.clear();
+  numViewsInlined.clear();
   for (StageOp stage : llvm::reverse(stages)) {
     auto map = dyn_cast<MapOp>(*stage);
     if (!map || eraseIfDead(map) || !isStraightLine(map))

@@ -56,7 +56,7 @@ protected:
   MLIRContext context{MLIRContext::Threading::DISABLED};
   SmallVector<AffineExpr> dims = getDims(3, &context);
   AffineExpr symbol = getAffineSymbolExpr(0, &context);
-  std::mt19937_64 random{1};
+  std::mt19937_64 random{1}; // NOLINT(bugprone-random-generator-seed)
 };
 
 /// The last of `values` is the symbol's.
