@@ -16,8 +16,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import _pool as _pool
 from ._compile import build
-from ._importer.export import decompositions, tracing
+from ._importer.functionalize import decompositions
 from ._importer.module import ModuleBuilder
+from ._importer.tracing import tracing
 from ._progress import Progress
 from .program import Program
 

@@ -13,7 +13,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
-from .export import METHOD_PREFIX, SHARED_STATE
+from .export import METHOD_PREFIX
 from .graph import FAILED, GraphImporter, node_location, static_type
 from .ops.creation import literal_tensor
 from .ops.pools import pool_names
@@ -29,6 +29,7 @@ from .text import (
     located,
     quote,
 )
+from .tracing import SHARED_STATE
 
 _STORED_INPUTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 _STORED_OUTPUTS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)

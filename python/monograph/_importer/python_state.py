@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
+import logging
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from .graph import is_user_file
 
 # A longer list is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
-_OPAQUE = (type, types.ModuleType, torch.fx.Graph)
+_OPAQUE = (type, types.ModuleType, logging.Logger, torch.fx.Graph)
 _REGISTERED = ("_parameters", "_buffers", "_modules")
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 # Stands for the value of an attribute that does not exist.

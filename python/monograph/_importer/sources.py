@@ -12,7 +12,8 @@ from torch.export import ExportedProgram
 
 from .._compile import Entry
 from .._errors import CompileError
-from .export import definition, export, functionalize
+from .export import definition, export
+from .functionalize import functionalize
 from .module import ImportedModule, ModuleBuilder
 from .python_state import outer_variables
 

@@ -1,0 +1,88 @@
+"""Sets PyTorch up to trace, with source lines and errors that say what to do."""
+
+import contextlib
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from unittest import mock
+
+import torch
+from torch import fx
+
+from .._errors import CompileError
+from .assignment import AssignmentError
+from .graph import is_user_file, user_location
+from .text import Location
+
+# Tracing changes state that all of the process shares.
+_tracing_lock = threading.RLock()
+
+_PYTHON_BRANCH = (
+    "Python code depends on the value of a tensor, which is not known while compiling; write a"
+    " branch with torch.cond or torch.where, and a loop with torch.while_loop"
+)
+
+
+SHARED_STATE = "a mutated buffer shares memory with another tensor; give each its own, with clone()"
+# What to say in place of PyTorch's errors, by a part of their text.
+_ADVICE = {
+    "GuardOnDataDependentSymNode": _PYTHON_BRANCH,
+    "Data-dependent branch": _PYTHON_BRANCH,
+    "DataDependentOutputException": _PYTHON_BRANCH,
+    "transformers.cache_utils": "it returns a cache; pass use_cache=False, or use compile_generate",
+    "expected compiled_fn to be GraphModule": SHARED_STATE,
+}
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+@contextlib.contextmanager
+def tracing(function: Location | None = None) -> Iterator[None]:
+    """Sets PyTorch up to trace, and turns its failures into located errors."""
+    try:
+        with _tracing_lock, torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            # We refuse the assignments that matter.
+            warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
+            yield
+    except Exception as error:
+        causes = list(_causes(error))
+        frames = [
+            (frame.filename, frame.lineno or 0)
+            for cause in causes
+            for frame in (
+                *traceback.extract_tb(cause.__traceback__),
+                *(getattr(cause, "real_stack", None) or ()),
+            )
+        ]
+        text = " ".join(f"{type(cause).__name__}: {cause}" for cause in causes)
+        advice = (advice for sign, advice in _ADVICE.items() if sign in text)
+        fallback = error if isinstance(error, AssignmentError) else f"torch.export failed: {error}"
+        problem = next(advice, str(fallback))
+        # Generated code, such as a dataclass's, has no file.
+        location = user_location(frame for frame in frames if frame[0] != "<string>") or function
+        raise CompileError(f"{location}: {problem}" if location else problem) from error
+
+
+@contextlib.contextmanager
+def source_lines() -> Iterator[None]:
+    """Has export record the line that made each op.
+
+    By itself it records only frames named `forward`, and nothing in the body of a loop.
+    """
+
+    def innermost(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+        return traceback.StackSummary.from_list(
+            [f for f in frames if is_user_file(f.filename)][-1:]
+        )
+
+    recording = mock.patch.object(
+        fx.proxy.TracerBase, "_filter_traceback_frames", innermost, create=True
+    )
+    with recording, fx.traceback.preserve_node_meta():
+        yield
