@@ -105,6 +105,25 @@ def time_from_python(program, x):
     return loop, calls[0]
 
 
+def time_a_rare_arm():
+    print("A branch whose rare arm calls the library, after 100 calls of the other:")
+
+    def branch(is_rare, x):
+        return torch.cond(is_rare, lambda: x @ x, lambda: x + 1)
+
+    is_rare = torch.tensor(False, device=DEVICE)
+    x = torch.randn(1024, 1024, device=DEVICE)
+    bound = monograph.compile(branch, (is_rare, x)).bind(is_rare, x)
+    measure(bound.replay, 1, 10)
+    is_rare.fill_(True)
+    runtime.synchronize()
+    for name in ("first", "second", "third"):
+        start = time.perf_counter()
+        bound.replay()
+        runtime.synchronize()
+        report(f"{name} call that takes it", (time.perf_counter() - start) * 1e6)
+
+
 def memory_in_use():
     gc.collect()
     runtime.synchronize()
@@ -133,6 +152,7 @@ def main():
         if DEVICE == "cuda":
             time_from_c(artifact)
         loop, arguments = time_from_python(program, x)
+        time_a_rare_arm()
         report_leaks("calls", 1_000_000, lambda: program(x))
         loop.save(artifact)
         report_leaks("loads", 1000, lambda: monograph.load(artifact)(*arguments))
