@@ -44,7 +44,7 @@ void Monitor::setTripLimit(int64_t trips) {
 }
 
 static std::string describeFault(const fb::Program &root,
-                                 abi::FaultRecord fault) {
+                                 const abi::FaultRecord &fault) {
   Items sites(root.fault_sites());
   if (fault.site > sites.size())
     return concat("a kernel recorded the unknown fault ", fault.site);
