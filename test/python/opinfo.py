@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_helpers import build, trace
 
 from monograph import CompileError
@@ -25,6 +26,18 @@ def database():
     from torch.testing._internal.common_methods_invocations import op_db
 
     return {info.full_name: info for info in op_db}
+
+
+class DrawDetector(TorchDispatchMode):
+    """Looks around each op, since some samples put the generator back as it was."""
+
+    has_drawn = False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        state = torch.get_rng_state()
+        results = op(*args, **(kwargs or {}))
+        self.has_drawn |= not torch.equal(state, torch.get_rng_state())
+        return results
 
 
 @dataclasses.dataclass
@@ -60,9 +73,9 @@ class Sample:
             return self([tensor.clone() for tensor in self.tensors])
 
     def is_random(self):
-        state = torch.get_rng_state()
-        self.eager()
-        return not torch.equal(state, torch.get_rng_state())
+        with DrawDetector() as detector:
+            self.eager()
+        return detector.has_drawn
 
     def in_float64(self):
         def widen(leaf):
