@@ -106,7 +106,7 @@ def time_from_python(program, x):
 
 
 def time_a_rare_arm():
-    print("A branch whose rare arm calls the library, after 100 calls of the other:")
+    print("A branch whose rare arm calls the library, after many calls of the other:")
 
     def branch(is_rare, x):
         return torch.cond(is_rare, lambda: x @ x, lambda: x + 1)

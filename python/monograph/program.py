@@ -214,7 +214,7 @@ class Program:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Copies tensors into the states of those names."""
-        views = self._artifact.view_globals(state, strict=True)
+        views = self._artifact.view_globals(self._artifact.match_globals(state, strict=True))
         if weights := [name for name in views if not self._artifact.globals[name]["is_state"]]:
             raise ValueError(f"{weights[0]!r} is a weight, not a state; use set_weights")
         handle = self._instance.handle

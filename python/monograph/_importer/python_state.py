@@ -18,7 +18,7 @@ _OPAQUE = (type, types.ModuleType, logging.Logger, torch.fx.Graph)
 _REGISTERED = ("_parameters", "_buffers", "_modules")
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 # Stands for the value of an attribute that does not exist.
-ABSENT = object()
+_ABSENT = object()
 
 
 def outer_variables(function: Any) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[
     def compare(_: object, args: Any, kwargs: Any, result: object) -> None:
         after = look(args, kwargs)
         for path in before | after:
-            old, new = before.get(path, ABSENT), after.get(path, ABSENT)
+            old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
             if not _is_same(old, new):
                 changes.append(Change(path, old, new))
 

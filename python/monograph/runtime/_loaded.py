@@ -52,10 +52,10 @@ class Artifact:
             raise ValueError(f"the program has no weight or state named {unknown[0]!r}")
         return {self._own_names[n]: t for n, t in tensors.items() if n in self._own_names}
 
-    def view_globals(self, tensors: Mapping[str, Any], strict: bool) -> dict[str, View]:
+    def view_globals(self, matched: Mapping[str, Any]) -> dict[str, View]:
         """Checks all the tensors, so that a wrong one changes nothing, and waits for them."""
         views = {}
-        for name, tensor in self.match_globals(tensors, strict).items():
+        for name, tensor in matched.items():
             is_strided = is_torch(tensor) and not tensor.is_contiguous()
             views[name] = view = View(tensor.contiguous() if is_strided else tensor, repr(name))
             expected, actual = self.globals[name]["type"], str(TensorType.of(view.tensor))
@@ -69,7 +69,7 @@ class Artifact:
         return views
 
     def save(self, path: Path, tensors: Mapping[str, Any]) -> None:
-        views = self.view_globals(tensors, strict=False)
+        views = self.view_globals(self.match_globals(tensors, strict=False))
         weights = [_capi.Weight(name.encode(), view.tensor) for name, view in views.items()]
         array = (_capi.Weight * len(weights))(*weights)
         library().mgArtifactSave(self.handle, os.fsencode(path), array, len(array))
@@ -89,7 +89,7 @@ class Loaded:
         self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
         _capi.release_with(self, library().mgProgramRelease, self.handle)
         self._borrowed: dict[str, View] = {}
-        # Strided tensors that would else be borrowed, with their versions when they were copied.
+        # Tensors on the device that had to be copied, with their versions at that time.
         self._mirrored: dict[str, tuple[Any, int]] = {}
         self._watch = Watch()
 
@@ -128,7 +128,7 @@ class Loaded:
         try:
             if isinstance(weights, Mapping):
                 weights = self.artifact.match_globals(weights, strict)
-                for name, view in self.artifact.view_globals(weights, strict).items():
+                for name, view in self.artifact.view_globals(weights).items():
                     self._set_weight(name, view, weights[name])
             else:
                 library().mgProgramLoadWeights(self.handle, os.fsencode(weights))

@@ -192,3 +192,13 @@ def test_the_current_stream_is_shared_with_pytorch():
     with runtime.stream(theirs):
         assert torch.cuda.current_stream().cuda_stream == theirs.cuda_stream
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+def test_a_stream_is_a_context_that_can_be_entered_again(device):
+    stream, outer = runtime.Stream(device), runtime.current_stream(device)
+    for _ in range(2):
+        with stream:
+            assert runtime.current_stream(device) == stream
+        assert runtime.current_stream(device) == outer
+    with pytest.raises(ValueError, match="priority 0"):
+        runtime.Stream(device, priority=-1)

@@ -214,3 +214,10 @@ def test_a_call_joins_a_torch_capture(cond):
     graph.replay()
     assert spun.unique().tolist() == [22] and picked == 4
     runtime.synchronize()
+
+
+def test_a_replay_is_not_recorded(samples, device):
+    x = vector(device)
+    bound = samples.bind(x, x)
+    with pytest.raises(RuntimeError, match="cannot be recorded"), runtime.graph(runtime.Graph()):
+        bound.replay()
