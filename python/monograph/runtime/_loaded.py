@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from ctypes import byref
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,22 @@ Path = str | os.PathLike[str]
 Weights = Mapping[str, Any] | Path
 
 _TENSOR_ALIGNMENT = 16
+
+
+class Origin(Protocol):
+    """The live object that a program was traced from, which may change after the trace."""
+
+    def find_replaced_weights(self) -> Mapping[str, Any]:
+        """Returns the tensors that have taken the place of weights since they were last accepted.
+
+        Every call asks. It raises if the object has changed in a way that cannot be followed.
+        """
+
+    def accept(self, weights: Mapping[str, Any]) -> None:
+        """Notes that the program now uses these answers of `find_replaced_weights`."""
+
+    def disown(self, names: Iterable[str]) -> None:
+        """Stops following weights that the user has set by hand."""
 
 
 class Artifact:
@@ -92,6 +108,7 @@ class Loaded:
         # Tensors on the device that had to be copied, with their versions at that time.
         self._mirrored: dict[str, tuple[Any, int]] = {}
         self._watch = Watch()
+        self.origin: Origin | None = None
 
     def _can_borrow(self, name: str, view: View, given: Any) -> bool:
         is_aligned = view.address and view.address % _TENSOR_ALIGNMENT == 0
@@ -125,6 +142,12 @@ class Loaded:
         self._mirrored.pop(name, None)
 
     def set_weights(self, weights: Weights, strict: bool) -> None:
+        self._set_weights(weights, strict)
+        if self.origin:
+            names = weights if isinstance(weights, Mapping) else _read_tensor_names(weights)
+            self.origin.disown(self.artifact.match_globals(dict.fromkeys(names), strict=False))
+
+    def _set_weights(self, weights: Weights, strict: bool) -> None:
         try:
             if isinstance(weights, Mapping):
                 weights = self.artifact.match_globals(weights, strict)
@@ -142,10 +165,13 @@ class Loaded:
             self._watch = watch
 
     def check_weights(self, verb: str) -> None:
+        if self.origin and (replaced := self.origin.find_replaced_weights()):
+            self._set_weights(replaced, strict=True)
+            self.origin.accept(replaced)
         if self._mirrored:
             stale = {n: t for n, (t, version) in self._mirrored.items() if t._version != version}
             if stale:
-                self.set_weights(stale, strict=True)
+                self._set_weights(stale, strict=True)
         self._watch.check(verb, "Give the program its weights again, with set_weights.")
 
 
