@@ -2,6 +2,5 @@
 
 `export` has PyTorch trace a module to a graph of functional ATen ops. `graph` walks that graph and
 calls each op's lowering from `ops`, and `module` adds the weights and the entry points. Lowerings
-are written with `stages` (tensors), `scalar` (their elements) and `affine` (their indices), which
-all write through `text`.
+are written with the stage builder, `monograph._ir`.
 """

@@ -13,11 +13,11 @@ from torch.utils import _pytree as pytree
 
 from .._compile import Entry
 from .._errors import CompileError
+from .._ir.text import Location
 from .assignment import guard_data, write_assignments_back
 from .functionalize import functionalize, graphs_of
 from .graph import user_location
 from .python_state import Change, watch_python_state
-from .text import Location
 from .tracing import source_lines, tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.

@@ -11,10 +11,10 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
+from .._ir.text import Location
 from .graph import node_location
 from .mutation import hoist_mutation, mutates_only_temporaries
 from .registry import LOWERINGS, find_lowering, named_arguments, op_name
-from .text import Location
 from .tracing import tracing
 
 

@@ -11,17 +11,19 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from .._ir.dtypes import DType
+from .._ir.stages import Tensor, TensorType
+from .._ir.text import Location, Unsupported, located, writer
 from . import ops as ops
 from .ops.pools import AnnotatedPools
 from .registry import find_lowering, named_arguments, op_name
-from .stages import Tensor, TensorType
-from .text import Location, Unsupported, element_type, located, writer
+from .types import static_type
 
 _LEFT_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NUMBER_TYPES = {
-    torch.SymInt: torch.int64,
-    torch.SymFloat: torch.float64,
-    torch.SymBool: torch.bool,
+    torch.SymInt: DType.I64,
+    torch.SymFloat: DType.F64,
+    torch.SymBool: DType.BOOL,
 }
 _LIBRARY_FOLDERS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 _STANDARD_LIBRARY = f"{Path(dataclasses.__file__).parent}/"
@@ -52,25 +54,13 @@ def node_location(node: fx.Node) -> Location | None:
     return user_location((file, int(line)) for file, line in frames)
 
 
-def static_type(example: torch.Tensor) -> TensorType:
-    """Returns the type of a real or fake tensor."""
-    if example.layout != torch.strided:
-        raise Unsupported(f"has layout {example.layout}; use a dense tensor")
-    if any(isinstance(n, torch.SymInt) and not n.node.expr.is_number for n in example.shape):
-        raise Unsupported(
-            f"has the dynamic shape {list(example.shape)}, but shapes must be fixed at compile"
-            " time; keep a fixed size and use a mask with torch.where, or compile for each size"
-        )
-    element_type(example.dtype)
-    return TensorType(tuple(int(n) for n in example.shape), example.dtype)
-
-
 def _result_type(example: Any, node: fx.Node) -> Any:
     if isinstance(example, torch.Tensor):
         # The fused attention kernels also return their random state, in a type that we lack.
         if example.dtype == torch.uint64 and "attention" in op_name(node.target):
             return None
-        return ResultType(static_type(example).shape, example.dtype, node)
+        kind = static_type(example)
+        return ResultType(kind.shape, kind.dtype, node)
     if type(example) in _NUMBER_TYPES:
         return TensorType((), _NUMBER_TYPES[type(example)])
     return example

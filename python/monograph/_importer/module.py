@@ -13,12 +13,9 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
-from .export import METHOD_PREFIX
-from .graph import FAILED, GraphImporter, node_location, static_type
-from .ops.creation import literal_tensor
-from .ops.pools import pool_names
-from .stages import Tensor, TensorType
-from .text import (
+from .._ir.dtypes import DType
+from .._ir.stages import Tensor, TensorType
+from .._ir.text import (
     Location,
     Region,
     Unsupported,
@@ -29,7 +26,12 @@ from .text import (
     located,
     quote,
 )
+from .export import METHOD_PREFIX
+from .graph import FAILED, GraphImporter, node_location
+from .ops.creation import literal_tensor
+from .ops.pools import pool_names
 from .tracing import SHARED_STATE
+from .types import element_type, static_type
 
 _STORED_INPUTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 _STORED_OUTPUTS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
@@ -82,7 +84,7 @@ def _stored_tensor(program: ExportedProgram, target: str) -> Any:
 
 
 def _attributes(tensor: TensorType, *others: str) -> str:
-    listed = [*others, *(["mg.unsigned"] if tensor.dtype == torch.uint8 else [])]
+    listed = [*others, *(["mg.unsigned"] if tensor.dtype == DType.U8 else [])]
     return f" {{{', '.join(listed)}}}" if listed else ""
 
 
@@ -184,7 +186,7 @@ class ModuleBuilder:
             target = str(output.target)
             if output.kind in _STORED_OUTPUTS:
                 stored = _stored_tensor(program, target)
-                value = value.to(stored.dtype).expand(stored.shape)
+                value = value.to(element_type(stored.dtype)).expand(stored.shape)
                 symbol = self._global(target, stored)
                 emit_effect(f"ml_program.global_store {symbol} = {value.name} : {value.type}")
             elif output.kind == OutputKind.USER_INPUT_MUTATION:

@@ -11,9 +11,9 @@ import torch
 from torch import fx
 
 from .._errors import CompileError
+from .._ir.text import Location
 from .assignment import AssignmentError
 from .graph import is_user_file, user_location
-from .text import Location
 
 # Tracing changes state that all of the process shares.
 _tracing_lock = threading.RLock()

@@ -3,15 +3,14 @@
 import enum
 import math
 
-import torch
-
-from .._importer.affine import Point
 from .._importer.ops.random import categorical
 from .._importer.ops.reductions import arg_reduce
 from .._importer.ops.scans import scan
 from .._importer.ops.sorting import first_sorted
-from .._importer.scalar import Scalar, where
-from .._importer.stages import Tensor, tabulate
+from .._ir.affine import Point
+from .._ir.dtypes import DType
+from .._ir.scalar import Scalar, where
+from .._ir.stages import Tensor, tabulate
 
 
 class Rule(enum.IntFlag):
@@ -60,4 +59,4 @@ def sample(scores: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor) ->
         return where(i[1].eq(0) | is_needed | (top_p[()] >= 1), weights[i], 0)
 
     rank = categorical(tabulate(scores.shape, nucleus))
-    return tabulate([batch], lambda i: tokens[i[0], rank[i]].to(torch.int64))
+    return tabulate([batch], lambda i: tokens[i[0], rank[i]].to(DType.I64))

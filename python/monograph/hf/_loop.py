@@ -15,12 +15,14 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from .._compile import Entry
-from .._importer import regions
-from .._importer.affine import Point, Position
 from .._importer.export import definition, export
 from .._importer.module import ImportedModule, ModuleBuilder, Results
-from .._importer.scalar import Scalar, convert, where
-from .._importer.stages import Tensor, full, reduce, scatter, tabulate
+from .._importer.types import element_type
+from .._ir import regions
+from .._ir.affine import Point, Position
+from .._ir.dtypes import DType
+from .._ir.scalar import Scalar, convert, where
+from .._ir.stages import Tensor, full, reduce, scatter, tabulate
 from . import _choice, _steps
 from ._choice import Rule
 
@@ -142,7 +144,7 @@ class _Generation:
 
     def _prefill(self) -> list[Tensor]:
         program, chunk = self._model.prefill, self._model.chunk
-        empty = [full(cache.shape, 0, cache.dtype) for cache in self._model.caches]
+        empty = [full(cache.shape, 0, element_type(cache.dtype)) for cache in self._model.caches]
         if program is None:
             return empty
 
@@ -157,7 +159,7 @@ class _Generation:
         return regions.while_loop(
             lambda filled, *_: _scalar(lambda: filled[()] < self._counts.prefilled[()]),
             run_chunk,
-            [full((), 0, torch.int64), *empty],
+            [full((), 0, DType.I64), *empty],
         )[1:]
 
     def _seen_in_prompt(self) -> Tensor:
@@ -167,12 +169,12 @@ class _Generation:
             is_read = i[1].value() < self._counts.prefilled[()]
             return True, [i[0], where(is_read, self._request.prompt[i], -1)]
 
-        none = full((self._batch, self._model.vocabulary), False, torch.bool)
+        none = full((self._batch, self._model.vocabulary), False, DType.BOOL)
         return scatter(none, (self._batch, self._length), mark)
 
     def _banned_rules(self, place: Scalar) -> Scalar:
         def rule(condition: Scalar, flag: Rule) -> Scalar:
-            return where(condition, convert(flag.value, torch.uint8), 0)
+            return where(condition, convert(flag.value, DType.U8), 0)
 
         first = self._counts.prompt_length[()]
         after_prompt = (
@@ -183,7 +185,7 @@ class _Generation:
         return where(place < first, Rule.UNFIT_FOR_GAP.value, after_prompt)
 
     def _choose(self, logits: Tensor, place: Tensor, seen: Tensor) -> Tensor:
-        scores, factors = logits.to(torch.float32), self._factors
+        scores, factors = logits.to(DType.F32), self._factors
         if self._method.penalizes:
             scores = _choice.penalize(scores, seen, factors.repetition_penalty)
         scores = _choice.ban(scores, self._request.rules, place.map(self._banned_rules))

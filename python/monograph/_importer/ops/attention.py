@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
+from ..._ir.dtypes import DType
+from ..._ir.stages import Tensor, TensorType, full, tabulate
+from ..._ir.text import Unsupported, emit
 from ..registry import lowers
-from ..stages import Tensor, TensorType, full, tabulate
-from ..text import Unsupported, emit, literal
 
 
 def _without_repeated_heads(x: Tensor) -> Tensor:
@@ -69,7 +68,7 @@ def attention(
     factor = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
     result = TensorType((*query.shape[:-1], value.shape[-1]), out.dtype)
     name = emit(
-        f"mg.attention {'causal ' * is_causal}{operands} scale {literal(factor, torch.float64)}"
+        f"mg.attention {'causal ' * is_causal}{operands} scale {DType.F64.literal(factor)}"
         f" : ({', '.join(types)}) -> {result.type}"
     )
     return result.named(name).reshape(out.shape)

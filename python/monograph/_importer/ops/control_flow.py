@@ -8,15 +8,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
-from .. import regions
+from ..._ir import regions
+from ..._ir.dtypes import DType
+from ..._ir.stages import Tensor, TensorType, Value, full, scatter, tabulate
 from ..registry import lowers
-from ..stages import Tensor, TensorType, Value, full, scatter, tabulate
 
 Subgraph = Callable[..., list[Any]]
 
-_NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
+_NUMBER_TYPES = {bool: DType.BOOL, int: DType.I64, float: DType.F64}
 
 
 def _on_device(value: Value) -> Tensor:
@@ -42,15 +41,15 @@ def cond(
     out: Any, predicate: Value, if_true: Subgraph, if_false: Subgraph, operands: Sequence[Any]
 ) -> Any:
     arms = (functools.partial(_arm, arm, operands) for arm in (if_true, if_false))
-    return _with_nones(out, regions.cond(_on_device(predicate).to(torch.bool), *arms))
+    return _with_nones(out, regions.cond(_on_device(predicate).to(DType.BOOL), *arms))
 
 
 @lowers("higher_order::switch")
 def switch(out: Any, index: Value, arms: Sequence[Subgraph], operands: Sequence[Any]) -> Any:
     """PyTorch clamps the index to the arms that there are."""
-    clamped = _on_device(index).map(lambda k: k.to(torch.int64).max(0).min(len(arms) - 1))
+    clamped = _on_device(index).map(lambda k: k.to(DType.I64).max(0).min(len(arms) - 1))
     bound = [functools.partial(_arm, arm, operands) for arm in arms]
-    return _with_nones(out, regions.switch(clamped.to(torch.int32), bound))
+    return _with_nones(out, regions.switch(clamped.to(DType.I32), bound))
 
 
 @lowers("higher_order::while_loop")
@@ -58,7 +57,7 @@ def while_loop(
     out: object, test: Subgraph, body: Subgraph, start: Sequence[Value], extra: Sequence[Any]
 ) -> list[Tensor]:
     return regions.while_loop(
-        lambda *carries: _arm(test, [*carries, *extra])[0].to(torch.bool),
+        lambda *carries: _arm(test, [*carries, *extra])[0].to(DType.BOOL),
         lambda *carries: _arm(body, [*carries, *extra]),
         [_on_device(value) for value in start],
     )
@@ -90,7 +89,7 @@ def scan(
     results = regions.while_loop(
         lambda trip, *_: trip.map(lambda n: n < sequences[0].shape[0]),
         step,
-        [full((), 0, torch.int64), *start, *stacks],
+        [full((), 0, DType.I64), *start, *stacks],
     )
     return list(_with_nones(out, results[1:]))
 

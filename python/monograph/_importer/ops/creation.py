@@ -2,20 +2,22 @@
 
 import torch
 
-from ..affine import Point
+from ..._ir.affine import Point
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, where
+from ..._ir.stages import Tensor, TensorType, Value, full, generate, read
+from ..._ir.text import Unsupported, emit
 from ..registry import lowers
-from ..scalar import Scalar, compute_type, where
-from ..stages import Tensor, TensorType, Value, full, generate, read
-from ..text import Unsupported, emit, literal
+from ..types import element_type
 
 
 def literal_tensor(tensor: torch.Tensor) -> Tensor:
     """Writes a small tensor into the program's text."""
-    values = tensor.flatten().tolist()
+    values, dtype = tensor.flatten().tolist(), element_type(tensor.dtype)
     if len(values) <= 1:
-        return full(tensor.shape, values[0] if values else 0, tensor.dtype)
-    flat = TensorType((len(values),), tensor.dtype)
-    elements = ", ".join(literal(value, tensor.dtype) for value in values)
+        return full(tensor.shape, values[0] if values else 0, dtype)
+    flat = TensorType((len(values),), dtype)
+    elements = ", ".join(dtype.literal(value) for value in values)
     name = emit(f"arith.constant dense<[{elements}]> : {flat.type}")
     return flat.named(name).reshape(tensor.shape)
 
@@ -41,10 +43,9 @@ def fill(out: TensorType, *args: Value) -> Tensor:
 @lowers("arange.start_step")
 def arange(out: TensorType, start: Value, end: object, step: Value) -> Tensor:
     is_whole = all(
-        not x.dtype.is_floating_point if isinstance(x, Tensor) else isinstance(x, int)
-        for x in (start, step)
+        not x.dtype.is_float if isinstance(x, Tensor) else isinstance(x, int) for x in (start, step)
     )
-    dtype = torch.float64 if out.dtype.is_floating_point and not is_whole else torch.int64
+    dtype = DType.F64 if out.dtype.is_float and not is_whole else DType.I64
 
     def element(i: Point) -> Scalar:
         value = i[0].value().to(dtype)
@@ -60,12 +61,12 @@ lowers("arange.start")(lambda out, start, end: arange(out, start, end, 1))
 
 @lowers("linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor")
 def linspace(out: TensorType, start: Value, end: Value, steps: int) -> Tensor:
-    dtype = torch.float64 if out.dtype.is_floating_point else torch.int64
+    dtype = DType.F64 if out.dtype.is_float else DType.I64
 
     def element(i: Point) -> Scalar:
         """Each half counts from its own end, so that both ends are exact."""
-        first, last = (read(x, (), dtype).to(torch.float64) for x in (start, end))
-        n, step = i[0].value().to(torch.float64), (last - first) / max(steps - 1, 1)
+        first, last = (read(x, (), dtype).to(DType.F64) for x in (start, end))
+        n, step = i[0].value().to(DType.F64), (last - first) / max(steps - 1, 1)
         return where(i[0] < max(steps // 2, 1), n * step + first, (n - (steps - 1)) * step + last)
 
     return generate(out, element)
@@ -103,13 +104,13 @@ def copy(out: TensorType, destination: Tensor, source: Value) -> Tensor:
 
 @lowers("view.dtype")
 def reinterpret(out: TensorType, x: Tensor) -> Tensor:
-    if out.dtype.itemsize != x.dtype.itemsize:
+    if max(out.dtype.bits, 8) != max(x.dtype.bits, 8):
         raise Unsupported("changes the size of an element; use a type of the same size")
-    if torch.bool in (out.dtype, x.dtype):
+    if DType.BOOL in (out.dtype, x.dtype):
         return x.to(out.dtype)
     return x.map(lambda element: element.bitcast(out.dtype))
 
 
 def widen(x: Tensor) -> Tensor:
     """Returns a tensor in the type that its arithmetic is done in."""
-    return x.to(compute_type(x.dtype))
+    return x.to(x.dtype.widened)

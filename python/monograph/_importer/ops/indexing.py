@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from ..affine import Point, Position, all_of, replace
-from ..registry import lowers
-from ..scalar import Operand, Scalar, compute_type, convert, repeat, where
-from ..stages import (
+from ..._ir.affine import Point, Position, all_of, replace
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Operand, Scalar, convert, repeat, where
+from ..._ir.stages import (
     Shape,
     Tensor,
     TensorType,
@@ -23,7 +23,8 @@ from ..stages import (
     scatter,
     tabulate,
 )
-from ..text import Unsupported
+from ..._ir.text import Unsupported
+from ..registry import lowers
 from .pointwise import common_type, floor_divide
 from .reductions import COMBINE, combiner_for, identity
 from .views import Placement, checked_index
@@ -68,7 +69,7 @@ lowers("gather")(_gathering(_elements))
 
 
 def _is_mask(index: Tensor | None) -> bool:
-    return index is not None and index.dtype in (torch.bool, torch.uint8)
+    return index is not None and index.dtype in (DType.BOOL, DType.U8)
 
 
 def _advanced(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[Shape, Placement]:
@@ -102,8 +103,7 @@ def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
     if not accumulate:
         return scatter(x, shape, update)
     # Atomic additions are at least 32 bits wide.
-    least = torch.float32 if x.dtype.is_floating_point else torch.int32
-    wide = torch.promote_types(x.dtype, least)
+    wide = x.dtype.widened if x.dtype.is_float else DType.integer(max(x.dtype.bits, 32))
     return scatter(x.to(wide), shape, update, accumulate=True).to(x.dtype)
 
 
@@ -127,7 +127,7 @@ def _put_masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: b
     def element(i: Point) -> Scalar:
         value = read(values, (*i[:dim], 0, *i[x.rank - after :]), x.dtype)
         new = (x[i].widened() + value).to(x.dtype) if accumulate else value
-        return where(mask[i[dim : dim + mask.rank]].to(torch.bool), new, x[i])
+        return where(mask[i[dim : dim + mask.rank]].to(DType.BOOL), new, x[i])
 
     return generate(x, element)
 
@@ -161,7 +161,7 @@ def _scattering(
         def update(i: Point) -> tuple[Scalar, Sequence[Position]]:
             value = read(source, i, x.dtype)
             if alpha != 1:
-                value = value.widened() * read(alpha, (), compute_type(x.dtype))
+                value = value.widened() * read(alpha, (), x.dtype.widened)
             return value, place(i)
 
         return _write(x, shape, update, accumulate).reshape(out.shape)
@@ -190,9 +190,9 @@ def scatter_reduce(
         return x
     x, index, dim = x.at_least_1d(), index.at_least_1d(), x.axis(dim)
     combiner = _COMBINERS.get(reduction, "add")
-    hits = _scatter_add(x, full(x.shape, 0, torch.int32), dim, index, 1)
+    hits = _scatter_add(x, full(x.shape, 0, DType.I32), dim, index, 1)
     if combiner == "add":
-        combined = _scatter_add(x, full(x.shape, 0, compute_type(x.dtype)), dim, index, source)
+        combined = _scatter_add(x, full(x.shape, 0, x.dtype.widened), dim, index, source)
     else:
         combined = _combine_by_search(combiner, x, dim, index, source)
 
@@ -210,12 +210,12 @@ def scatter_reduce(
 
 def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
     """Has each element of the result look through the indices for its own."""
-    dtype = compute_type(x.dtype)
+    dtype = x.dtype.widened
 
     def term(i: Point, k: Point) -> Scalar:
         at = replace(i, dim, k[0])
         covered = [i[d] < n for d, n in enumerate(index.shape) if d != dim and n < x.shape[d]]
-        is_mine = all_of([index[at].to(torch.int64).eq(i[dim].value()), *covered])
+        is_mine = all_of([index[at].to(DType.I64).eq(i[dim].value()), *covered])
         assert is_mine is not None
         return where(is_mine, read(source, at, dtype), identity(combiner, dtype))
 
@@ -230,7 +230,7 @@ def count_leading(extent: int, holds: Callable[[Scalar], Scalar]) -> Scalar:
         is_past = (low < high) & holds(middle)
         return [where(is_past, middle + 1, low), where(is_past, high, middle)]
 
-    return repeat(extent.bit_length(), [convert(n, torch.int64) for n in (0, extent)], halve)[0]
+    return repeat(extent.bit_length(), [convert(n, DType.I64) for n in (0, extent)], halve)[0]
 
 
 @lowers("searchsorted.Tensor searchsorted.Scalar")
@@ -268,11 +268,11 @@ lowers("bucketize.Tensor bucketize.Scalar")(
 def histogram(out: TensorType, x: Tensor, bins: int, low: float, high: float) -> Tensor:
     if low == high:
         raise Unsupported("takes its range from the data; give different values for min and max")
-    dtype = compute_type(x.dtype) if x.dtype.is_floating_point else torch.int64
+    dtype = x.dtype.widened if x.dtype.is_float else DType.I64
 
     def update(i: Point) -> tuple[int, list[Position]]:
         value = x[i].to(dtype)
-        place = ((value - low) * bins / (high - low)).to(torch.int64).min(bins - 1)
+        place = ((value - low) * bins / (high - low)).to(DType.I64).min(bins - 1)
         return 1, [where((value >= low) & (value <= high), place, -1)]
 
-    return scatter(full([bins], 0, torch.int32), x.shape, update, accumulate=True).to(out.dtype)
+    return scatter(full([bins], 0, DType.I32), x.shape, update, accumulate=True).to(out.dtype)

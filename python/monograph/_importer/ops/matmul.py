@@ -8,11 +8,12 @@ import math
 
 import torch
 
-from ..affine import Point
+from ..._ir.affine import Point
+from ..._ir.dtypes import DType, Number
+from ..._ir.scalar import Scalar, convert, where
+from ..._ir.stages import Tensor, TensorType, generate, reduce
+from ..._ir.text import Unsupported
 from ..registry import lowers
-from ..scalar import Scalar, convert, where
-from ..stages import Tensor, TensorType, generate, reduce
-from ..text import Number, Unsupported
 
 
 def _products(a: Tensor, b: Tensor, b_is_transposed: bool = False) -> Tensor:
@@ -76,7 +77,7 @@ def grouped_matmul(
         raise Unsupported("is supported for a matrix, a stack of weights and offsets, with no bias")
     groups = weights.shape[0]
     group = reduce(
-        "add", x.shape[:1], [groups], lambda i, k: convert(i[0].value() >= ends[k], torch.int32)
+        "add", x.shape[:1], [groups], lambda i, k: convert(i[0].value() >= ends[k], DType.I32)
     )
     sums = reduce(
         "add",

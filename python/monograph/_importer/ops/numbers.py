@@ -6,12 +6,11 @@ A number that depends on data, such as the result of `item`, is a tensor of rank
 import operator
 from typing import Any
 
-import torch
-
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, check
+from ..._ir.stages import Tensor, TensorType, Value, for_each, full, generate, read
+from ..._ir.text import Unsupported
 from ..registry import lowers
-from ..scalar import Scalar, check
-from ..stages import Tensor, TensorType, Value, for_each, full, generate, read
-from ..text import Unsupported
 from .pointwise import pointwise, select_elements
 
 for _name in ("add", "sub", "mul", "truediv", "neg", "abs", "and_", "or_"):
@@ -37,7 +36,7 @@ def _rounding(function: str) -> Any:
     def lower(out: TensorType, x: Tensor, digits: int | None = None) -> Tensor:
         if digits is not None:
             raise Unsupported("rounds a number to digits; use torch.round before item()")
-        return generate(out, lambda _: x[()].math(function)) if x.dtype.is_floating_point else x
+        return generate(out, lambda _: x[()].math(function)) if x.dtype.is_float else x
 
     return lower
 
@@ -61,13 +60,13 @@ def size(out: object, x: Tensor, dim: int) -> int:
 def assertion(out: None, condition: Value, message: str = "an assertion failed") -> None:
     if condition is not True:
         shape = condition.shape if isinstance(condition, Tensor) else ()
-        for_each(shape, lambda i: check(read(condition, i, torch.bool), message.replace("{}", "")))
+        for_each(shape, lambda i: check(read(condition, i, DType.BOOL), message.replace("{}", "")))
 
 
 @lowers("sym_constrain_range sym_constrain_range_for_size")
 def constrain_range(out: None, value: Value, low: int | None, high: int | None) -> None:
     def check_bounds(_: object) -> None:
-        number = read(value, (), torch.int64)
+        number = read(value, (), DType.I64)
         if low is not None:
             check(number >= low, f"expected at least {low}, but got {{}}", number)
         if high is not None:

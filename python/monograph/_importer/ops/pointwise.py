@@ -12,33 +12,35 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..affine import Point
+from ..._ir.affine import Point
+from ..._ir.dtypes import DType, Number
+from ..._ir.scalar import Operand, Scalar, repeat, where
+from ..._ir.stages import Tensor, TensorType, Value, generate, read
+from ..._ir.text import Unsupported
 from ..registry import lowers
-from ..scalar import Operand, Scalar, compute_type, is_unsigned, repeat, where
-from ..stages import Tensor, TensorType, Value, generate, read
-from ..text import Number, Unsupported, bit_width
+from ..types import TORCH_TYPES, element_type
 
 Formula = Callable[..., Operand]
 _Formula = TypeVar("_Formula", bound=Formula)
 
 
-def common_type(*values: Value) -> torch.dtype:
+def common_type(*values: Value) -> DType:
     """Returns the type that PyTorch promotes two operands to."""
 
     def example(value: Value) -> Any:
         if not isinstance(value, Tensor):
             return value
         if value.is_number:
-            return torch.zeros((), dtype=value.dtype, device="cpu").item()
-        return torch.empty(value.shape[:1], dtype=value.dtype, device="meta")
+            return torch.zeros((), dtype=TORCH_TYPES[value.dtype], device="cpu").item()
+        return torch.empty(value.shape[:1], dtype=TORCH_TYPES[value.dtype], device="meta")
 
-    return torch.result_type(*map(example, values))
+    return element_type(torch.result_type(*map(example, values)))
 
 
-def operand(value: Value, point: Point, dtype: torch.dtype) -> Scalar:
+def operand(value: Value, point: Point, dtype: DType) -> Scalar:
     """Reads an operand of an op on `dtype`. A number is not rounded to 16 bits on the way."""
     is_number = not isinstance(value, Tensor) or value.is_number
-    return read(value, point, compute_type(dtype) if is_number else dtype).widened()
+    return read(value, point, dtype.widened if is_number else dtype).widened()
 
 
 def pointwise(names: str, operands: int | None = None) -> Callable[[_Formula], _Formula]:
@@ -100,7 +102,7 @@ pointwise("logical_xor")(operator.xor)
 pointwise("relu")(lambda x: x.max(0))
 pointwise("leaky_relu")(lambda x, slope: where(x > 0, x, x * slope))
 pointwise("silu")(lambda x: x / (1 + (-x).math("exp")))
-pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else x.like(x > 0) - (x < 0))
+pointwise("sign sgn")(lambda x: x if x.dtype == DType.BOOL else x.like(x > 0) - (x < 0))
 
 
 def _scaled_sum(combine: Formula) -> Callable[..., Tensor]:
@@ -138,19 +140,19 @@ def isnan(out: TensorType, x: Tensor) -> Tensor:
 
 @lowers("isinf")
 def isinf(out: TensorType, x: Tensor) -> Tensor:
-    return generate(out, lambda i: x.dtype.is_floating_point and abs(x[i].widened()).eq(math.inf))
+    return generate(out, lambda i: x.dtype.is_float and abs(x[i].widened()).eq(math.inf))
 
 
 @lowers("signbit")
 def signbit(out: TensorType, x: Tensor) -> Tensor:
-    return x.map(lambda v: v.to(torch.float32).bitcast(torch.int32) < 0)
+    return x.map(lambda v: v.to(DType.F32).bitcast(DType.I32) < 0)
 
 
 @lowers("where.self")
 def select_elements(out: TensorType, condition: Tensor, a: Value, b: Value) -> Tensor:
     return generate(
         out,
-        lambda i: where(read(condition, i, torch.bool), *(read(x, i, out.dtype) for x in (a, b))),
+        lambda i: where(read(condition, i, DType.BOOL), *(read(x, i, out.dtype) for x in (a, b))),
     )
 
 
@@ -233,7 +235,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
     def square_and_multiply(result: Scalar, square: Scalar, bits: Scalar) -> list[Scalar]:
         return [where((bits & 1).ne(0), result * square, result), square * square, bits >> 1]
 
-    result = repeat(bit_width(base.dtype), [base.like(1), base, exponent], square_and_multiply)[0]
+    result = repeat(base.dtype.bits, [base.like(1), base, exponent], square_and_multiply)[0]
     return where((exponent < 0) & abs(base).ne(1), 0, result)
 
 
@@ -264,7 +266,7 @@ def _shift_names(word: str, dunder: str) -> str:
 
 
 def _shifts_all_out(count: Scalar) -> Scalar:
-    return (count < 0) | (count >= bit_width(count.dtype))
+    return (count < 0) | (count >= count.dtype.bits)
 
 
 @pointwise(_shift_names("left", "lshift"))
@@ -274,5 +276,5 @@ def shift_left(x: Scalar, count: Scalar) -> Scalar:
 
 @pointwise(_shift_names("right", "rshift"))
 def shift_right(x: Scalar, count: Scalar) -> Scalar:
-    sign = 0 if is_unsigned(x.dtype) else x >> (bit_width(x.dtype) - 1)
+    sign = 0 if x.dtype.is_unsigned else x >> (x.dtype.bits - 1)
     return where(_shifts_all_out(count), sign, x >> count)

@@ -4,8 +4,8 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from ... import _pool as _pool
+from ..._ir.text import emit_effect, quote, writer
 from ..registry import lowers, op_name
-from ..text import emit_effect, quote, writer
 
 
 def _mark(edge: str, name: str, device: int | None = None) -> None:

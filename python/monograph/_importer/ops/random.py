@@ -5,13 +5,12 @@ They follow the same distributions as PyTorch's, but are not the same numbers.
 
 import math
 
-import torch
-
-from ..affine import Point
+from ..._ir.affine import Point
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, check
+from ..._ir.stages import Tensor, TensorType, Value, for_each, full, generate, read, tabulate
+from ..._ir.text import emit
 from ..registry import lowers
-from ..scalar import Scalar, check, compute_type
-from ..stages import Tensor, TensorType, Value, for_each, full, generate, read, tabulate
-from ..text import emit
 from .reductions import Reduction
 from .sorting import first_sorted
 
@@ -21,7 +20,7 @@ def _draw(distribution: str, out: TensorType) -> Tensor:
 
 
 def _draw_wide(distribution: str, out: TensorType) -> Tensor:
-    dtype = torch.float64 if out.dtype == torch.float64 else torch.float32
+    dtype = DType.F64 if out.dtype == DType.F64 else DType.F32
     return _draw(distribution, TensorType(out.shape, dtype))
 
 
@@ -50,7 +49,7 @@ lowers("normal_functional")(lambda out, like, mean, deviation: normal(out, mean,
 def exponential(out: TensorType, like: object, rate: float) -> Tensor:
     unit = _draw_wide("uniform", out)
     # Callers divide by the result, so it is never zero.
-    tiny = torch.finfo(out.dtype).tiny
+    tiny = out.dtype.smallest_normal
     return generate(out, lambda i: ((-unit[i]).math("log1p") / -rate).max(tiny))
 
 
@@ -67,9 +66,9 @@ def bernoulli(out: TensorType, *args: Value) -> Tensor:
 
 
 def _integers(out: TensorType, low: Value, high: Value) -> Tensor:
-    bounds = [full((), bound, torch.int64) for bound in (low, high)]
+    bounds = [full((), bound, DType.I64) for bound in (low, high)]
     names = ", ".join(emit(f"tensor.extract {bound.name}[] : {bound.type}") for bound in bounds)
-    drawn = TensorType(out.shape, torch.int64)
+    drawn = TensorType(out.shape, DType.I64)
     return drawn.named(emit(f"mg.random_integer {names} : {drawn.type}")).to(out.dtype)
 
 
@@ -81,13 +80,13 @@ lowers("randint_like.low_dtype")(lambda out, like, low, high: _integers(out, low
 
 @lowers("randperm randperm.generator")
 def permutation(out: TensorType, count: int) -> Tensor:
-    keys = _draw("bits", TensorType(out.shape, torch.int64))
+    keys = _draw("bits", TensorType(out.shape, DType.I64))
     return first_sorted(keys, count, 0, descending=False)[1].to(out.dtype)
 
 
 def categorical(weights: Tensor) -> Tensor:
     """Draws an index along the last dimension, in proportion to the weights."""
-    out = TensorType(weights.shape[:-1], torch.int64)
+    out = TensorType(weights.shape[:-1], DType.I64)
     return out.named(emit(f"mg.random_categorical {weights.name} : {weights.type} -> {out.type}"))
 
 
@@ -98,7 +97,7 @@ def multinomial(out: TensorType, weights: Tensor, count: int, replacement: bool)
         return categorical(rows.expand((*out.shape, weights.shape[-1])))
 
     # Each index runs a race whose time is exponential, at a rate that is its weight.
-    times = exponential(TensorType(weights.shape, compute_type(weights.dtype)), None, 1.0)
+    times = exponential(TensorType(weights.shape, weights.dtype.widened), None, 1.0)
 
     def speed(i: Point) -> Scalar:
         weight = weights[i].widened()

@@ -5,10 +5,10 @@ On a GPU, PyTorch would decompose these into kernels of its own.
 
 from collections.abc import Sequence
 
-from ..affine import Point
+from ..._ir.affine import Point
+from ..._ir.scalar import Scalar
+from ..._ir.stages import Tensor, TensorType, generate, tabulate
 from ..registry import lowers
-from ..scalar import Scalar
-from ..stages import Tensor, TensorType, generate, tabulate
 from .matmul import linear
 from .pointwise import sigmoid
 

@@ -3,33 +3,32 @@
 import math
 from collections.abc import Callable, Sequence
 
-import torch
-
-from ..affine import Point, Position
+from ..._ir.affine import Point, Position
+from ..._ir.dtypes import DType, Number
+from ..._ir.scalar import Scalar, where
+from ..._ir.stages import Tensor, TensorType, full, generate, reduce, tabulate
+from ..._ir.text import emit
 from ..registry import lowers
-from ..scalar import Scalar, compute_type, is_unsigned, where
-from ..stages import Tensor, TensorType, full, generate, reduce, tabulate
-from ..text import Number, emit
 
 Dims = int | Sequence[int] | None
 
 COMBINE = {"add": Scalar.__add__, "mul": Scalar.__mul__, "max": Scalar.max, "min": Scalar.min}
 
 
-def combiner_for(combiner: str, dtype: torch.dtype) -> str:
+def combiner_for(combiner: str, dtype: DType) -> str:
     """Returns the name that `add`, `mul`, `max` or `min` has for a type."""
-    if dtype == torch.bool:
+    if dtype == DType.BOOL:
         return "or" if combiner in ("add", "max") else "and"
-    return f"u{combiner}" if is_unsigned(dtype) and combiner in ("max", "min") else combiner
+    return f"u{combiner}" if dtype.is_unsigned and combiner in ("max", "min") else combiner
 
 
-def identity(combiner: str, dtype: torch.dtype) -> Number:
+def identity(combiner: str, dtype: DType) -> Number:
     """Returns the value that changes nothing when it is combined."""
-    if combiner in ("add", "mul") or dtype == torch.bool:
+    if combiner in ("add", "mul") or dtype == DType.BOOL:
         return combiner in ("mul", "min")
-    if dtype.is_floating_point:
+    if dtype.is_float:
         return -math.inf if combiner == "max" else math.inf
-    return torch.iinfo(dtype).min if combiner == "max" else torch.iinfo(dtype).max
+    return dtype.min if combiner == "max" else dtype.max
 
 
 class Reduction:
@@ -79,7 +78,7 @@ lowers("amin min")(_combining("min"))
 
 def _testing(combiner: str) -> Callable[..., Tensor]:
     def lower(out: TensorType, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-        truth = x.to(torch.bool)
+        truth = x.to(DType.BOOL)
         # Unlike in a sum, an empty list of dimensions means none.
         if dims != []:
             truth = Reduction(x, dims).run(combiner, truth.__getitem__)
@@ -94,7 +93,7 @@ lowers("all all.dim all.dims")(_testing("and"))
 
 @lowers("mean mean.dim")
 def mean(out: TensorType, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    result = Reduction(x, dims).mean(lambda i: x[i].to(compute_type(out.dtype)))
+    result = Reduction(x, dims).mean(lambda i: x[i].to(out.dtype.widened))
     return result.to(out.dtype).reshape(out.shape)
 
 
@@ -126,8 +125,8 @@ lowers("var.correction")(lambda out, *args: var_mean([out], *args)[0])
 
 def arg_reduce(combiner: str, x: Tensor, dim: int) -> Tensor:
     """Returns the position of the first maximum or minimum along a dimension."""
-    x = x.to(torch.uint8) if x.dtype == torch.bool else x
-    result = TensorType(x.shape[:dim] + x.shape[dim + 1 :], torch.int64)
+    x = x.to(DType.U8) if x.dtype == DType.BOOL else x
+    result = TensorType(x.shape[:dim] + x.shape[dim + 1 :], DType.I64)
     name = combiner_for(combiner, x.dtype)
     return result.named(
         emit(f"mg.arg_reduce {name} {x.name} dim {dim} : {x.type} -> {result.type}")
@@ -214,7 +213,7 @@ def rms_norm(
     epsilon: float | None,
 ) -> list[Tensor]:
     over = Reduction(x, range(x.rank - len(normalized_shape), x.rank))
-    floor = torch.finfo(compute_type(x.dtype)).eps if epsilon is None else epsilon
+    floor = x.dtype.widened.epsilon if epsilon is None else epsilon
     mean_square = over.mean(lambda i: x[i].widened() * x[i])
     scale = mean_square.map(lambda value: (value + floor).math("rsqrt"))
 

@@ -6,12 +6,11 @@ total of the earlier blocks, which is a scan of a row that is a block's length s
 
 from collections.abc import Callable, Sequence
 
-import torch
-
-from ..affine import Index, Point, replace
+from ..._ir.affine import Index, Point, replace
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, check, where
+from ..._ir.stages import Tensor, TensorType, reduce, tabulate
 from ..registry import lowers
-from ..scalar import Scalar, check, where
-from ..stages import Tensor, TensorType, reduce, tabulate
 from .creation import widen
 from .reductions import COMBINE, combiner_for, identity
 
@@ -57,7 +56,7 @@ lowers("cumprod")(_accumulating("mul"))
 @lowers("masked_scatter")
 def masked_scatter(out: TensorType, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     old, picks = (tensor.expand(out.shape).reshape([out.numel]) for tensor in (x, mask))
-    taken, source = scan("add", picks.to(torch.int64), 0), source.reshape([source.numel])
+    taken, source = scan("add", picks.to(DType.I64), 0), source.reshape([source.numel])
 
     def element(i: Point) -> Scalar:
         message = f"the mask picks at least {{}} elements, but the source has {source.numel}"

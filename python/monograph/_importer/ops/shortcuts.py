@@ -6,9 +6,9 @@ That takes it longer than the export itself, so it is skipped for a graph that t
 from collections.abc import Sequence
 from typing import Any
 
-from ..affine import insert
+from ..._ir.affine import insert
+from ..._ir.stages import Tensor, TensorType, Value, generate
 from ..registry import LOWERINGS, shortcut
-from ..stages import Tensor, TensorType, Value, generate
 from . import reductions, views, windows
 
 

@@ -8,13 +8,11 @@ sum of what bisection finds in each. Only the first k of a run are kept, so top-
 import math
 from collections.abc import Callable, Sequence
 
-import torch
-
-from ..affine import Point, Position, insert
+from ..._ir.affine import Point, Position, insert
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, where
+from ..._ir.stages import Tensor, TensorType, full, reduce, scatter, tabulate
 from ..registry import lowers
-from ..scalar import Scalar, where
-from ..stages import Tensor, TensorType, full, reduce, scatter, tabulate
-from ..text import INTEGER_OF_SIZE
 from .indexing import count_leading
 from .reductions import Reduction
 from .views import narrow
@@ -26,9 +24,9 @@ _RUNS_PER_MERGE = 8
 def _key(value: Scalar, descending: bool) -> Scalar:
     """Returns an integer that sorts as the value does, with NaN above everything."""
     value = value.widened()
-    dtype = INTEGER_OF_SIZE[max(value.dtype.itemsize, 4)]
+    dtype = DType.integer(max(value.dtype.bits, 32))
     if value.is_float:
-        largest = torch.iinfo(dtype).max
+        largest = dtype.max
         bits = value.bitcast(dtype)
         magnitude = bits & largest
         key = where(value.is_nan(), largest, where(bits < 0, -magnitude, magnitude))
@@ -44,10 +42,10 @@ def _place(
     place: Callable[[Point], Sequence[Position]],
 ) -> tuple[Tensor, Tensor]:
     """Moves keys and their original positions. Slots that stay empty sort last."""
-    empty = full(shape, torch.iinfo(keys.dtype).max, keys.dtype)
+    empty = full(shape, keys.dtype.max, keys.dtype)
     return (
         scatter(empty, keys.shape, lambda i: (keys[i], place(i))),
-        scatter(full(shape, 0, torch.int64), keys.shape, lambda i: (origin(i), place(i))),
+        scatter(full(shape, 0, DType.I64), keys.shape, lambda i: (origin(i), place(i))),
     )
 
 
@@ -60,13 +58,13 @@ def _sort_runs(x: Tensor, count: int, descending: bool) -> tuple[Tensor, Tensor]
     def padded_key(i: Point) -> Scalar:
         position = i[1] * length + i[2]
         key = _key(x[i[0], position], descending)
-        return where(position < extent, key, torch.iinfo(key.dtype).max)
+        return where(position < extent, key, key.dtype.max)
 
     keys = tabulate((rows, runs, length), padded_key)
 
     def goes_before(i: Point, k: Point) -> Scalar:
         mine, other = keys[i], keys[i[0], i[1], k[0]]
-        return where(k[0] < i[2], other <= mine, other < mine).to(torch.int32)
+        return where(k[0] < i[2], other <= mine, other < mine).to(DType.I32)
 
     rank = reduce("add", keys.shape, [length], goes_before)
     return _place(
@@ -109,7 +107,7 @@ def first_sorted(x: Tensor, count: int, dim: int, descending: bool) -> list[Tens
             keys, origins = _merge(keys, origins, count)
         positions = origins.reshape(shape)
     else:
-        positions = full(shape, 0, torch.int64)
+        positions = full(shape, 0, DType.I64)
     values = tabulate(shape, lambda i: x[(*i[:-1], positions[i])])
     return [t.permute([order.index(d) for d in range(x.rank)]) for t in (values, positions)]
 
@@ -131,7 +129,7 @@ lowers("sort.stable")(topk)
 def median(out: Sequence[TensorType], x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
     """Gives the lower median, or the first NaN."""
     x, dim = x.at_least_1d(), x.axis(dim)
-    numbers = Reduction(x, dim).run("add", lambda i: (~x[i].widened().is_nan()).to(torch.int64))
+    numbers = Reduction(x, dim).run("add", lambda i: (~x[i].widened().is_nan()).to(DType.I64))
 
     def pick(ranked: Tensor) -> Tensor:
         def element(i: Point) -> Scalar:

@@ -4,13 +4,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
-from ..affine import Index, Point, Position, all_of, insert, replace
+from ..._ir.affine import Index, Point, Position, all_of, insert, replace
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Scalar, check, where
+from ..._ir.stages import Tensor, TensorType, Value, full, generate, read, scatter, tabulate
+from ..._ir.text import Unsupported
 from ..registry import lowers
-from ..scalar import Scalar, check, where
-from ..stages import Tensor, TensorType, Value, full, generate, read, scatter, tabulate
-from ..text import Unsupported
 
 # Says where the element at a point of a view lies in the tensor under it.
 Placement = Callable[[Point], Sequence[Position]]
@@ -18,7 +17,7 @@ Placement = Callable[[Point], Sequence[Position]]
 
 def checked_index(index: Scalar, extent: int, wrap: bool) -> Scalar:
     """Faults if an index is out of range. With `wrap`, a negative one counts from the end."""
-    index = index.to(torch.int64)
+    index = index.to(DType.I64)
     is_valid = (index >= (-extent if wrap else 0)) & (index < extent)
     check(is_valid, f"index {{}} is out of range for a dimension of size {extent}", index)
     return where(index < 0, index + extent, index) if wrap else index
@@ -60,7 +59,7 @@ def _slice(x: Tensor, dim: int, start: Tensor | int | None, end: object, step: i
     def first() -> Position:
         if not isinstance(start, Tensor):
             return slice(start, None).indices(extent)[0]
-        value = read(start, (), torch.int64)
+        value = read(start, (), DType.I64)
         return where(value < 0, value + extent, value).max(0).min(extent)
 
     return lambda i: replace(i, dim, i[dim] * step + first())

@@ -4,12 +4,11 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
-import torch
-
-from ..affine import Index, Point, all_of
+from ..._ir.affine import Index, Point, all_of
+from ..._ir.dtypes import DType
+from ..._ir.scalar import Operand, Scalar, convert, where
+from ..._ir.stages import Tensor, TensorType, generate, reduce
 from ..registry import lowers
-from ..scalar import Operand, Scalar, compute_type, convert, where
-from ..stages import Tensor, TensorType, generate, reduce
 from .reductions import combiner_for, identity
 
 
@@ -98,7 +97,7 @@ _Window = Callable[[Point, Point], tuple[list[Index], Scalar | None]]
 
 
 def _maxima(out: TensorType, x: Tensor, sizes: Sequence[int], window: _Window) -> list[Tensor]:
-    rank, dtype = len(sizes), compute_type(x.dtype)
+    rank, dtype = len(sizes), x.dtype.widened
 
     def value(i: Point, k: Point) -> Scalar:
         place, inside = window(i, k)
@@ -180,7 +179,7 @@ def _register_pooling(rank: int) -> None:
         sums = _sums(out, x, [a.size for a in axes], lambda i, k: _slide(axes, out, i, k))
 
         def count(i: Point) -> Scalar:
-            total = convert(1, torch.int64)
+            total = convert(1, DType.I64)
             for axis, index in zip(axes, i[-rank:], strict=True):
                 margin = axis.padding if count_padding else 0
                 start = (index * axis.stride - axis.padding).value()

@@ -5,30 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 
-import torch
-
-from .text import (
-    Number,
-    Region,
-    bit_width,
-    element_type,
-    emit,
-    emit_effect,
-    emit_results,
-    emit_terminator,
-    literal,
-    quote,
-    writer,
-)
-
-
-def compute_type(dtype: torch.dtype) -> torch.dtype:
-    """Returns the type that PyTorch does arithmetic on `dtype` in."""
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
-
-
-def is_unsigned(dtype: torch.dtype) -> bool:
-    return dtype in (torch.bool, torch.uint8)
+from .dtypes import DType, Number
+from .text import Region, emit, emit_effect, emit_results, emit_terminator, quote, writer
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,15 +14,15 @@ class Scalar:
     """An element. The other operand of an operator is converted to this one's type."""
 
     name: str
-    dtype: torch.dtype
+    dtype: DType
 
     @property
     def type(self) -> str:
-        return element_type(self.dtype)
+        return self.dtype.type
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.is_floating_point
+        return self.dtype.is_float
 
     def like(self, other: Operand) -> Scalar:
         """Returns `other` in this element's type."""
@@ -61,53 +39,53 @@ class Scalar:
     def _choose(self, floating: str, signed: str, unsigned: str = "") -> str:
         if self.is_float:
             return floating
-        return unsigned if unsigned and is_unsigned(self.dtype) else signed
+        return unsigned if unsigned and self.dtype.is_unsigned else signed
 
     def _arith(self, other: Operand, *names: str) -> Scalar:
         return self.apply(f"arith.{self._choose(*names)}", other)
 
     def _compare(self, other: Operand, *predicates: str) -> Scalar:
         op = f"arith.{self._choose('cmpf', 'cmpi')} {self._choose(*predicates)},"
-        return Scalar(self.apply(op, other).name, torch.bool)
+        return Scalar(self.apply(op, other).name, DType.BOOL)
 
-    def _cast(self, op: str, dtype: torch.dtype) -> Scalar:
-        return Scalar(emit(f"arith.{op} {self.name} : {self.type} to {element_type(dtype)}"), dtype)
+    def _cast(self, op: str, dtype: DType) -> Scalar:
+        return Scalar(emit(f"arith.{op} {self.name} : {self.type} to {dtype.type}"), dtype)
 
-    def to(self, dtype: torch.dtype) -> Scalar:
-        """Converts as `Tensor.to` does, which reaches 16-bit floats by way of 32-bit ones."""
+    def to(self, dtype: DType) -> Scalar:
+        """Converts it. As in PyTorch, 16-bit floats are reached by way of 32-bit ones."""
         if dtype == self.dtype:
             return self
-        if dtype == torch.bool:
+        if dtype == DType.BOOL:
             return self.widened().ne(0)
-        has_half = compute_type(dtype) != dtype or compute_type(self.dtype) != self.dtype
-        if has_half and torch.float32 not in (dtype, self.dtype):
-            return self.to(torch.float32).to(dtype)
-        grows = bit_width(dtype) > bit_width(self.dtype)
-        if dtype.is_floating_point:
+        has_half = dtype.widened != dtype or self.dtype.widened != self.dtype
+        if has_half and DType.F32 not in (dtype, self.dtype):
+            return self.to(DType.F32).to(dtype)
+        grows = dtype.bits > self.dtype.bits
+        if dtype.is_float:
             return self._cast(
                 self._choose("extf" if grows else "truncf", "sitofp", "uitofp"), dtype
             )
         if self.is_float:
-            return self._cast("fptosi", torch.int64).to(dtype)
-        if element_type(dtype) == self.type:
+            return self._cast("fptosi", DType.I64).to(dtype)
+        if dtype.type == self.type:
             return Scalar(self.name, dtype)
         return self._cast(self._choose("", "extsi", "extui") if grows else "trunci", dtype)
 
     def widened(self) -> Scalar:
-        return self.to(compute_type(self.dtype))
+        return self.to(self.dtype.widened)
 
-    def bitcast(self, dtype: torch.dtype) -> Scalar:
-        same = element_type(dtype) == self.type
+    def bitcast(self, dtype: DType) -> Scalar:
+        same = dtype.type == self.type
         return Scalar(self.name, dtype) if same else self._cast("bitcast", dtype)
 
     def __add__(self, other: Operand) -> Scalar:
-        return self | other if self.dtype == torch.bool else self._arith(other, "addf", "addi")
+        return self | other if self.dtype == DType.BOOL else self._arith(other, "addf", "addi")
 
     def __sub__(self, other: Operand) -> Scalar:
         return self._arith(other, "subf", "subi")
 
     def __mul__(self, other: Operand) -> Scalar:
-        return self & other if self.dtype == torch.bool else self._arith(other, "mulf", "muli")
+        return self & other if self.dtype == DType.BOOL else self._arith(other, "mulf", "muli")
 
     def __truediv__(self, other: Operand) -> Scalar:
         """Divides as C does: integers round towards zero."""
@@ -130,7 +108,7 @@ class Scalar:
         return self.apply("arith.negf") if self.is_float else 0 - self
 
     def __abs__(self) -> Scalar:
-        return self if is_unsigned(self.dtype) else self.math(self._choose("absf", "absi"))
+        return self if self.dtype.is_unsigned else self.math(self._choose("absf", "absi"))
 
     def __and__(self, other: Operand) -> Scalar:
         return self.apply("arith.andi", other)
@@ -186,12 +164,12 @@ class Scalar:
 Operand = Scalar | Number
 
 
-def convert(value: Operand, dtype: torch.dtype) -> Scalar:
+def convert(value: Operand, dtype: DType) -> Scalar:
     """Returns an element or a Python number as an element of type `dtype`."""
     if isinstance(value, Scalar):
         return value.to(dtype)
-    suffix = "" if dtype == torch.bool else f" : {element_type(dtype)}"
-    return Scalar(emit(f"arith.constant {literal(value, dtype)}{suffix}"), dtype)
+    suffix = "" if dtype == DType.BOOL else f" : {dtype.type}"
+    return Scalar(emit(f"arith.constant {dtype.literal(value)}{suffix}"), dtype)
 
 
 def where(condition: Scalar, if_true: Operand, if_false: Operand) -> Scalar:
@@ -203,7 +181,7 @@ def where(condition: Scalar, if_true: Operand, if_false: Operand) -> Scalar:
 
 def check(condition: Scalar, message: str, value: Scalar | None = None) -> None:
     """Records a fault unless `condition` holds. `value` replaces the `{}` in the message."""
-    operand = "" if value is None else f", {value.to(torch.int64).name}"
+    operand = "" if value is None else f", {value.to(DType.I64).name}"
     emit_effect(f"mg.check {condition.name}, {quote(message)}{operand}")
 
 

@@ -1,28 +1,9 @@
-"""Writes MLIR text: SSA names, regions, locations and literals."""
+"""Writes MLIR text: SSA names, regions and locations."""
 
 import contextlib
 import contextvars
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
-
-import torch
-
-Number = bool | int | float
-
-_ELEMENT_TYPES = {
-    torch.bool: "i1",
-    torch.uint8: "i8",
-    torch.int8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-    torch.int64: "i64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float64: "f64",
-}
-INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Unsupported(Exception):
@@ -139,31 +120,3 @@ def quote(string: str) -> str:
         for byte in string.encode(errors="surrogateescape")
     )
     return f'"{"".join(escaped)}"'
-
-
-def element_type(dtype: torch.dtype) -> str:
-    if dtype not in _ELEMENT_TYPES:
-        known = ", ".join(str(known).removeprefix("torch.") for known in _ELEMENT_TYPES)
-        raise Unsupported(f"has type {dtype}; use one of {known}")
-    return _ELEMENT_TYPES[dtype]
-
-
-def bit_width(dtype: torch.dtype) -> int:
-    return 1 if dtype == torch.bool else 8 * dtype.itemsize
-
-
-def literal(value: Number, dtype: torch.dtype) -> str:
-    """Returns a number converted to `dtype`. Integers wrap around, as in PyTorch."""
-    if dtype == torch.bool:
-        return "true" if value else "false"
-    half_range = 1 << (bit_width(dtype) - 1)
-    if not dtype.is_floating_point:
-        if not math.isfinite(value):
-            raise Unsupported(f"needs {value} as {dtype}, which cannot hold it")
-        return str((int(value) + half_range) % (2 * half_range) - half_range)
-    if abs(value) <= torch.finfo(dtype).max:
-        mantissa, e, exponent = repr(float(value)).partition("e")
-        return f"{mantissa}{'' if '.' in mantissa else '.0'}{e}{exponent}"
-    # MLIR spells infinities and NaN only as bit patterns.
-    rounded = torch.tensor(float(value), dtype=torch.float64, device="cpu").to(dtype)
-    return f"0x{int(rounded.view(INTEGER_OF_SIZE[dtype.itemsize])) % (2 * half_range):X}"

@@ -8,11 +8,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-import torch
-
 from .affine import Index, Point, Position, affine_map, materialize
+from .dtypes import DType, Number
 from .scalar import Operand, Scalar, convert
-from .text import Number, Region, element_type, emit, emit_effect, emit_terminator
+from .text import Region, emit, emit_effect, emit_terminator
 
 Shape = tuple[int, ...]
 
@@ -22,7 +21,7 @@ _stage_rank: contextvars.ContextVar[int] = contextvars.ContextVar("stage_rank")
 @dataclasses.dataclass(frozen=True, eq=False)
 class TensorType:
     shape: Shape
-    dtype: torch.dtype
+    dtype: DType
 
     @property
     def rank(self) -> int:
@@ -34,7 +33,7 @@ class TensorType:
 
     @property
     def type(self) -> str:
-        return f"tensor<{''.join(f'{n}x' for n in self.shape)}{element_type(self.dtype)}>"
+        return f"tensor<{''.join(f'{n}x' for n in self.shape)}{self.dtype.type}>"
 
     def axis(self, dim: int) -> int:
         """Resolves a dimension that may be counted from the end."""
@@ -88,18 +87,18 @@ class Tensor(TensorType):
     def map(self, function: Callable[[Scalar], Scalar]) -> Tensor:
         return tabulate(self.shape, lambda i: function(self[i]))
 
-    def to(self, dtype: torch.dtype) -> Tensor:
+    def to(self, dtype: DType) -> Tensor:
         return self if dtype == self.dtype else self.map(lambda x: x.to(dtype))
 
     def at_least_1d(self) -> Tensor:
         return self.reshape(self.shape or (1,))
 
 
-# What a PyTorch op may get for an operand.
+# What an op may get for an operand.
 Value = Tensor | Number
 
 
-def read(value: Value, point: Sequence[Position], dtype: torch.dtype) -> Scalar:
+def read(value: Value, point: Sequence[Position], dtype: DType) -> Scalar:
     """Returns the element of a broadcast tensor or number, in `dtype`."""
     return convert(value.broadcast(point) if isinstance(value, Tensor) else value, dtype)
 
@@ -132,7 +131,7 @@ def generate(out: TensorType, element: Callable[[Point], Operand]) -> Tensor:
     return tabulate(out.shape, lambda i: convert(element(i), out.dtype))
 
 
-def full(shape: Sequence[int], value: Value, dtype: torch.dtype) -> Tensor:
+def full(shape: Sequence[int], value: Value, dtype: DType) -> Tensor:
     return tabulate(shape, lambda i: read(value, i, dtype))
 
 

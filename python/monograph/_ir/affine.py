@@ -7,8 +7,7 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
-import torch
-
+from .dtypes import DType
 from .scalar import Scalar
 from .text import emit
 
@@ -50,7 +49,7 @@ class Index:
 
     def _compare(self, predicate: str, other: Index | int) -> Scalar:
         left, right = materialize(self, self.rank), materialize(other, self.rank)
-        return Scalar(emit(f"arith.cmpi {predicate}, {left}, {right} : index"), torch.bool)
+        return Scalar(emit(f"arith.cmpi {predicate}, {left}, {right} : index"), DType.BOOL)
 
     def eq(self, other: Index | int) -> Scalar:
         return self._compare("eq", other)
@@ -70,7 +69,7 @@ class Index:
     def value(self) -> Scalar:
         """Returns the index as a 64-bit element."""
         name = materialize(self, self.rank)
-        return Scalar(emit(f"arith.index_cast {name} : index to i64"), torch.int64)
+        return Scalar(emit(f"arith.index_cast {name} : index to i64"), DType.I64)
 
 
 Position = Index | Scalar | int
@@ -78,7 +77,7 @@ Point = tuple[Index, ...]
 
 
 def _as_symbol(value: Scalar) -> str:
-    return emit(f"arith.index_cast {value.to(torch.int64).name} : i64 to index")
+    return emit(f"arith.index_cast {value.to(DType.I64).name} : i64 to index")
 
 
 def affine_map(positions: Sequence[Position], rank: int) -> str:

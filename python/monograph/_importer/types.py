@@ -1,0 +1,28 @@
+"""Translates between PyTorch's types and the stage builder's."""
+
+import torch
+
+from .._ir.dtypes import DType
+from .._ir.stages import TensorType
+from .._ir.text import Unsupported
+
+TORCH_TYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.value) for dtype in DType}
+_OUR_TYPES = {theirs: ours for ours, theirs in TORCH_TYPES.items()}
+
+
+def element_type(dtype: torch.dtype) -> DType:
+    if dtype not in _OUR_TYPES:
+        raise Unsupported(f"has type {dtype}; use one of {', '.join(map(str, DType))}")
+    return _OUR_TYPES[dtype]
+
+
+def static_type(example: torch.Tensor) -> TensorType:
+    """Returns the type of a real or fake tensor."""
+    if example.layout != torch.strided:
+        raise Unsupported(f"has layout {example.layout}; use a dense tensor")
+    if any(isinstance(n, torch.SymInt) and not n.node.expr.is_number for n in example.shape):
+        raise Unsupported(
+            f"has the dynamic shape {list(example.shape)}, but shapes must be fixed at compile"
+            " time; keep a fixed size and use a mask with torch.where, or compile for each size"
+        )
+    return TensorType(tuple(int(n) for n in example.shape), element_type(example.dtype))
