@@ -1,8 +1,11 @@
-"""Checks that each layer of the C++ code includes only what docs/architecture.md allows."""
+"""Checks that the code's layers depend on each other only as docs/architecture.md allows."""
 
+import ast
+import graphlib
 import re
 import sys
 from collections.abc import Iterator
+from importlib.util import resolve_name
 from pathlib import Path
 
 MLIR = {"llvm", "mlir"}
@@ -25,6 +28,9 @@ ALLOWED = {
     "Target/Report": MLIR | {"Dialect", "Analysis"},
     "Pipelines": PASSES | {"Target", "Program", "flatbuffers"},
 }
+
+# It serves every front end, so it depends on none.
+STAGE_BUILDER = "monograph._ir"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -53,6 +59,37 @@ def check(path: Path, name: str) -> Iterator[str]:
             yield f"{path}:{number}: error: the {layer} layer may not include {match[1]}"
 
 
+def imported_names(path: Path, package: str) -> Iterator[str]:
+    """Yields the full name of all that a file imports, also inside functions and for typing."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{source}.{alias.name}" for alias in node.names)
+
+
+def check_python(tree: Path) -> Iterator[str]:
+    """Yields a circle of imports if there is one, and what the stage builder may not import."""
+    files = {
+        ".".join(path.relative_to(tree).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in sorted(tree.glob("**/*.py"))
+    }
+    imports = {}
+    for module, path in files.items():
+        package = ".".join(path.parent.relative_to(tree).parts)
+        names = sorted(imported_names(path, package))
+        imports[module] = [name if name in files else name.rpartition(".")[0] for name in names]
+        for name in names if package == STAGE_BUILDER else ():
+            if not name.startswith(package) and name.split(".")[0] not in sys.stdlib_module_names:
+                yield f"{path}: error: the stage builder may not import {name}"
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        circle = error.args[1][::-1]
+        yield f"{files[circle[0]]}: error: a circle of imports: {' -> '.join(circle)}"
+
+
 def main(root: Path) -> int:
     violations = [
         violation
@@ -61,6 +98,7 @@ def main(root: Path) -> int:
         if path.suffix in (".cpp", ".h")
         for violation in check(path, path.relative_to(tree).as_posix())
     ]
+    violations += check_python(root / "python")
     for violation in violations:
         print(violation, file=sys.stderr)
     return 1 if violations else 0

@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import runtime
-from ._compile import Entry, compile, to_mlir
+from ._compile import compile, to_mlir
+from ._entry import Entry
 from ._errors import CompileError, VerificationError
 from .program import DeadInputError, DeviceFault, Program, load
 

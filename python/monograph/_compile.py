@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import runtime
 from ._compiler import compile_mlir
+from ._entry import Entry
 from ._progress import Progress
 from .program import Program
 
@@ -21,15 +21,6 @@ if TYPE_CHECKING:
     Source = torch.nn.Module | torch.export.ExportedProgram | str | os.PathLike[str]
 
 _DLPACK_CUDA = 2
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One way to call a module: a method, and example arguments that fix the shapes and types."""
-
-    args: Sequence[Any] = ()
-    kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    method: str = "forward"
 
 
 def _is_mlir(source: Source) -> bool:

@@ -1,4 +1,4 @@
-"""Makes assignments to buffers and to `.data` mean in a trace what they mean in eager.
+"""Makes assignments to buffers mean in a trace what they mean in eager.
 
 By itself, export drops all but those to the buffers of the outermost module, and has those change
 the old value too.
@@ -6,16 +6,11 @@ the old value too.
 
 import collections
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import torch
-from torch._subclasses import FakeTensor
 from torch.utils import _pytree as pytree
-
-from .graph import is_user_file
 
 
 class AssignmentError(Exception):
@@ -43,15 +38,11 @@ def _require_same_type(name: str, old: torch.Tensor, new: Any) -> None:
 def write_assignments_back(root: torch.nn.Module) -> Iterator[None]:
     """Ends a call of `root` by copying each assigned tensor into the one that it replaced."""
     before: list[tuple[dict[str, Any], str, torch.Tensor]] = []
-    during_call = contextlib.ExitStack()
 
     def start(*_: object) -> None:
         before[:] = _slots(root)
-        export_hooks = torch.nn.modules.module._global_buffer_registration_hooks
-        during_call.enter_context(mock.patch.dict(export_hooks, clear=True))
 
     def finish(_: object, args: object, results: Any) -> Any:
-        during_call.close()
         owners = collections.Counter(id(old) for _, _, old in before)
         copies = []
         for table, name, old in before:
@@ -68,23 +59,5 @@ def write_assignments_back(root: torch.nn.Module) -> Iterator[None]:
             old.copy_(new)
         return results
 
-    with during_call, root.register_forward_pre_hook(start), root.register_forward_hook(finish):
+    with root.register_forward_pre_hook(start), root.register_forward_hook(finish):
         yield
-
-
-def guard_data() -> contextlib.AbstractContextManager[Any]:
-    """Lets the user's code read `tensor.data`, but not assign it."""
-    original: Any = torch.Tensor.data
-
-    def is_called_by_user() -> bool:
-        return is_user_file(sys._getframe(2).f_code.co_filename)
-
-    def read(tensor: torch.Tensor) -> Any:
-        return tensor.detach() if is_called_by_user() else original.__get__(tensor)
-
-    def write(tensor: torch.Tensor, value: torch.Tensor) -> None:
-        if is_called_by_user():
-            raise AssignmentError("an assignment to .data cannot be traced; write t.copy_(value)")
-        original.__set__(tensor, value)
-
-    return mock.patch.object(FakeTensor, "data", property(read, write))

@@ -11,14 +11,15 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from .._compile import Entry
+from .._entry import Entry
 from .._errors import CompileError
 from .._ir.text import Location
-from .assignment import guard_data, write_assignments_back
+from .assignment import write_assignments_back
 from .functionalize import functionalize, graphs_of
 from .graph import user_location
+from .patches import patched_for_export
 from .python_state import Change, watch_python_state
-from .tracing import source_lines, tracing
+from .tracing import tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.
 METHOD_PREFIX = "owner_of_method."
@@ -63,8 +64,7 @@ def _trace(module: torch.nn.Module, entry: Entry) -> _Trace:
     args, kwargs = _without_aliases((tuple(entry.args), dict(entry.kwargs)))
     with (
         tracing(definition(getattr(module, entry.method))),
-        source_lines(),
-        guard_data(),
+        patched_for_export(traced),
         write_assignments_back(traced),
         watch_python_state(traced, getattr(module, entry.method)) as changes,
     ):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from .._compile import Entry
+from .._entry import Entry
 from .._errors import CompileError
 from .export import definition, export
 from .functionalize import functionalize

@@ -5,15 +5,13 @@ import threading
 import traceback
 import warnings
 from collections.abc import Iterator
-from unittest import mock
 
 import torch
-from torch import fx
 
 from .._errors import CompileError
 from .._ir.text import Location
 from .assignment import AssignmentError
-from .graph import is_user_file, user_location
+from .graph import user_location
 
 # Tracing changes state that all of the process shares.
 _tracing_lock = threading.RLock()
@@ -67,22 +65,3 @@ def tracing(function: Location | None = None) -> Iterator[None]:
         # Generated code, such as a dataclass's, has no file.
         location = user_location(frame for frame in frames if frame[0] != "<string>") or function
         raise CompileError(f"{location}: {problem}" if location else problem) from error
-
-
-@contextlib.contextmanager
-def source_lines() -> Iterator[None]:
-    """Has export record the line that made each op.
-
-    By itself it records only frames named `forward`, and nothing in the body of a loop.
-    """
-
-    def innermost(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
-        return traceback.StackSummary.from_list(
-            [f for f in frames if is_user_file(f.filename)][-1:]
-        )
-
-    recording = mock.patch.object(
-        fx.proxy.TracerBase, "_filter_traceback_frames", innermost, create=True
-    )
-    with recording, fx.traceback.preserve_node_meta():
-        yield

@@ -14,7 +14,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from .._compile import Entry
+from .._entry import Entry
 from .._importer.export import definition, export
 from .._importer.module import ImportedModule, ModuleBuilder, Results
 from .._importer.types import element_type

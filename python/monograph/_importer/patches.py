@@ -1,0 +1,80 @@
+"""Everything that tracing changes in PyTorch's classes and tables, and then puts back."""
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import fx
+from torch._subclasses import FakeTensor
+
+from .assignment import AssignmentError
+from .graph import is_user_file
+
+
+@contextlib.contextmanager
+def _replaced(owner: type, name: str, value: object) -> Iterator[None]:
+    own = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+def _innermost_user_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+    """By itself, export records only the frames that are named `forward`."""
+    return traceback.StackSummary.from_list([f for f in frames if is_user_file(f.filename)][-1:])
+
+
+def _is_called_by_user() -> bool:
+    return is_user_file(sys._getframe(2).f_code.co_filename)
+
+
+_DATA: Any = torch.Tensor.data
+
+
+def _get_data(tensor: torch.Tensor) -> Any:
+    return tensor.detach() if _is_called_by_user() else _DATA.__get__(tensor)
+
+
+def _set_data(tensor: torch.Tensor, value: torch.Tensor) -> None:
+    if _is_called_by_user():
+        raise AssignmentError("an assignment to .data cannot be traced; write t.copy_(value)")
+    _DATA.__set__(tensor, value)
+
+
+@contextlib.contextmanager
+def _without_buffer_hooks(root: torch.nn.Module) -> Iterator[None]:
+    """Takes away the hook with which export would treat an assignment to a buffer as a write."""
+    hooks = torch.nn.modules.module._global_buffer_registration_hooks
+    taken: dict[int, Any] = {}
+
+    def take(*_: object) -> None:
+        taken.update(hooks)
+        hooks.clear()
+
+    # Export adds its hook just before the call, and removes it just after.
+    with (
+        root.register_forward_pre_hook(take),
+        root.register_forward_hook(lambda *_: hooks.update(taken), always_call=True),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def patched_for_export(root: torch.nn.Module) -> Iterator[None]:
+    """Has an export of `root` record source lines, and what it would otherwise pass over."""
+    with (
+        _replaced(fx.proxy.TracerBase, "_filter_traceback_frames", _innermost_user_frame),
+        _replaced(FakeTensor, "data", property(_get_data, _set_data)),
+        _without_buffer_hooks(root),
+        # Without this, the ops in the body of a loop have no lines.
+        fx.traceback.preserve_node_meta(),
+    ):
+        yield
