@@ -22,6 +22,9 @@ from ._importer.tracing import tracing
 from ._progress import Progress
 from .program import Program
 
+# By default, Dynamo would not notice a hook that is added after the first call.
+torch._dynamo.config.skip_nnmodule_hook_guards = False
+
 
 class _CompiledGraph:
     def __init__(
