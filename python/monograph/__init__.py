@@ -11,6 +11,7 @@ from ._compile import compile, to_mlir
 from ._entry import Entry
 from ._errors import CompileError, VerificationError
 from .program import DeadInputError, DeviceFault, Program, load
+from .runtime._errors import StaleProgramError
 
 if TYPE_CHECKING:
     from . import hf
@@ -23,6 +24,7 @@ __all__ = [
     "DeviceFault",
     "Entry",
     "Program",
+    "StaleProgramError",
     "VerificationError",
     "compile",
     "hf",

@@ -78,7 +78,14 @@ def build(module: ImportedModule, target: str | None, cond: str) -> Program:
     target = target or _target_of(module.gpu)
     data = compile_mlir(module.mlir, target, cond)
     device = "cpu" if _runs_on_host(target) else module.gpu
-    return Program.from_bytes(data, device=device, weights=module.weights)
+    program = Program.from_bytes(data, device=device, weights=module.weights)
+    if module.survey and program._running:
+        from ._origin.origin import SurveyedOrigin
+
+        loaded = program._running.loaded
+        state = [name for name, item in loaded.artifact.globals.items() if item["is_state"]]
+        loaded.origin = SurveyedOrigin(module.survey, module.weights, state, program.device)
+    return program
 
 
 def compile(

@@ -18,7 +18,7 @@ from .assignment import write_assignments_back
 from .functionalize import functionalize, graphs_of
 from .graph import user_location
 from .patches import patched_for_export
-from .python_state import Change, watch_python_state
+from .python_state import WRITTEN_ATTRIBUTES, Change, watch_python_state
 from .tracing import tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.
@@ -130,4 +130,7 @@ def export(module: torch.nn.Module, *entries: Entry) -> list[ExportedProgram]:
                 " it is only set up on first use, call the module once before compiling"
             )
     may_be_training = any(part.training for part in module.modules())
-    return [functionalize(trace.program, may_be_training) for trace in traces]
+    programs = [functionalize(trace.program, may_be_training) for trace in traces]
+    for program, trace in zip(programs, traces, strict=True):
+        program.graph_module.meta[WRITTEN_ATTRIBUTES] = [change.holder for change in trace.changes]
+    return programs

@@ -26,6 +26,7 @@ from .._ir.text import (
     located,
     quote,
 )
+from .._origin.survey import Survey
 from .export import METHOD_PREFIX
 from .graph import FAILED, GraphImporter, node_location
 from .ops.creation import literal_tensor
@@ -52,9 +53,11 @@ class ImportedModule:
     weights: dict[str, torch.Tensor]
     # The GPU that the examples or the weights are on, if any.
     gpu: int | None
+    # What the trace read from Python objects, if they are at hand.
+    survey: Survey | None = None
 
 
-def _identity(tensor: torch.Tensor) -> Hashable:
+def identity(tensor: torch.Tensor) -> Hashable:
     """Tied weights have the same identity, and so become one global."""
     memory = tensor.data_ptr() or id(tensor)
     return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride()
@@ -125,7 +128,10 @@ class ModuleBuilder:
     """Collects functions that share their weights and state."""
 
     def __init__(
-        self, programs: Sequence[ExportedProgram], owner: torch.nn.Module | None = None
+        self,
+        programs: Sequence[ExportedProgram],
+        owner: torch.nn.Module | None = None,
+        survey: Survey | None = None,
     ) -> None:
         """`programs` are all that will be called, which tells state from constant weights.
 
@@ -133,7 +139,8 @@ class ModuleBuilder:
         """
         self._own_names: dict[Hashable, list[str]] = collections.defaultdict(list)
         for name, tensor in _named_tensors(owner) if owner is not None else ():
-            self._own_names[_identity(tensor)].append(name)
+            self._own_names[identity(tensor)].append(name)
+        self._survey = survey
         self._writer = Writer()
         self._importer = GraphImporter()
         self._names: dict[Hashable, str] = {}
@@ -143,26 +150,26 @@ class ModuleBuilder:
         # Functions, pools and globals share one namespace. It is the globals that give way.
         self._symbols = {"main", "default", *(name for p in programs for name in pool_names(p))}
         self._state = {
-            _identity(_stored_tensor(program, str(spec.target)))
+            identity(_stored_tensor(program, str(spec.target)))
             for program in programs
             for spec in program.graph_signature.output_specs
             if spec.kind in _STORED_OUTPUTS
         }
 
     def _global(self, target: str, tensor: torch.Tensor) -> str:
-        if _identity(tensor) not in self._names:
-            name = (self._own_names[_identity(tensor)] or [target.removeprefix(METHOD_PREFIX)])[0]
+        if identity(tensor) not in self._names:
+            name = (self._own_names[identity(tensor)] or [target.removeprefix(METHOD_PREFIX)])[0]
             while name in self._symbols:
                 name += "_"
             self._symbols.add(name)
-            self._names[_identity(tensor)] = name
+            self._names[identity(tensor)] = name
             self._weights[name] = tensor
-        return f"@{quote(self._names[_identity(tensor)])}"
+        return f"@{quote(self._names[identity(tensor)])}"
 
     def _load(self, target: str, tensor: torch.Tensor) -> Tensor:
         """Returns the value of a weight, or the present value of state."""
         kind = static_type(tensor)
-        op = "global_load" if _identity(tensor) in self._state else "global_load_const"
+        op = "global_load" if identity(tensor) in self._state else "global_load_const"
         return kind.named(emit(f"ml_program.{op} {self._global(target, tensor)} : {kind.type}"))
 
     def call(self, program: ExportedProgram, inputs: Sequence[Any]) -> Results:
@@ -205,7 +212,8 @@ class ModuleBuilder:
             if kind not in _STORED_INPUTS:
                 raise Unsupported(f"is a {kind.name.lower()} input; use tensors")
             tensor = _stored_tensor(program, target)
-            if "lifted_tensor" in target and tensor.numel() == 1:
+            can_change = self._survey and self._survey.holds(tensor)
+            if "lifted_tensor" in target and tensor.numel() == 1 and not can_change:
                 return literal_tensor(tensor)
             return self._load(target, tensor)
         except Unsupported as problem:
@@ -293,7 +301,7 @@ class ModuleBuilder:
     def _declare(self, name: str, tensor: torch.Tensor, is_state: bool) -> None:
         kind = static_type(tensor)
         others = [
-            other for other in self._own_names[_identity(tensor)] if other not in self._weights
+            other for other in self._own_names[identity(tensor)] if other not in self._weights
         ]
         aliases = [f"mg.aliases = [{', '.join(map(quote, others))}]"] if others else []
         emit_effect(
@@ -320,7 +328,7 @@ class ModuleBuilder:
         lines = [*self._writer.location_definitions(), *self._writer.lines, ""]
         devices = [*self._devices, *(tensor.device for tensor in self._weights.values())]
         gpu = next((device.index for device in devices if device.type == "cuda"), None)
-        return ImportedModule("\n".join(lines), self._weights, gpu)
+        return ImportedModule("\n".join(lines), self._weights, gpu, self._survey)
 
 
 def _describe_leaves(leaves: Sequence[Any], role: str) -> list[dict[str, Any]]:

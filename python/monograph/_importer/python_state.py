@@ -19,6 +19,11 @@ _REGISTERED = ("_parameters", "_buffers", "_modules")
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 # Stands for the value of an attribute that does not exist.
 _ABSENT = object()
+# The key in an exported graph's `meta` of the attributes that a call sets to no effect.
+WRITTEN_ATTRIBUTES = "monograph_written_attributes"
+
+# The `id` of an object, and the name of one of its attributes.
+Attribute = tuple[int, str]
 
 
 def outer_variables(function: Any) -> dict[str, Any]:
@@ -45,17 +50,23 @@ def _members(owner: Any) -> list[tuple[str, Any]]:
     return [(f".{name}", value) for name, value in named.items()]
 
 
-def _snapshot(roots: dict[str, Any]) -> dict[str, Any]:
-    """Returns the tensors and plain values that can be reached from some objects, by path."""
+def _snapshot(roots: dict[str, Any], holders: dict[str, Attribute]) -> dict[str, Any]:
+    """Returns the tensors and plain values that can be reached from some objects, by path.
+
+    It adds to `holders` the last attribute on each path.
+    """
     found, visited = {}, set()
-    pending = list(roots.items())
+    pending = [(path, root, (0, "")) for path, root in roots.items()]
     while pending:
-        path, value = pending.pop()
+        path, value, holder = pending.pop()
         if type(value) in _PLAIN_TYPES or isinstance(value, torch.Tensor):
-            found[path] = value
+            found[path], holders[path] = value, holder
         elif id(value) not in visited:
             visited.add(id(value))
-            pending += [(path + step, member) for step, member in _members(value)]
+            pending += [
+                (path + step, member, (id(value), step[1:]) if step[0] == "." else holder)
+                for step, member in _members(value)
+            ]
     return found
 
 
@@ -64,6 +75,7 @@ class Change:
     path: str
     old: Any
     new: Any
+    holder: Attribute
 
     @property
     def is_of_module(self) -> bool:
@@ -81,18 +93,19 @@ def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[
     It must look from inside the call, because export then puts the attributes back.
     """
     before: dict[str, Any] = {}
+    holders: dict[str, Attribute] = {}
     changes: list[Change] = []
 
     def look(args: Any, kwargs: Any) -> dict[str, Any]:
         variables = {f"the variable {n}": v for n, v in outer_variables(function).items()}
-        return _snapshot({**variables, "args": args, "kwargs": kwargs, "self": module})
+        return _snapshot({**variables, "args": args, "kwargs": kwargs, "self": module}, holders)
 
     def compare(_: object, args: Any, kwargs: Any, result: object) -> None:
         after = look(args, kwargs)
         for path in before | after:
             old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
             if not _is_same(old, new):
-                changes.append(Change(path, old, new))
+                changes.append(Change(path, old, new, holders[path]))
 
     with (
         module.register_forward_pre_hook(

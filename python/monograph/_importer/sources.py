@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 
 from .._entry import Entry
 from .._errors import CompileError
+from .._origin.watched import trace_watched
 from .export import definition, export
 from .functionalize import functionalize
 from .module import ImportedModule, ModuleBuilder
@@ -72,8 +73,11 @@ def import_source(source: Any, entries: Sequence[Entry]) -> ImportedModule:
     module, main = _find_owner(source)
     entries = [dataclasses.replace(e, method=main) if e.method == "forward" else e for e in entries]
     locations = [definition(getattr(module, entry.method)) for entry in entries]
-    programs = export(module, *entries)
-    builder = ModuleBuilder(programs, module)
+    methods = [entry.method for entry in entries]
+    programs, survey = trace_watched(
+        lambda: export(module, *entries), source, locations[0], methods
+    )
+    builder = ModuleBuilder(programs, module, survey)
     for entry, program, location in zip(entries, programs, locations, strict=True):
         builder.add_program("main" if entry.method == main else entry.method, program, location)
     return builder.finish()

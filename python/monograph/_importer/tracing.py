@@ -14,7 +14,7 @@ from .assignment import AssignmentError
 from .graph import user_location
 
 # Tracing changes state that all of the process shares.
-_tracing_lock = threading.RLock()
+tracing_lock = threading.RLock()
 
 _PYTHON_BRANCH = (
     "Python code depends on the value of a tensor, which is not known while compiling; write a"
@@ -43,7 +43,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def tracing(function: Location | None = None) -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
     try:
-        with _tracing_lock, torch.no_grad(), warnings.catch_warnings():
+        with tracing_lock, torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")

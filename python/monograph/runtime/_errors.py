@@ -9,6 +9,10 @@ class DeadInputError(RuntimeError):
     """A tensor whose address a graph holds has been freed or moved."""
 
 
+class StaleProgramError(DeadInputError):
+    """The module or function that a program was traced from has changed since."""
+
+
 class OutOfMemoryError(RuntimeError):
     """A pool could not get memory. Everything is still usable."""
 

@@ -1,0 +1,107 @@
+"""Records the Python values that a trace may have read, to compare them with later ones."""
+
+import dataclasses
+import types
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._importer.tracing import tracing_lock
+from .sentinel import Sentinel
+from .walk import CONTAINERS, Alias, Reads, Walk, is_opaque
+
+# Every call compares the elements of arrays up to this size.
+_MAX_ARRAY_BYTES = 1 << 16
+_ABSENT = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    path: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        if self.old is _ABSENT or self.new is _ABSENT:
+            return f"{self.path} has been {'added' if self.old is _ABSENT else 'removed'}"
+        if all(isinstance(v, bool | int | float | str | None) for v in (self.old, self.new)):
+            return f"{self.path} has changed from {self.old!r} to {self.new!r}"
+        return f"{self.path} has changed"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Variable:
+    """A variable's tensor or module, which no other can stand in for.
+
+    A loop often rebinds a variable that a function has enclosed, with no thought of that function.
+    """
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Variable) and other.value is self.value
+
+
+def _is_small_array(value: Any) -> bool:
+    return issubclass(type(value), np.ndarray) and value.nbytes <= _MAX_ARRAY_BYTES
+
+
+def _outline(value: Any) -> Any:
+    """Returns what there is to compare in a value, besides its members."""
+    kind = type(value)
+    if _is_small_array(value):
+        return value.dtype, value.shape, value.tobytes()
+    if is_opaque(value) or kind in (Alias, types.ModuleType):
+        return value
+    if kind is types.FunctionType:
+        return value.__code__
+    if issubclass(kind, CONTAINERS):
+        return kind, tuple(value) if isinstance(value, dict) else len(value)
+    return value if issubclass(kind, type) else kind
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if old is new:
+        return True
+    is_comparable = type(old) is type(new) and not isinstance(old, torch.Tensor | np.ndarray)
+    return is_comparable and bool(old == new)
+
+
+class Survey:
+    """The values that `reads` reaches from `root`, by path. It keeps them all alive."""
+
+    def __init__(self, root: Any, reads: Reads, earlier: "Survey | None" = None) -> None:
+        self._root, self._reads = root, reads
+        # A trace on another thread puts fake tensors in the module while it lasts.
+        with tracing_lock:
+            walk = Walk(root, reads, old_variables=earlier._variables if earlier else None)
+            found = dict(walk)
+            self.sentinel = Sentinel(walk.places, filter(_is_small_array, found.values()))
+            self._outlines = {path: _outline(value) for path, value in found.items()}
+        self._variables: dict[str, Any] = walk.variables
+        self.tensors = {p: v for p, v in found.items() if issubclass(type(v), torch.Tensor)}
+        # Export traces these symbolically. Of any other tensor, it may read the very elements.
+        self.module_tensors = {
+            id(value)
+            for module in walk.places.instances
+            if isinstance(module, torch.nn.Module)
+            for table in (vars(module), module._parameters, module._buffers)
+            for value in table.values()
+            if isinstance(value, torch.Tensor)
+        }
+        for path, value in walk.variables.items():
+            if isinstance(value, torch.Tensor | torch.nn.Module):
+                self._outlines[path] = _Variable(value)
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return any(tensor is held for held in self.tensors.values())
+
+    def repeat(self) -> tuple["Survey", list[Difference]]:
+        """Returns a survey of the present values, and how it differs from this one."""
+        later = Survey(self._root, self._reads, self)
+        compared = (
+            Difference(path, self._outlines.get(path, _ABSENT), later._outlines.get(path, _ABSENT))
+            for path in self._outlines | later._outlines
+        )
+        return later, [pair for pair in compared if not _is_same(pair.old, pair.new)]
