@@ -167,6 +167,8 @@ def test_a_strided_weight_is_followed():
     program = monograph.compile(layer, (image,))
     layer.load_state_dict(nn.Conv2d(2, 2, 2).state_dict())
     monograph.verify(program, layer, (image,))
+    layer.weight.data.mul_(2)
+    monograph.verify(program, layer, (image,))
 
 
 def test_autograd_notices_a_mutated_input():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from ctypes import byref
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ import numpy as np
 from . import _capi, _devices, _streams
 from ._capi import library
 from ._devices import Device, DeviceLike
+from ._errors import DeadInputError
 from ._tensors import TensorType, View, find_owner, is_torch
 from ._watch import Watch
 
@@ -105,8 +107,8 @@ class Loaded:
         self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
         _capi.release_with(self, library().mgProgramRelease, self.handle)
         self._borrowed: dict[str, View] = {}
-        # Tensors on the device that had to be copied, with their versions at that time.
-        self._mirrored: dict[str, tuple[Any, int]] = {}
+        # Tensors on the device that cannot be borrowed, each with the dense copy that is.
+        self._mirrored: dict[str, tuple[Any, Any]] = {}
         self._watch = Watch()
         self.origin: Origin | None = None
 
@@ -129,13 +131,20 @@ class Loaded:
         self._forget(name)
         if loan:
             self._borrowed[name] = view
-        elif self._can_mirror(name, given):
-            self._mirrored[name] = given, given._version
 
-    def _can_mirror(self, name: str, given: Any) -> bool:
-        is_weight = not self.artifact.globals[name]["is_state"]
-        is_here = is_torch(given) and str(given.device) == str(self.device)
-        return is_weight and is_here and not given.is_inference()
+    def _needs_mirror(self, name: str, given: Any) -> bool:
+        is_here = is_torch(given) and str(given.device) == str(self.device) and not given.is_sparse
+        if self.artifact.globals[name]["is_state"] or not is_here:
+            return False
+        return not given.is_contiguous() or given.data_ptr() % _TENSOR_ALIGNMENT != 0
+
+    def _refresh_mirrors(self) -> None:
+        """Copies on every call, because a write through `.data` leaves no trace on a tensor."""
+        with sys.modules["torch"].inference_mode():
+            for name, (source, mirror) in list(self._mirrored.items()):
+                if source.dtype != mirror.dtype or source.shape != mirror.shape:
+                    raise DeadInputError(f"weight {name!r} has changed its type or shape")
+                mirror.copy_(source)
 
     def _forget(self, name: str) -> None:
         self._borrowed.pop(name, None)
@@ -151,8 +160,16 @@ class Loaded:
         try:
             if isinstance(weights, Mapping):
                 weights = self.artifact.match_globals(weights, strict)
-                for name, view in self.artifact.view_globals(weights).items():
-                    self._set_weight(name, view, weights[name])
+                dense = {
+                    name: t.new_empty(t.shape).copy_(t.detach())
+                    if self._needs_mirror(name, t)
+                    else t
+                    for name, t in weights.items()
+                }
+                for name, view in self.artifact.view_globals(dense).items():
+                    self._set_weight(name, view, dense[name])
+                    if dense[name] is not weights[name]:
+                        self._mirrored[name] = weights[name], dense[name]
             else:
                 library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
                 names = dict.fromkeys(_read_tensor_names(weights))
@@ -169,9 +186,7 @@ class Loaded:
             self._set_weights(replaced, strict=True)
             self.origin.accept(replaced)
         if self._mirrored:
-            stale = {n: t for n, (t, version) in self._mirrored.items() if t._version != version}
-            if stale:
-                self._set_weights(stale, strict=True)
+            self._refresh_mirrors()
         self._watch.check(verb, "Give the program its weights again, with set_weights.")
 
 
