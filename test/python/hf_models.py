@@ -70,6 +70,24 @@ def make(family, **overrides):
     return model
 
 
+def make_whisper(**overrides):
+    """Makes a multilingual Whisper, whose special tokens start at 90."""
+    model = make(
+        "whisper", suppress_tokens=list(range(90, 101)), begin_suppress_tokens=[2, 5], **overrides
+    )
+    config = model.generation_config
+    config.lang_to_id = {"<|en|>": 91, "<|de|>": 92, "<|fr|>": 93}
+    config.task_to_id = {"translate": 94, "transcribe": 95}
+    config.is_multilingual, config.no_timestamps_token_id = True, 100
+    config._from_model_config = False
+    return model
+
+
+def sounds(model, batch):
+    shape = (batch, model.config.num_mel_bins, 2 * model.config.max_source_positions)
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+
+
 def tokens(batch, length):
     generator = torch.Generator().manual_seed(length)
     return torch.randint(3, 90, (batch, length), generator=generator).to(DEVICE)

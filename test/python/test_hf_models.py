@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from hf_models import make, tokens
+from hf_models import FAMILIES, make, make_whisper, sounds, tokens
 from torch_helpers import DEVICE, compile_and_verify
 
 import monograph
@@ -46,6 +46,34 @@ def test_a_window_that_would_be_misplaced_is_refused():
     assert_same_tokens(generate, model, tokens(1, 3), max_new_tokens=9)
 
 
+def test_a_window_that_only_the_cache_applies_is_refused():
+    """Llama's mask knows of no window, but its cache takes one from the config."""
+    model = make("llama", **FAMILIES["llama"][2], num_hidden_layers=1, sliding_window=8)
+    with pytest.raises(monograph.CompileError, match="window of 8 tokens that only its cache"):
+        monograph.hf.compile_generate(model, max_length=10)
+    generate = monograph.hf.compile_generate(model, max_length=9)
+    assert_same_tokens(generate, model, tokens(1, 2), max_new_tokens=7)
+
+
+class Penalizing(transformers.GPT2LMHeadModel):
+    def generate(self, *args, **options):
+        return super().generate(*args, repetition_penalty=2.0, **options)
+
+
+class Shifting(transformers.GPT2LMHeadModel):
+    def prepare_inputs_for_generation(self, input_ids, **options):
+        return super().prepare_inputs_for_generation(input_ids + 1, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "problem"), [(Penalizing, "has its own generate"), (Shifting, "gives other scores")]
+)
+def test_a_model_that_generates_in_its_own_way_is_refused(kind, problem):
+    config = transformers.GPT2Config(**FAMILIES["gpt2"][2], n_layer=1)
+    with pytest.raises(monograph.CompileError, match=problem):
+        monograph.hf.compile_generate(kind(config).to(DEVICE).eval(), max_length=16)
+
+
 @pytest.mark.parametrize("kind", ["dynamic", "longrope"])
 def test_rotations_that_depend_on_the_length(kind):
     rope = {"rope_type": kind, "rope_theta": 100.0, "factor": 2.0}
@@ -85,15 +113,8 @@ def test_t5():
 
 
 def test_whisper():
-    model = make("whisper", suppress_tokens=list(range(90, 101)), begin_suppress_tokens=[2, 5])
-    config = model.generation_config
-    config.lang_to_id = {"<|en|>": 91, "<|de|>": 92, "<|fr|>": 93}
-    config.task_to_id = {"translate": 94, "transcribe": 95}
-    config.is_multilingual, config.no_timestamps_token_id = True, 100
-    config._from_model_config = False
-    shape = (2, model.config.num_mel_bins, 2 * model.config.max_source_positions)
-    audio = torch.randn(shape, device=DEVICE)
-
+    model = make_whisper()
+    audio = sounds(model, 2)
     generate = monograph.hf.compile_generate(model, max_length=24, batch_size=2)
     assert_same_tokens(generate, model, audio, max_new_tokens=16)
     options = {"language": "german", "task": "translate", "max_new_tokens": 16}

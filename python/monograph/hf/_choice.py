@@ -3,6 +3,8 @@
 import enum
 import math
 
+import torch
+
 from .._importer.ops.random import categorical
 from .._importer.ops.reductions import arg_reduce
 from .._importer.ops.scans import scan
@@ -29,6 +31,11 @@ def penalize(scores: Tensor, seen: Tensor, penalty: Tensor) -> Tensor:
         return where(seen[i], where(score < 0, score * penalty[()], score / penalty[()]), score)
 
     return tabulate(scores.shape, element)
+
+
+def make_finite(scores: Tensor) -> Tensor:
+    largest = torch.finfo(torch.float32).max
+    return scores.map(lambda score: where(score.is_nan(), 0, score.max(-largest).min(largest)))
 
 
 def ban(scores: Tensor, rules: Tensor, banned: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """`compile_generate`: turns a call of `generate` into the arguments of a program, and runs it."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 import warnings
@@ -17,9 +18,12 @@ from ..program import Program
 from . import _loop
 from ._choice import Rule
 from ._loop import Counts, Factors, Method, Request
+from ._models import require_compilable, require_generator
 from ._settings import Settings
+from ._steps import positions_of
 from ._streaming import UNWRITTEN, Streamer, stream
-from ._tasks import Job, task_for
+from ._tasks import CausalTask, Job, Task, TextToTextTask
+from ._whisper import WhisperTask
 
 
 @functools.lru_cache(maxsize=8)
@@ -34,7 +38,24 @@ def _rule_table(
 
 
 def _method(settings: Settings) -> Method:
-    return Method(bool(settings.do_sample), settings.repetition_penalty != 1)
+    return Method(
+        samples=bool(settings.do_sample),
+        penalizes=settings.repetition_penalty != 1,
+        makes_finite=bool(settings.remove_invalid_values),
+    )
+
+
+def _task_for(model: Any, max_input_length: int) -> Task:
+    if model.config.is_encoder_decoder and model.config.model_type == "whisper":
+        return WhisperTask(model)
+    if model.main_input_name != "input_ids":
+        raise CompileError(
+            f"{type(model).__name__} takes {model.main_input_name}, but generation is supported for"
+            " Whisper and for models that take input_ids"
+        )
+    if model.config.is_encoder_decoder:
+        return TextToTextTask(model, max_input_length)
+    return CausalTask(model)
 
 
 def _with_rows(tensor: torch.Tensor, batch: int) -> torch.Tensor:
@@ -55,18 +76,23 @@ class Generate:
         cond: str,
     ) -> None:
         self._model, self._max_length = model, max_length
-        self._task = task_for(model, max_input_length)
+        self._task = _task_for(model, max_input_length)
+        self._batch_size = batch_size
         self._build = functools.partial(build, target=target, cond=cond)
         self._traces: dict[int, _loop.TracedModel] = {}
         self._programs: dict[tuple[int, Method], Program] = {}
         # A program has one arena, so calls take turns.
         self._lock = threading.Lock()
 
-        config = model.generation_config
-        penalty = config.repetition_penalty or 1.0
-        settings = Settings(1, do_sample=bool(config.do_sample), repetition_penalty=penalty)
-        prompt = torch.zeros((batch_size, 1), dtype=torch.int64, device="cpu")
-        self._prepare(Job(settings, prompt, prompt == 0), end=2)
+        require_compilable(model, max_length, self._task.stock)
+        try:
+            settings = self._task.default_settings()
+        except ValueError as refusal:
+            # A call may still override the setting.
+            warnings.warn(f"nothing is compiled yet, because {refusal}", stacklevel=3)
+        else:
+            prompt = torch.zeros((batch_size, 1), dtype=torch.int64, device="cpu")
+            self._prepare(Job(settings, prompt, prompt == 0, longest=2), end=2)
 
     @property
     def programs(self) -> Sequence[Program]:
@@ -77,12 +103,13 @@ class Generate:
         settings, device = job.settings, self._model.device
         rows, length = job.prompt.shape
         room, vocabulary = self._max_length - length, self._traces[batch].vocabulary
-        positions = (job.mask.cumsum(1) - 1).masked_fill(~job.mask, 0)
+        positions = positions_of(job.mask)
         tables = (
             F.pad(job.prompt, (0, room), value=UNWRITTEN),
             F.pad(job.prompt, (0, room)),
             F.pad(job.mask, (0, room), value=True),
             torch.cat([positions, positions[:, -1:] + torch.arange(1, room + 1, device="cpu")], 1),
+            self._task.count_unpenalized(job),
         )
         counts = Counts(
             sequences=rows,
@@ -91,29 +118,46 @@ class Generate:
             min_length=settings.shortest(length),
             max_length=end,
             pad_token=settings.padding,
-            top_k=min(settings.top_k or vocabulary, vocabulary),
+            top_k=settings.top_k if 0 < settings.top_k < vocabulary else vocabulary,
         )
         factors = Factors(settings.repetition_penalty, settings.temperature, settings.top_p)
         special = settings.eos_token_id, settings.suppress_tokens, settings.begin_suppress_tokens
-        output, prompt, mask, positions = (_with_rows(table, batch).to(device) for table in tables)
+        output, prompt, mask, positions, unpenalized = (
+            _with_rows(table, batch).to(device) for table in tables
+        )
         return Request(
             output,
             prompt,
             mask,
             positions,
+            unpenalized,
             _rule_table(vocabulary, device, *special, job.gap_tokens),
             torch.tensor(counts, dtype=torch.int64, device=device),
             torch.tensor(factors, dtype=torch.float32, device=device),
         )
 
+    def _forget_if_model_changed(self) -> None:
+        for batch, traced in list(self._traces.items()):
+            if traced.survey.sentinel.is_quiet():
+                continue
+            survey, differences = traced.survey.repeat()
+            if differences:
+                self._traces.clear()
+                self._programs.clear()
+                return
+            self._traces[batch] = dataclasses.replace(traced, survey=survey)
+
     def _prepare(self, job: Job, end: int) -> tuple[Program, Request[torch.Tensor]]:
         """Returns the smallest program that fits the job, compiled if need be, and its request."""
         rows, method = len(job.prompt), _method(job.settings)
-        batch = min((size for size in self._traces if size >= rows), default=rows)
+        self._forget_if_model_changed()
+        fitting = (size for size in (self._batch_size, *self._traces) if size >= rows)
+        batch = min(fitting, default=rows)
         if (batch, method) not in self._programs:
             with Progress("tracing the model") as progress:
                 source = self._task.example_source(batch)
                 if batch not in self._traces:
+                    require_compilable(self._model, self._max_length, self._task.stock)
                     self._traces[batch] = _loop.trace(self._model, batch, self._max_length, source)
                 example = self._request(job, end, batch)
                 traced = self._traces[batch]
@@ -124,8 +168,7 @@ class Generate:
 
     def _end(self, job: Job, was_asked: bool) -> int:
         """Returns the most tokens that a sequence may have."""
-        length = job.prompt.shape[1]
-        end = job.settings.longest(length)
+        length, end = job.prompt.shape[1], job.longest
         if length >= self._max_length or (was_asked and end > self._max_length):
             raise ValueError(
                 f"a prompt of {length} tokens and {max(end - length, 1)} new ones do not fit in"
@@ -150,12 +193,10 @@ class Generate:
         inputs = options.pop(self._task.input_name, None) if inputs is None else inputs
         if inputs is None:
             raise TypeError(f"generate needs {self._task.input_name}")
-        if (config := options.pop("generation_config", None)) is not None:
-            changed = config.to_diff_dict()
-            options = {name: changed[name] for name in changed if name[0] != "_"} | options
-        if "max_length" in options:
-            options.setdefault("max_new_tokens", None)
-        was_asked = bool(options.get("max_new_tokens") or options.get("max_length"))
+        was_asked = any(
+            options.get(name) or getattr(options.get("generation_config"), name, None)
+            for name in ("max_new_tokens", "max_length")
+        )
         job = self._task.start(inputs, attention_mask, options)
         end, device = self._end(job, was_asked), self._model.device
         rows, length = job.prompt.shape
@@ -178,29 +219,9 @@ class Generate:
             else:
                 streamer.put(job.prompt.clamp(min=0))
                 total = stream(run, program.cancel, request.output[:rows, length:end], streamer)
-        if total == end < job.settings.longest(length):
+        if total == end < job.longest:
             warnings.warn(f"generation reached the compiled max_length={end}", stacklevel=2)
         return self._task.finish(job, request.output[:rows, :total].to(device).contiguous())
-
-
-def _require_compilable(model: Any, max_length: int) -> None:
-    if not (hasattr(model, "can_generate") and model.can_generate()):
-        raise TypeError(
-            f"expected a Transformers model that can generate, but got a {type(model).__name__};"
-            " load it with a class such as AutoModelForCausalLM"
-        )
-    if model.training:
-        raise CompileError("the model is in training mode; call model.eval() first")
-    config = model.config
-    if config._attn_implementation not in ("sdpa", "eager"):
-        raise CompileError(
-            f"the model uses {config._attn_implementation}; load it with attn_implementation='sdpa'"
-        )
-    learned = getattr(config, "max_target_positions", None)
-    if learned is None and not getattr(config, "rope_parameters", None):
-        learned = getattr(config, "max_position_embeddings", None)
-    if learned is not None and max_length > learned:
-        raise ValueError(f"the model has {learned} positions, so max_length cannot be {max_length}")
 
 
 def compile_generate(
@@ -218,12 +239,13 @@ def compile_generate(
         model: A Transformers causal language model, text-to-text model or Whisper, in eval mode.
         max_length: The most tokens in a sequence, with its prompt.
         batch_size: The most sequences in a call. A larger batch compiles another program, as does
-            the first call that turns sampling or the repetition penalty on or off.
+            the first call that turns sampling or the repetition penalty on or off, or that finds
+            the model changed.
         max_input_length: The most tokens that a text encoder takes. By default `max_length`.
         target: As in `monograph.compile`.
         cond: As in `monograph.compile`.
     """
     if max_length < 2 or batch_size < 1:
         raise ValueError("expected max_length to be at least 2, and batch_size at least 1")
-    _require_compilable(model, max_length)
+    require_generator(model)
     return Generate(model, max_length, max_input_length or max_length, batch_size, target, cond)

@@ -17,20 +17,25 @@ from torch.utils import _pytree as pytree
 from .._entry import Entry
 from .._importer.export import definition, export
 from .._importer.module import ImportedModule, ModuleBuilder, Results
+from .._importer.tracing import tracing_lock
 from .._importer.types import element_type
 from .._ir import regions
 from .._ir.affine import Point, Position
 from .._ir.dtypes import DType
 from .._ir.scalar import Scalar, convert, where
 from .._ir.stages import Tensor, full, reduce, scatter, tabulate
+from .._origin.survey import Survey
+from .._origin.watched import trace_watched
 from . import _choice, _steps
 from ._choice import Rule
+from ._models import core_of
+from ._rehearsal import rehearse
 
 _T = TypeVar("_T")
 
 
 class Request(NamedTuple, Generic[_T]):
-    """The program's arguments. The first four have a row for each sequence."""
+    """The program's arguments. The first five have a row for each sequence."""
 
     # Receives each token as soon as it is chosen.
     output: _T
@@ -38,6 +43,8 @@ class Request(NamedTuple, Generic[_T]):
     prompt: _T
     mask: _T
     positions: _T
+    # How many tokens at the start of the prompt the repetition penalty skips.
+    unpenalized: _T
     # A byte of `Rule`s for each token.
     rules: _T
     # The `Counts` and the `Factors`.
@@ -68,6 +75,7 @@ class Method:
 
     samples: bool
     penalizes: bool
+    makes_finite: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +87,7 @@ class TracedModel:
     chunk: int
     caches: list[torch.Tensor]
     vocabulary: int
+    survey: Survey
 
 
 def _result_examples(program: ExportedProgram, device: torch.device) -> list[torch.Tensor]:
@@ -91,22 +100,32 @@ def _result_examples(program: ExportedProgram, device: torch.device) -> list[tor
 def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -> TracedModel:
     """Exports the model's steps. `source` has examples of what its encoder takes."""
     caches = _steps.empty_caches(model, batch, length, source)
+    rehearse(model, caches, source)
     # A GPU runs a chunk in about the time of one token, but a CPU pays for each.
     chunk = min(length, max(64, min(length // 8, 512)) if model.device.type == "cuda" else 16)
-    with _steps.traceable_experts(model), _steps.fixed_rotations(model, length):
-        encode = export(_steps.Encode(model).eval(), Entry(source))[0] if source else None
-        encoded = _result_examples(encode, model.device) if encode else []
 
-        def export_step(count: int) -> ExportedProgram:
-            tokens = torch.zeros((batch, count), dtype=torch.int64, device=model.device)
-            mask = tokens.new_ones((batch, length), dtype=torch.bool)
-            inputs = (tokens, tokens, mask, tokens.new_zeros(()), caches, encoded, list(source[1:]))
-            return export(_steps.Step(model).eval(), Entry(inputs))[0]
+    def export_step(count: int, encoded: list[torch.Tensor]) -> ExportedProgram:
+        tokens = torch.zeros((batch, count), dtype=torch.int64, device=model.device)
+        mask = tokens.new_ones((batch, length), dtype=torch.bool)
+        inputs = (tokens, tokens, mask, tokens.new_zeros(()), caches, encoded, list(source[1:]))
+        return export(_steps.Step(model).eval(), Entry(inputs))[0]
 
-        decode, prefill = export_step(1), None if source else export_step(chunk)
-    _steps.require_static_cache(model, caches, source)
+    def export_both() -> list[ExportedProgram]:
+        """Returns the decoding step, and then the encoder or else the prefill step."""
+        with tracing_lock, _steps.traceable_experts(model), _steps.fixed_rotations(model, length):
+            if not source:
+                return [export_step(1, []), export_step(chunk, [])]
+            encode = export(_steps.Encode(model).eval(), Entry(source))[0]
+            return [export_step(1, _result_examples(encode, model.device)), encode]
+
+    # Each call reads the settings anew.
+    settings = [(id(owner), "generation_config") for owner in (model, core_of(model))]
+    location = definition(model.forward)
+    (decode, other), survey = trace_watched(export_both, model, location, ignored=settings)
+    prefill, encode = (None, other) if source else (other, None)
     vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[1]
-    return TracedModel(decode, prefill, encode, chunk, [c.to("meta") for c in caches], vocabulary)
+    shapes = [cache.to("meta") for cache in caches]
+    return TracedModel(decode, prefill, encode, chunk, shapes, vocabulary, survey)
 
 
 def _scalar(element: Callable[[], Scalar]) -> Tensor:
@@ -166,7 +185,8 @@ class _Generation:
         """Marks the tokens that prefill has read. Decoding marks the rest as it reads them."""
 
         def mark(i: Point) -> tuple[bool, list[Position]]:
-            is_read = i[1].value() < self._counts.prefilled[()]
+            at = i[1].value()
+            is_read = (at >= self._request.unpenalized[i[0]]) & (at < self._counts.prefilled[()])
             return True, [i[0], where(is_read, self._request.prompt[i], -1)]
 
         none = full((self._batch, self._model.vocabulary), False, DType.BOOL)
@@ -188,6 +208,8 @@ class _Generation:
         scores, factors = logits.to(DType.F32), self._factors
         if self._method.penalizes:
             scores = _choice.penalize(scores, seen, factors.repetition_penalty)
+        if self._method.makes_finite:
+            scores = _choice.make_finite(scores)
         scores = _choice.ban(scores, self._request.rules, place.map(self._banned_rules))
         if self._method.samples:
             return _choice.sample(scores, factors.temperature, self._counts.top_k, factors.top_p)
@@ -257,7 +279,8 @@ def import_generation(
     source: Sequence[torch.Tensor],
 ) -> ImportedModule:
     """Returns a module whose entry takes the fields of a request and then the encoder's inputs."""
-    builder = ModuleBuilder([p for p in (traced.decode, traced.prefill, traced.encode) if p], model)
+    programs = [program for program in (traced.decode, traced.prefill, traced.encode) if program]
+    builder = ModuleBuilder(programs, model, traced.survey)
     inputs = request._asdict() | dict(zip(("source", "source_mask"), source, strict=False))
     structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(0)
     generation = functools.partial(_Generation, builder, traced, method)

@@ -5,10 +5,8 @@ cache of the full length, also one with a sliding window: the model's own mask a
 """
 
 import contextlib
-import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from transformers.cache_utils import (
@@ -22,15 +20,12 @@ from transformers.cache_utils import (
 from transformers.modeling_outputs import BaseModelOutput
 
 from .._errors import CompileError
-
-
-def _accepts(model: Any, argument: str) -> bool:
-    return argument in inspect.signature(model.forward).parameters
+from ._models import accepts
 
 
 def _cache_name(model: Any) -> str:
     """Transformers renamed the argument, and the result, during its fifth version."""
-    return "cache" if _accepts(model, "cache") else "past_key_values"
+    return "cache" if accepts(model, "cache") else "past_key_values"
 
 
 def _flatten(cache: Any) -> list[torch.Tensor]:
@@ -47,6 +42,11 @@ def _static_cache(tensors: Sequence[torch.Tensor], filled: torch.Tensor | int) -
         layer.cumulative_length = filled.clone() if isinstance(filled, torch.Tensor) else filled
         layers.append(layer)
     return Cache(layers=list(layers))
+
+
+def positions_of(mask: torch.Tensor) -> torch.Tensor:
+    """Numbers the tokens of each row that are not masked."""
+    return (mask.cumsum(1) - 1).masked_fill(~mask, 0)
 
 
 def _first_step(model: Any, batch: int, source: Sequence[torch.Tensor]) -> tuple[Any, Any]:
@@ -106,7 +106,8 @@ def fixed_rotations(model: Any, length: int) -> Iterator[None]:
                     " max_length within that"
                 )
             fixed = "default" if isinstance(kinds, str) else dict.fromkeys(kinds, "default")
-            stack.enter_context(mock.patch.object(part, "rope_type", fixed))
+            stack.callback(setattr, part, "rope_type", kinds)
+            part.rope_type = fixed
         yield
 
 
@@ -159,33 +160,7 @@ class Step(torch.nn.Module):
                 "attention_mask": mask,
                 _cache_name(self.model): cache,
             }
-            if _accepts(self.model, "position_ids"):
+            if accepts(self.model, "position_ids"):
                 arguments["position_ids"] = positions
         output = self.model(**arguments, use_cache=True, return_dict=True)
         return [output.logits[:, -1], *_flatten(cache)]
-
-
-@torch.no_grad()
-def require_static_cache(
-    model: Any, caches: Sequence[torch.Tensor], source: Sequence[torch.Tensor]
-) -> None:
-    """Refuses a model that takes the end of its cache for the present position.
-
-    Unless Transformers vouches for the model, its first token is tried with both kinds of cache.
-    """
-    if model._can_compile_fullgraph:
-        return
-    source = [tensor[:1] for tensor in source]
-    expected = _first_step(model, 1, source)[0].logits.flatten().float()
-    zero = torch.zeros((1, 1), dtype=torch.int64, device=model.device)
-    mask = zero.new_ones((1, caches[0].shape[2]), dtype=torch.bool)
-    # What lies past the present position must not matter.
-    empty = [torch.ones_like(cache[:1]) for cache in caches]
-    encoded = Encode(model)(*source) if source else []
-    scores = Step(model)(zero, zero, mask, zero[0, 0], empty, encoded, source[1:])[0].flatten()
-    tolerance = 0.1 if model.dtype.itemsize < 4 else 0.003
-    if not (scores - expected).std() <= tolerance * expected.std():
-        raise CompileError(
-            f"{type(model).__name__} gives other scores with a cache of {caches[0].shape[2]} fixed"
-            " positions; if it has a sliding window, keep max_length within that"
-        )

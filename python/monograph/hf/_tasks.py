@@ -1,18 +1,14 @@
-"""What each kind of model takes and returns: causal decoders, text encoders, and Whisper."""
+"""What a model that takes text is given and returns: a causal decoder, or one with an encoder."""
 
-import copy
 import dataclasses
-import types
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from transformers import GenerationConfig, GenerationMixin
 
-from .._errors import CompileError
-from ._settings import Settings, read_settings
-
-# In a prompt, a token for the model to choose.
-GAP = -1
+from ._models import accepts, core_of
+from ._settings import Settings, merge_fields, read_settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +18,8 @@ class Job:
     settings: Settings
     prompt: torch.Tensor
     mask: torch.Tensor
+    # The most tokens that the settings allow a sequence.
+    longest: int
     # What the encoder takes, in the shapes that it was compiled for.
     source: tuple[torch.Tensor, ...] = ()
     gap_tokens: tuple[int, ...] = ()
@@ -43,22 +41,30 @@ def _require_tokens(tokens: Any, mask: torch.Tensor | None) -> None:
         raise ValueError(f"input_ids holds the negative token {int(tokens.min())}")
 
 
-def _mask_of(tokens: torch.Tensor, mask: torch.Tensor | None, settings: Settings) -> torch.Tensor:
-    """Without a mask, Transformers hides the padding token unless that also ends a sequence."""
-    if mask is not None:
-        return mask.to(torch.bool)
-    if settings.pad_token_id in (None, *settings.eos_token_id):
-        return torch.ones_like(tokens, dtype=torch.bool)
-    return tokens != settings.padding
+def _penalizes_padding(model: Any) -> bool:
+    """Asks Transformers, whose later versions have the repetition penalty skip left padding."""
+    tokens: Any = torch.tensor([[0, 1]], device="cpu")
+    penalize = GenerationMixin._get_logits_processor(
+        core_of(model),
+        GenerationConfig(repetition_penalty=2.0),
+        input_ids_seq_length=2,
+        model_kwargs={"attention_mask": tokens != 0},
+    )
+    return bool(penalize(tokens, torch.ones(1, 2, device="cpu"))[0, 0] != 1)
 
 
-class CausalTask:
-    """Continues a prompt."""
+class Task:
+    """Turns the arguments of `generate` into a job, and the decoder's tokens into its result."""
 
     input_name = "input_ids"
+    # The class whose `generate` this follows.
+    stock: type = GenerationMixin
 
     def __init__(self, model: Any) -> None:
         self.model = model
+
+    def default_settings(self) -> Settings:
+        return self._read_settings({})
 
     def example_source(self, batch: int) -> tuple[torch.Tensor, ...]:
         return ()
@@ -66,16 +72,60 @@ class CausalTask:
     def start(
         self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
     ) -> Job:
-        _require_tokens(inputs, mask)
-        settings = read_settings(self.model.generation_config, options)
-        return Job(settings, inputs.cpu().long(), _mask_of(inputs, mask, settings).cpu())
+        raise NotImplementedError
+
+    def count_unpenalized(self, job: Job) -> torch.Tensor:
+        """Returns for each prompt how many of its first tokens the repetition penalty skips."""
+        return job.prompt.new_zeros(len(job.prompt))
 
     def finish(self, job: Job, sequences: torch.Tensor) -> torch.Tensor:
-        """Returns what `model.generate` makes of the decoder's tokens."""
         return sequences
 
+    def _read_settings(self, options: dict[str, Any]) -> Settings:
+        return read_settings(merge_fields(self.model, options))
 
-class TextToTextTask(CausalTask):
+    def _longest(self, settings: Settings, prompt: torch.Tensor) -> int:
+        positions = getattr(self.model.config, "max_position_embeddings", None)
+        return settings.longest(prompt.shape[1], positions)
+
+    def _read_mask(self, given: torch.Tensor) -> torch.Tensor:
+        given, config = given.cpu(), self.model.config
+        mask = given.to(torch.bool)
+        if not (mask == given).all():
+            raise ValueError("expected attention_mask to hold only 0 and 1")
+        # With a finite mask, attention would then be spread over our padding too.
+        is_finite = config.is_encoder_decoder or config._attn_implementation == "eager"
+        if is_finite and not mask.any(1).all():
+            raise ValueError("a sequence is all padding; give it a token that is not masked")
+        return mask
+
+
+class CausalTask(Task):
+    """Continues a prompt."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._takes_mask = accepts(model, "attention_mask")
+        self._penalizes_padding = _penalizes_padding(model)
+
+    def start(
+        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
+    ) -> Job:
+        _require_tokens(inputs, mask)
+        settings, prompt = self._read_settings(options), inputs.cpu().long()
+        if mask is None:
+            # Transformers hides the padding token, unless that also ends a sequence.
+            hides = self._takes_mask and settings.pad_token_id not in (None, *settings.eos_token_id)
+            mask = prompt != settings.padding if hides else torch.ones_like(prompt)
+        return Job(settings, prompt, self._read_mask(mask), self._longest(settings, prompt))
+
+    def count_unpenalized(self, job: Job) -> torch.Tensor:
+        return (
+            super().count_unpenalized(job) if self._penalizes_padding else job.mask.int().argmax(1)
+        )
+
+
+class TextToTextTask(Task):
     """Encodes a text, padded to a fixed length, and decodes from the start token."""
 
     def __init__(self, model: Any, max_input_length: int) -> None:
@@ -89,93 +139,22 @@ class TextToTextTask(CausalTask):
     def start(
         self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
     ) -> Job:
-        text = super().start(inputs, mask, options)
-        room = self._length - inputs.shape[1]
+        _require_tokens(inputs, mask)
+        settings, room = self._read_settings(options), self._length - inputs.shape[1]
         if room < 0:
             raise ValueError(
                 f"the input has {inputs.shape[1]} tokens, but the limit is {self._length}; shorten"
                 " it, or call compile_generate with a larger max_input_length"
             )
-        first = text.settings.decoder_start_token_id
-        first = self.model.generation_config.bos_token_id if first is None else first
-        if first is None:
+        first = settings.decoder_start_token_id or (settings.bos_token_id,)
+        if None in first:
             raise ValueError("the model has no token to start from; pass decoder_start_token_id")
-        prompt = torch.full((len(inputs), 1), first, device="cpu")
-        source = F.pad(text.prompt, (0, room)), F.pad(text.mask, (0, room))
-        return Job(text.settings, prompt, torch.ones_like(prompt, dtype=torch.bool), source)
-
-
-class WhisperTask(CausalTask):
-    """Transcribes one window of audio, without timestamps."""
-
-    input_name = "input_features"
-
-    def example_source(self, batch: int) -> tuple[torch.Tensor, ...]:
-        config = self.model.config
-        shape = (batch, config.num_mel_bins, 2 * config.max_source_positions)
-        return (torch.zeros(shape, dtype=self.model.dtype, device=self.model.device),)
-
-    def _prompt(self, batch: int, config: Any) -> torch.Tensor:
-        """Has Transformers lay out the prompt, with a gap where it would detect the language."""
-        gaps = torch.full((batch,), GAP)
-        detector = types.SimpleNamespace(device="cpu", detect_language=lambda **_: gaps)
-        lay_out = type(self.model)._retrieve_init_tokens
-        prompt: torch.Tensor = lay_out(detector, None, batch, config, self.model.config, None, {})
-        return prompt
-
-    def start(
-        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
-    ) -> Job:
-        bins, frames = self.example_source(0)[0].shape[1:]
-        if (
-            inputs.dim() != 3
-            or not len(inputs)
-            or inputs.shape[1] != bins
-            or inputs.shape[2] > frames
-        ):
+        if len(first) not in (1, len(inputs)):
             raise ValueError(
-                f"expected input_features of shape [batch, {bins}, {frames}], but got"
-                f" {list(inputs.shape)}; cut longer audio into windows"
+                f"decoder_start_token_id has {len(first)} tokens, for {len(inputs)} texts"
             )
-        config = copy.copy(self.model.generation_config)
-        language, task = options.pop("language", None), options.pop("task", None)
-        self.model._set_language_and_task(language, task, None, config)
-        if options.pop("return_timestamps", getattr(config, "return_timestamps", False)):
-            raise ValueError("timestamps are not supported; pass return_timestamps=False")
-        config.return_timestamps = False
-        prompt = self._prompt(len(inputs), config)
-
-        # Whisper samples when it is given a temperature, and its max_length omits the prompt.
-        settings = read_settings(config, options | {"do_sample": bool(options.get("temperature"))})
-        if settings.max_length is not None:
-            length = min(
-                settings.max_length + prompt.shape[1], self.model.config.max_target_positions
-            )
-            settings = dataclasses.replace(settings, max_length=length)
-        languages = tuple(config.lang_to_id.values()) if (prompt == GAP).any() else ()
-        if languages and settings.do_sample:
-            raise ValueError("sampling cannot detect the language; pass language=")
-        source = F.pad(inputs.to(self.model.dtype), (0, frames - inputs.shape[2]))
-        return Job(
-            settings, prompt, torch.ones_like(prompt, dtype=torch.bool), (source,), languages
-        )
-
-    def finish(self, job: Job, sequences: torch.Tensor) -> torch.Tensor:
-        """Whisper returns neither the prompt nor the stop token."""
-        text = sequences[:, job.prompt.shape[1] :]
-        stops = torch.tensor(job.settings.eos_token_id, dtype=text.dtype, device=text.device)
-        has_ended = torch.isin(text, stops).cumsum(1) > 0
-        return text.masked_fill(has_ended, job.settings.padding)[:, ~has_ended.all(0)]
-
-
-def task_for(model: Any, max_input_length: int) -> CausalTask:
-    if model.config.is_encoder_decoder and model.config.model_type == "whisper":
-        return WhisperTask(model)
-    if model.main_input_name != "input_ids":
-        raise CompileError(
-            f"{type(model).__name__} takes {model.main_input_name}, but generation is supported for"
-            " Whisper and for models that take input_ids"
-        )
-    if model.config.is_encoder_decoder:
-        return TextToTextTask(model, max_input_length)
-    return CausalTask(model)
+        prompt = torch.tensor(first, device="cpu").expand(len(inputs))[:, None]
+        mask = self._read_mask(torch.ones_like(inputs) if mask is None else mask)
+        source = F.pad(inputs.cpu().long(), (0, room)), F.pad(mask, (0, room))
+        visible = torch.ones_like(prompt, dtype=torch.bool)
+        return Job(settings, prompt, visible, self._longest(settings, prompt), source)
