@@ -39,7 +39,10 @@ class Limits:
 
 
 def shifted(x, options):
-    return x * GAIN + OFFSET + options.shift
+    return x * GAIN + OFFSET + options.shift * shifted.sign
+
+
+shifted.sign = 1
 
 
 class Net(nn.Module):
@@ -108,7 +111,7 @@ CHANGES = {
     r"self.boost has been added": lambda m: setattr(m, "boost", 2),
     r"self.exponent has been added": lambda m: setattr(m, "exponent", 2),
     r"self.layers.2": lambda m: m.layers.__setitem__(2, nn.Tanh()),
-    r"self.layers.3 has been added": lambda m: m.layers.append(nn.Tanh()),
+    r"order of the modules in self.layers": lambda m: m.layers.append(nn.Tanh()),
     r"self.layers.2 has changed": lambda m: setattr(m.layers[2], "__class__", nn.Tanh),
     r"self.layers.0.forward": lambda m: setattr(m.layers[0], "forward", torch.neg),
     r"self.layers.0.bias": lambda m: setattr(m.layers[0], "bias", None),
@@ -141,6 +144,7 @@ def test_changes_outside_the_module_raise_until_they_are_undone(either_check):
         (globals(), "OFFSET", X),
         (globals(), "shifted", lambda x, _: x),
         (Net, "exponent", 2),
+        (shifted, "sign", -1),
         (nn.ReLU, "forward", lambda _, x: x),
     ]:
         with pytest.MonkeyPatch.context() as patch:
@@ -207,6 +211,29 @@ def test_an_attribute_that_only_a_branch_reads():
     module.scale = 3
     with pytest.raises(monograph.StaleProgramError, match="scale"):
         program(X)
+
+
+@pytest.mark.parametrize("use", [lambda x, t: x * float(t), lambda x, t: x * t + t.item()])
+def test_a_tensor_that_is_read_as_a_number(use):
+    class Reader(nn.Module):
+        def forward(self, x):
+            return use(x, self.scale)
+
+    module = Reader()
+    module.scale = torch.tensor(2.0)
+    program = monograph.compile(module, (X,))
+    module.scale.fill_(3)
+    with pytest.raises(monograph.StaleProgramError, match=r"self\.scale has been written"):
+        program(X)
+
+
+def test_a_weight_that_a_hook_computes():
+    module = nn.utils.spectral_norm(linear()).eval().requires_grad_(False)
+    module.register_forward_pre_hook(lambda _, args: args[0] * 2)
+    program = monograph.compile(module, (X,))
+    for _ in range(2):
+        assert_agrees(program, module)
+        module.weight_orig.mul_(X)
 
 
 def test_the_variables_of_a_function(either_check):
@@ -303,6 +330,8 @@ PYTHON_GENERATOR, NUMPY_GENERATOR, COUNTER = (
         (lambda x: x * os.urandom(1)[0], "from Python"),
         (lambda x: x * np.random.default_rng().random(), "from Python"),
         (lambda x: x * np.random.rand(), "from NumPy"),
+        # These come in pairs, and the second leaves the bit generator as it is.
+        *[(lambda x: x * np.random.normal(), "from NumPy")] * 2,
         (lambda x: x * NUMPY_GENERATOR.normal(), "from NumPy"),
         (lambda x: x * time.time(), "from a clock"),
         (lambda x: x * torch.tensor(datetime.datetime.now().microsecond), "from a clock"),

@@ -96,20 +96,25 @@ def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[
     holders: dict[str, Attribute] = {}
     changes: list[Change] = []
 
-    def look(args: Any, kwargs: Any) -> dict[str, Any]:
+    def look_at_module() -> dict[str, Any]:
         variables = {f"the variable {n}": v for n, v in outer_variables(function).items()}
-        return _snapshot({**variables, "args": args, "kwargs": kwargs, "self": module}, holders)
+        return _snapshot({**variables, "self": module}, holders)
+
+    def look_at_arguments(args: Any, kwargs: Any) -> dict[str, Any]:
+        return _snapshot({"args": args, "kwargs": kwargs}, holders)
 
     def compare(_: object, args: Any, kwargs: Any, result: object) -> None:
-        after = look(args, kwargs)
+        after = look_at_module() | look_at_arguments(args, kwargs)
         for path in before | after:
             old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
             if not _is_same(old, new):
                 changes.append(Change(path, old, new, holders[path]))
 
+    # The module's own hooks are part of the call, but may give it other arguments.
     with (
+        module.register_forward_pre_hook(lambda *_: before.update(look_at_module()), prepend=True),
         module.register_forward_pre_hook(
-            lambda _, args, kwargs: before.update(look(args, kwargs)), with_kwargs=True
+            lambda _, args, kwargs: before.update(look_at_arguments(args, kwargs)), with_kwargs=True
         ),
         module.register_forward_hook(compare, with_kwargs=True),
     ):

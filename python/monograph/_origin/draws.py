@@ -45,7 +45,7 @@ def _module_of(value: Any) -> str:
 
 
 def _numpy_state(generator: Any) -> bytes:
-    if isinstance(generator, np.random.RandomState):
+    if hasattr(generator, "get_state"):
         return pickle.dumps(generator.get_state(legacy=False))
     return pickle.dumps(getattr(generator, "bit_generator", generator).state)
 
@@ -105,7 +105,7 @@ def refuse_draws(reach: Reach, function: Location | None) -> Iterator[list[Locat
             (draws if is_draw else clock_reads).append(line)
 
     # The profiler is not told of calls into NumPy's generators.
-    generators.append(np.random.get_bit_generator())
+    generators.append(np.random)
     states, profiler = list(map(_numpy_state, generators)), sys.getprofile()
     sys.setprofile(notice)
     try:

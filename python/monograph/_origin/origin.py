@@ -58,12 +58,11 @@ class SurveyedOrigin:
             for name, tensor in weights.items()
             if str(tensor.device) != device
         }
-        # The tensors that are no weights, but may have been read with `item` or `tolist`.
         of_weights = {path for paths in self._paths.values() for path in paths}
         self._frozen = {
             path: (tensor, _version_of(tensor))
             for path, tensor in survey.tensors.items()
-            if path not in of_weights and id(tensor) not in survey.module_tensors
+            if survey.may_be_frozen(tensor, is_weight=path in of_weights)
         }
         self.disown(state)
 

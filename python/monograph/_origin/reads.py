@@ -51,7 +51,11 @@ def _learn(reads: Reads, value: Any) -> None:
         reads.attributes.update(name for name in names.attributes if not name.endswith("__"))
         if author is not Author.PLATFORM:
             reads.any_registered |= names.computes_names or bool(names.attributes & _LISTINGS)
-        reads.any_attribute |= names.computes_names and author is Author.USER
+        if author is Author.USER:
+            reads.any_attribute |= names.computes_names
+            reads.converts_tensors |= bool(
+                names.attributes & {"item", "tolist"} or names.globals & {"float", "int", "bool"}
+            )
     elif issubclass(type(value), torch.nn.Module):
         reads.attributes.update(name for table in TABLES for name in vars(value).get(table, ()))
     elif type(value) is str and value.isidentifier() and not value.endswith("__"):

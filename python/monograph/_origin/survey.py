@@ -81,14 +81,11 @@ class Survey:
             self._outlines = {path: _outline(value) for path, value in found.items()}
         self._variables: dict[str, Any] = walk.variables
         self.tensors = {p: v for p, v in found.items() if issubclass(type(v), torch.Tensor)}
-        # Export traces these symbolically. Of any other tensor, it may read the very elements.
-        self.module_tensors = {
-            id(value)
-            for module in walk.places.instances
-            if isinstance(module, torch.nn.Module)
-            for table in (vars(module), module._parameters, module._buffers)
-            for value in table.values()
-            if isinstance(value, torch.Tensor)
+        modules = (value for value in walk.places.instances if isinstance(value, torch.nn.Module))
+        self._registered = {
+            id(tensor)
+            for m in modules
+            for tensor in (*m._parameters.values(), *m._buffers.values())
         }
         for path, value in walk.variables.items():
             if isinstance(value, torch.Tensor | torch.nn.Module):
@@ -96,6 +93,14 @@ class Survey:
 
     def holds(self, tensor: torch.Tensor) -> bool:
         return any(tensor is held for held in self.tensors.values())
+
+    def may_be_frozen(self, tensor: torch.Tensor, is_weight: bool) -> bool:
+        """Says whether the trace may hold a tensor's elements as Python numbers.
+
+        Export lets `item` and its like read those of any tensor that no module has registered.
+        """
+        may_be_both = self._reads.converts_tensors and tensor.numel() == 1
+        return id(tensor) not in self._registered and (may_be_both or not is_weight)
 
     def repeat(self) -> tuple["Survey", list[Difference]]:
         """Returns a survey of the present values, and how it differs from this one."""

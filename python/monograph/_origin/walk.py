@@ -49,6 +49,8 @@ class Reads:
     # Whether it may read attributes by other names too: registered ones, or any.
     any_registered: bool = False
     any_attribute: bool = False
+    # Whether the user's code may turn a tensor into a Python number.
+    converts_tensors: bool = False
     # Attributes that cannot matter, by the `id` of their object.
     ignored: Mapping[int, Set[str]] = dataclasses.field(default_factory=dict)
 
@@ -193,6 +195,8 @@ class Walk:
 
         if issubclass(kind, torch.nn.Module):
             is_iterated = reads.any_registered or hasattr(kind, "__iter__")
+            if is_iterated:
+                yield f"the order of the modules in {path}", " ".join(own.get("_modules", ()))
             for table in TABLES:
                 yield from self._entries(path, own.get(table, {}), None if is_iterated else names)
         elif hasattr(kind, "__slots__"):
@@ -219,6 +223,7 @@ class Walk:
             yield from ((f"{path}.{n}", value) for n, value in enclosed.items() if callable(value))
             return
 
+        yield from self._entries(path, vars(function), self._reads.attributes)
         yield f"{path}.__defaults__", function.__defaults__
         yield f"{path}.__kwdefaults__", function.__kwdefaults__
         names, scope = names_in(code), function.__globals__
