@@ -12,6 +12,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ._tensors import is_torch
+
 _SEQUENCES = {"builtins.tuple": tuple, "builtins.list": list}
 
 
@@ -84,6 +86,23 @@ def _is_same_constant(value: Any, constant: Any) -> bool:
         return False
 
 
+def _check_layout(tensor: Any, layout: dict[str, Any], path: str) -> None:
+    """What some programs mean in PyTorch depends on an input's strides, or on its offset too."""
+    if list(tensor.shape) != layout["shape"]:
+        return  # The library reports that.
+    steps = zip(tensor.shape, tensor.stride(), layout["strides"], strict=True)
+    if any(size > 1 and actual != expected for size, actual, expected in steps):
+        problem = f"the strides {layout['strides']}, got {list(tensor.stride())}"
+    elif layout["offset"] not in (None, tensor.storage_offset()):
+        problem = f"the storage offset {layout['offset']}, got {tensor.storage_offset()}"
+    else:
+        return
+    raise ValueError(
+        f"{path}: expected {problem}, which may change what {layout['reason']} does; compile with"
+        " such a tensor as the example"
+    )
+
+
 class Structure:
     """With no description, the arguments are the inputs, and the results are one or a tuple."""
 
@@ -121,6 +140,8 @@ class Structure:
         for (path, value), leaf in zip(leaves, self._description["in_leaves"], strict=True):
             if "input" in leaf:
                 inputs[leaf["input"]] = value
+                if "layout" in leaf and is_torch(value):
+                    _check_layout(value, leaf["layout"], path)
             elif not _is_same_constant(value, leaf["constant"]):
                 raise ValueError(
                     f"{path}: {self._name} was compiled for the constant {leaf['constant']!r}, "
