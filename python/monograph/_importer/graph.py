@@ -17,7 +17,7 @@ from .._ir.text import Location, Unsupported, located, writer
 from . import ops as ops
 from .ops.pools import AnnotatedPools
 from .registry import find_lowering, named_arguments, op_name
-from .types import static_type
+from .types import ResultType, static_type
 
 _LEFT_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NUMBER_TYPES = {
@@ -28,13 +28,6 @@ _NUMBER_TYPES = {
 _LIBRARY_FOLDERS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 _STANDARD_LIBRARY = f"{Path(dataclasses.__file__).parent}/"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-
-
-@dataclasses.dataclass(frozen=True)
-class ResultType(TensorType):
-    """The type of a node's result, with the node, for a lowering that needs its strides or uses."""
-
-    node: fx.Node
 
 
 def is_user_file(file: str) -> bool:

@@ -1,13 +1,23 @@
 """Translates between PyTorch's types and the stage builder's."""
 
+import dataclasses
+
 import torch
+from torch import fx
 
 from .._ir.dtypes import DType
-from .._ir.stages import TensorType
+from .._ir.stages import Shape, TensorType
 from .._ir.text import Unsupported
 
 TORCH_TYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.value) for dtype in DType}
 _OUR_TYPES = {theirs: ours for ours, theirs in TORCH_TYPES.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultType(TensorType):
+    """The type of a node's result, with the node, for a lowering that needs its strides or uses."""
+
+    node: fx.Node
 
 
 def element_type(dtype: torch.dtype) -> DType:
@@ -16,8 +26,7 @@ def element_type(dtype: torch.dtype) -> DType:
     return _OUR_TYPES[dtype]
 
 
-def static_type(example: torch.Tensor) -> TensorType:
-    """Returns the type of a real or fake tensor."""
+def static_shape(example: torch.Tensor) -> Shape:
     if example.layout != torch.strided:
         raise Unsupported(f"has layout {example.layout}; use a dense tensor")
     if any(isinstance(n, torch.SymInt) and not n.node.expr.is_number for n in example.shape):
@@ -25,4 +34,9 @@ def static_type(example: torch.Tensor) -> TensorType:
             f"has the dynamic shape {list(example.shape)}, but shapes must be fixed at compile"
             " time; keep a fixed size and use a mask with torch.where, or compile for each size"
         )
-    return TensorType(tuple(int(n) for n in example.shape), element_type(example.dtype))
+    return tuple(int(n) for n in example.shape)
+
+
+def static_type(example: torch.Tensor) -> TensorType:
+    """Returns the type of a real or fake tensor."""
+    return TensorType(static_shape(example), element_type(example.dtype))

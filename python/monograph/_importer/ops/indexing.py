@@ -3,6 +3,7 @@
 Every index is checked on the device.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -40,11 +41,11 @@ def embedding(out: TensorType, table: Tensor, indices: Tensor, *_: object) -> Te
     return generate(out, lambda i: table[checked_index(indices[i[:-1]], rows, wrap=False), i[-1]])
 
 
-def _slices(x: Tensor, dim: int, index: Tensor) -> tuple[Shape, Placement]:
+def _slices(x: Tensor, dim: int, index: Tensor, wrap: bool = False) -> tuple[Shape, Placement]:
     """Returns the shape and the place of the slices of `x` that a list of indices picks."""
     dim, index = x.axis(dim), index.at_least_1d()
     shape = (*x.shape[:dim], index.numel, *x.shape[dim + 1 :])
-    return shape, lambda i: replace(i, dim, checked_index(index[i[dim]], x.shape[dim], wrap=False))
+    return shape, lambda i: replace(i, dim, checked_index(index[i[dim]], x.shape[dim], wrap))
 
 
 def _elements(x: Tensor, dim: int, index: Tensor) -> tuple[Shape, Placement]:
@@ -173,7 +174,11 @@ _scatter_add = _scattering(_elements, accumulate=True)
 lowers("scatter_add")(_scatter_add)
 lowers("scatter.src scatter.value")(_scattering(_elements, accumulate=False))
 lowers("index_add")(_scattering(_slices, accumulate=True))
-lowers("index_copy index_fill.int_Scalar index_fill.int_Tensor")(_scattering(_slices, False))
+lowers("index_copy")(_scattering(_slices, accumulate=False))
+# Of this family, only index_fill counts a negative index from the end.
+lowers("index_fill.int_Scalar index_fill.int_Tensor")(
+    _scattering(functools.partial(_slices, wrap=True), accumulate=False)
+)
 
 
 @lowers("scatter_reduce.two scatter.reduce scatter.value_reduce")

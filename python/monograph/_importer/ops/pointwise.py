@@ -1,13 +1,13 @@
 """Elementwise ops
 
 Operands are converted to their common type, 16-bit floats are widened to 32 bits, and the result
-is rounded once.
+is rounded once. Whether a scalar is rounded to 16 bits on the way depends on the op and the device.
 """
 
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -18,7 +18,7 @@ from ..._ir.scalar import Operand, Scalar, repeat, where
 from ..._ir.stages import Tensor, TensorType, Value, generate, read
 from ..._ir.text import Unsupported
 from ..registry import lowers
-from ..types import TORCH_TYPES, element_type
+from ..types import TORCH_TYPES, ResultType, element_type
 
 Formula = Callable[..., Operand]
 _Formula = TypeVar("_Formula", bound=Formula)
@@ -37,13 +37,56 @@ def common_type(*values: Value) -> DType:
     return element_type(torch.result_type(*map(example, values)))
 
 
-def operand(value: Value, point: Point, dtype: DType) -> Scalar:
-    """Reads an operand of an op on `dtype`. A number is not rounded to 16 bits on the way."""
-    is_number = not isinstance(value, Tensor) or value.is_number
-    return read(value, point, dtype.widened if is_number else dtype).widened()
+def _is_number(value: Value) -> bool:
+    return not isinstance(value, Tensor) or value.is_number
 
 
-def pointwise(names: str, operands: int | None = None) -> Callable[[_Formula], _Formula]:
+def _is_on_host(node: Any) -> bool:
+    example = node.meta["val"] if isinstance(node, torch.fx.Node) else node
+    return not isinstance(example, torch.Tensor) or not example.is_cuda
+
+
+# Says whether eager leaves the operand at a position unrounded, in an op on 16-bit floats.
+Precision = Callable[[torch.fx.Node, int, Value], bool]
+
+
+def _numbers_are_exact(node: torch.fx.Node, position: int, value: Value) -> bool:
+    return _is_number(value)
+
+
+def _nothing_is_exact(node: torch.fx.Node, position: int, value: Value) -> bool:
+    return False
+
+
+def _exact_terms(node: torch.fx.Node, position: int, value: Value) -> bool:
+    """A GPU's kernel takes a scalar from the host in 32 bits."""
+    is_scalar = not isinstance(value, Tensor) or not value.rank
+    is_from_host = _is_number(value) or any(map(_is_on_host, node.all_input_nodes))
+    return is_scalar and is_from_host and not _is_on_host(node)
+
+
+def _exact_factors(node: torch.fx.Node, position: int, value: Value) -> bool:
+    """So does the CPU's, if the scalar comes second."""
+    if _is_on_host(node):
+        return position == 1 and not (isinstance(value, Tensor) and value.rank)
+    return _exact_terms(node, position, value)
+
+
+def _operands(out: TensorType, values: Sequence[Any], point: Point, is_exact: Precision) -> Any:
+    """Reads the operands of an op, in the type that it computes in."""
+
+    def element(position: int, value: Value) -> Scalar:
+        is_narrow = out.dtype != out.dtype.widened
+        if is_narrow and isinstance(out, ResultType) and is_exact(out.node, position, value):
+            return read(value, point, out.dtype.widened)
+        return read(value, point, out.dtype).widened()
+
+    return [None if value is None else element(n, value) for n, value in enumerate(values)]
+
+
+def pointwise(
+    names: str, operands: int | None = None, is_exact: Precision = _numbers_are_exact
+) -> Callable[[_Formula], _Formula]:
     """Registers a formula whose first `operands` arguments, by default all, are elements."""
 
     def register(formula: _Formula) -> _Formula:
@@ -51,12 +94,9 @@ def pointwise(names: str, operands: int | None = None) -> Callable[[_Formula], _
         @functools.wraps(formula)
         def lower(out: TensorType, *args: Any) -> Tensor:
             count = len(args) if operands is None else operands
-
-            def element(i: Point) -> Operand:
-                elements = (a if a is None else operand(a, i, out.dtype) for a in args[:count])
-                return formula(*elements, *args[count:])
-
-            return generate(out, element)
+            return generate(
+                out, lambda i: formula(*_operands(out, args[:count], i, is_exact), *args[count:])
+            )
 
         lower.__module__ = __name__
         return formula
@@ -83,14 +123,15 @@ for _name in ("ceil", "floor", "trunc"):
 
 pointwise("abs")(abs)
 pointwise("neg")(operator.neg)
-pointwise("mul.Tensor mul.Scalar")(operator.mul)
-pointwise("div.Tensor div.Scalar")(operator.truediv)
+pointwise("mul.Tensor mul.Scalar", is_exact=_exact_factors)(operator.mul)
+pointwise("div.Tensor div.Scalar", is_exact=_exact_factors)(operator.truediv)
 pointwise("reciprocal")(lambda x: 1 / x)
+pointwise("frac")(lambda x: x - x.math("trunc"))
 pointwise("maximum")(Scalar.max)
 pointwise("minimum")(Scalar.min)
 pointwise("fmax")(lambda a, b: where(a.is_nan() | (b > a), b, a))
 pointwise("fmin")(lambda a, b: where(a.is_nan() | (b < a), b, a))
-pointwise("fmod.Tensor fmod.Scalar")(Scalar.fmod)
+pointwise("fmod.Tensor fmod.Scalar", is_exact=_nothing_is_exact)(Scalar.fmod)
 pointwise("copysign.Tensor copysign.Scalar")(functools.partial(_math, "copysign"))
 pointwise("bitwise_and.Tensor bitwise_and.Scalar bitwise_and.Scalar_Tensor")(operator.and_)
 pointwise("bitwise_or.Tensor bitwise_or.Scalar bitwise_or.Scalar_Tensor")(operator.or_)
@@ -108,8 +149,10 @@ pointwise("sign sgn")(lambda x: x if x.dtype == DType.BOOL else x.like(x > 0) - 
 def _scaled_sum(combine: Formula) -> Callable[..., Tensor]:
     def lower(out: TensorType, a: Value, b: Value, alpha: Value = 1) -> Tensor:
         def element(i: Point) -> Operand:
-            left, right = operand(a, i, out.dtype), operand(b, i, out.dtype)
-            return combine(left, right if alpha == 1 else right * operand(alpha, i, out.dtype))
+            left, right, *scale = _operands(
+                out, [a, b] if alpha == 1 else [a, b, alpha], i, _exact_terms
+            )
+            return combine(left, right * scale[0] if scale else right)
 
         return generate(out, element)
 
@@ -204,30 +247,33 @@ def _rounds_wrong_way(rest: Scalar, divisor: Scalar) -> Scalar:
     return rest.ne(0) & (rest < 0).ne(divisor < 0)
 
 
-@pointwise("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor python::mod")
+@pointwise(
+    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor python::mod",
+    is_exact=_nothing_is_exact,
+)
 def remainder(a: Scalar, b: Scalar) -> Scalar:
     rest = a.fmod(b)
     return where(_rounds_wrong_way(rest, b), rest + b, rest)
 
 
-@pointwise("floor_divide floor_divide.Scalar python::floordiv")
+@pointwise("floor_divide floor_divide.Scalar python::floordiv", is_exact=_exact_factors)
 def floor_divide(a: Scalar, b: Scalar) -> Scalar:
     rest = a.fmod(b)
     if not a.is_float:
         return a / b - _rounds_wrong_way(rest, b)
     # The floor of a / b would be one too large where the quotient rounds up to an integer.
     quotient = ((a - rest) / b - _rounds_wrong_way(rest, b)).math("roundeven")
-    return where(b.eq(0), a / b, quotient)
+    return where(b.eq(0), a / b, quotient.math("copysign", a / b))
 
 
-@pointwise("div.Tensor_mode div.Scalar_mode", operands=2)
+@pointwise("div.Tensor_mode div.Scalar_mode", operands=2, is_exact=_exact_factors)
 def divide(a: Scalar, b: Scalar, rounding_mode: str | None) -> Operand:
     if rounding_mode == "floor":
         return floor_divide(a, b)
     return _rounding("trunc", a / b) if rounding_mode == "trunc" else a / b
 
 
-@pointwise("pow.Tensor_Tensor pow.Scalar python::pow")
+@pointwise("pow.Tensor_Tensor pow.Scalar python::pow", is_exact=_nothing_is_exact)
 def power(base: Scalar, exponent: Scalar) -> Scalar:
     if base.is_float:
         return base.math("powf", exponent)
@@ -252,11 +298,11 @@ _SIMPLE_POWERS: dict[Number, Formula] = {
 }
 
 
-@pointwise("pow.Tensor_Scalar", operands=1)
-def power_of_number(base: Scalar, exponent: Value) -> Operand:
+@lowers("pow.Tensor_Scalar")
+def power_of_number(out: TensorType, base: Tensor, exponent: Value) -> Tensor:
     if not isinstance(exponent, Tensor) and exponent in _SIMPLE_POWERS:
-        return _SIMPLE_POWERS[exponent](base)
-    return power(base, read(exponent, (), base.dtype))
+        return generate(out, lambda i: _SIMPLE_POWERS[exponent](base[i].to(out.dtype).widened()))
+    return generate(out, lambda i: power(*_operands(out, [base, exponent], i, _nothing_is_exact)))
 
 
 def _shift_names(word: str, dunder: str) -> str:
