@@ -20,6 +20,8 @@ torch.backends.cudnn.allow_tf32 = False
 DEVICE = "cuda" if HAS_GPU else "cpu"
 TARGETS = ["gpu"] if HAS_GPU else ["cpu", "sm_90-emulated"]
 CONDS = ["auto", "native", "paired"]
+# Whether PyTorch can trace a branch or loop that writes to a tensor from outside it.
+WRITES_IN_BODIES = torch.__version__ >= "2.13"
 
 
 def moved(tree, device):

@@ -15,10 +15,11 @@ from .._entry import Entry
 from .._errors import CompileError
 from .._ir.text import Location
 from .assignment import write_assignments_back
-from .functionalize import functionalize, graphs_of
+from .functionalize import functionalize
 from .graph import user_location
 from .patches import patched_for_export
 from .python_state import WRITTEN_ATTRIBUTES, Change, watch_python_state
+from .rewriting import graphs_of
 from .tracing import tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.
@@ -40,7 +41,7 @@ def definition(function: Callable[..., Any]) -> Location | None:
     return user_location([(code.co_filename, code.co_firstlineno)]) if code else None
 
 
-def _without_aliases(examples: Any) -> Any:
+def without_aliases(examples: Any) -> Any:
     """Export would take examples that share memory to do so in every call."""
     seen: set[int] = set()
 
@@ -48,7 +49,9 @@ def _without_aliases(examples: Any) -> Any:
         memory = tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
         is_shared = memory in seen
         seen.add(memory)
-        return tensor.detach().clone() if is_shared else tensor.detach()
+        if is_shared and tensor.layout == torch.strided:
+            return tensor.new_empty_strided(tensor.shape, tensor.stride())
+        return tensor.detach()
 
     return pytree.tree_map_only(torch.Tensor, separate, examples)
 
@@ -61,7 +64,7 @@ class _Trace:
 
 def _trace(module: torch.nn.Module, entry: Entry) -> _Trace:
     traced = module if entry.method == "forward" else _Method(module, entry.method)
-    args, kwargs = _without_aliases((tuple(entry.args), dict(entry.kwargs)))
+    args, kwargs = without_aliases((tuple(entry.args), dict(entry.kwargs)))
     with (
         tracing(definition(getattr(module, entry.method))),
         patched_for_export(traced),
@@ -84,7 +87,7 @@ def _second_call_differs(module: torch.nn.Module, entry: Entry, first: ExportedP
     """Says whether a copy of the module that has been called once has another trace."""
 
     def listing(program: ExportedProgram) -> list[str]:
-        return [graph.python_code("self").src for graph in graphs_of(program)]
+        return [graph.python_code("self").src for graph in graphs_of(program.graph_module)]
 
     try:
         used = copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})

@@ -12,10 +12,19 @@ from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._ir.text import Location
+from .aliases import Aliases, uses_memory, written_arguments
+from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
-from .mutation import hoist_mutation, mutates_only_temporaries
+from .interpolation import correct_scales
 from .registry import LOWERINGS, find_lowering, named_arguments, op_name
+from .rewriting import all_nodes, attribute, edit_nodes, example, placeholders
 from .tracing import tracing
+from .writes import isolate_writes
+
+aten = torch.ops.aten
+
+# The key in the metadata of an input for the layout that every call must give it.
+REQUIRED_LAYOUT = "required_layout"
 
 
 @functools.cache
@@ -42,23 +51,23 @@ def _depends_on_training(node: fx.Node) -> bool:
     return bool(drops or given.get("dropout_p"))
 
 
-def graphs_of(program: ExportedProgram) -> list[fx.Graph]:
-    return [m.graph for m in program.graph_module.modules() if isinstance(m, fx.GraphModule)]
-
-
 def _can_be_lowered(node: fx.Node) -> bool:
     """Dynamo may have left symbolic sizes in a subgraph, which tracing again would fix."""
-    for example in pytree.tree_leaves(node.meta.get("val")):
-        sizes = example.shape if isinstance(example, torch.Tensor) else [example]
+    for value in pytree.tree_leaves(example(node)):
+        sizes = value.shape if isinstance(value, torch.Tensor) else [value]
         if any(isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) for size in sizes):
             return False
+    # The result of an op in place does not tell which type it computes in.
+    types = {getattr(example(operand), "dtype", None) for operand in node.all_input_nodes}
+    if written_arguments(node) and len(types) > 1 and "index" not in op_name(node.target):
+        return False
     is_op = node.op == "call_function" and node.target is not operator.getitem
     return not is_op or find_lowering(node) is not None
 
 
 def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> None:
     """Refuses what would compile, but not to what the user means or PyTorch computes."""
-    for node in (node for graph in graphs_of(program) for node in graph.nodes):
+    for node in all_nodes(program.graph_module):
         name = op_name(node.target)
         if may_be_training and _depends_on_training(node):
             problem = (
@@ -71,12 +80,57 @@ def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> N
         raise CompileError(f"{node_location(node) or Location()}: {problem}")
 
 
+def _is_literal(node: fx.Node) -> bool:
+    """Says whether a node is a tensor that is written out in a branch or loop."""
+    source = node.args[0] if node.target is aten.lift_fresh_copy.default else None
+    return isinstance(source, fx.Node) and source.op == "get_attr"
+
+
+def _compute_literal(node: fx.Node) -> None:
+    """Makes a literal from its numbers, as PyTorch cannot trace a subgraph's constant again."""
+    (source,) = node.all_input_nodes
+    literal, graph = attribute(source), node.graph
+    kind = {"dtype": literal.dtype, "device": literal.device}
+
+    def add(op: Any, shape: list[int], *args: Any, **kwargs: Any) -> fx.Node:
+        with graph.inserting_before(node):
+            added = graph.call_function(op, args, kwargs)
+        added.meta = node.meta | {"val": example(node).new_empty(shape)}
+        return added
+
+    parts = [add(aten.full.default, [1], [1], n, **kind) for n in literal.flatten().tolist()]
+    parts = parts or [add(aten.full.default, [0], [0], 0, **kind)]
+    node.target = aten.reshape.default
+    node.args = add(aten.cat.default, [literal.numel()], parts), [*literal.shape]
+    if not source.users:
+        graph.erase_node(source)
+
+
+def _required_layout(aliases: Aliases, node: fx.Node) -> dict[str, Any] | None:
+    if node not in aliases.fixed_strides:
+        return None
+    x, reason = aliases.values[node].example, aliases.fixed_strides[node]
+    return {
+        "shape": list(x.shape),
+        "strides": list(x.stride()),
+        "offset": x.storage_offset() if node in aliases.fixed_offsets else None,
+        "reason": f"{op_name(reason.target)} at {node_location(reason) or Location()}",
+    }
+
+
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
-    """Removes mutation from a program, and decomposes the ops that have no lowering."""
+    """Removes autocast and mutation from a program, and decomposes the ops that we cannot lower."""
     _refuse_misleading_ops(program, may_be_training)
-    graphs = graphs_of(program)
-    if all(all(map(_can_be_lowered, g.nodes)) and mutates_only_temporaries(g) for g in graphs):
-        return program
     with tracing():
-        program = hoist_mutation(program).run_decompositions(dict(decompositions()))
+        program, layouts = resolve_autocast(correct_scales(program)), []
+        with without_autocast():
+            if any(map(uses_memory, all_nodes(program.graph_module))):
+                aliases = Aliases(program.graph)
+                layouts = [_required_layout(aliases, node) for node in placeholders(program.graph)]
+                program = isolate_writes(program, aliases)
+            if not all(map(_can_be_lowered, all_nodes(program.graph_module))):
+                program = edit_nodes(program, _is_literal, _compute_literal)
+                program = program.run_decompositions(dict(decompositions()))
+    for node, layout in zip(placeholders(program.graph), layouts, strict=False):
+        node.meta[REQUIRED_LAYOUT] = layout
     return program

@@ -28,7 +28,9 @@ from .._ir.text import (
 )
 from .._origin.survey import Survey
 from .export import METHOD_PREFIX
+from .functionalize import REQUIRED_LAYOUT
 from .graph import FAILED, GraphImporter, node_location
+from .layout import share_memory
 from .ops.creation import literal_tensor
 from .ops.pools import pool_names
 from .tracing import SHARED_STATE
@@ -60,7 +62,7 @@ class ImportedModule:
 def identity(tensor: torch.Tensor) -> Hashable:
     """Tied weights have the same identity, and so become one global."""
     memory = tensor.data_ptr() or id(tensor)
-    return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride()
+    return tensor.device, memory, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
 
 
 def _named_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
@@ -69,17 +71,6 @@ def _named_tensors(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
         module.named_buffers(remove_duplicate=False),
     )
     return [(name, t) for name, t in itertools.chain(*named) if t.layout == torch.strided]
-
-
-def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """Says whether the stretches of memory that two tensors span meet."""
-
-    def end(t: torch.Tensor) -> int:
-        last = sum((n - 1) * stride for n, stride in zip(t.shape, t.stride(), strict=True))
-        return t.data_ptr() + (last + 1) * t.element_size()
-
-    has_memory = all(t.numel() and t.data_ptr() for t in (a, b)) and a.device == b.device
-    return has_memory and a.data_ptr() < end(b) and b.data_ptr() < end(a)
 
 
 def _stored_tensor(program: ExportedProgram, target: str) -> Any:
@@ -226,18 +217,22 @@ class ModuleBuilder:
 
     def add_program(self, name: str, program: ExportedProgram, location: Location | None) -> None:
         """Adds an exported program as an entry point, or as one more size of it."""
-        examples = {n.name: n.meta.get("val") for n in program.graph.find_nodes(op="placeholder")}
+        notes = {node.name: node.meta for node in program.graph.find_nodes(op="placeholder")}
         inputs = {
             spec.arg.name: (
                 spec.arg.value
                 if isinstance(spec.arg, ConstantArgument)
-                else examples[spec.arg.name]
+                else notes[spec.arg.name].get("val")
             )
             for spec in program.graph_signature.input_specs
             if spec.kind == InputKind.USER_INPUT
         }
         structure = program.call_spec.in_spec, program.call_spec.out_spec
         self.add_function(name, inputs, lambda *a: self.call(program, a), structure, location)
+        leaves = next(reversed(self._entries.values()))["in_leaves"]
+        for leaf, argument in zip(leaves, inputs, strict=True):
+            if layout := notes[argument].get(REQUIRED_LAYOUT):
+                leaf["layout"] = layout
 
     def add_graph(self, graph: torch.fx.GraphModule, examples: Sequence[torch.Tensor]) -> None:
         """Adds a functional graph that takes tensors and returns a list, as the default entry."""
@@ -312,7 +307,7 @@ class ModuleBuilder:
     def finish(self) -> ImportedModule:
         state = frozenset(name for key, name in self._names.items() if key in self._state)
         for name, other in itertools.product(sorted(state), self._weights):
-            if name != other and _overlap(self._weights[name], self._weights[other]):
+            if name != other and share_memory(self._weights[name], self._weights[other]):
                 raise CompileError(f"'{name}' and '{other}': {SHARED_STATE}")
         functions, self._writer.lines = self._writer.lines, []
         with self._writer.active():

@@ -33,7 +33,8 @@ def _innermost_user_frame(_: object, frames: traceback.StackSummary) -> tracebac
 
 
 def _is_called_by_user() -> bool:
-    return is_user_file(sys._getframe(2).f_code.co_filename)
+    # Dynamo, which traces the bodies of branches and loops, has no frames to show.
+    return torch.compiler.is_dynamo_compiling() or is_user_file(sys._getframe(2).f_code.co_filename)
 
 
 _DATA: Any = torch.Tensor.data
@@ -47,6 +48,42 @@ def _set_data(tensor: torch.Tensor, value: torch.Tensor) -> None:
     if _is_called_by_user():
         raise AssignmentError("an assignment to .data cannot be traced; write t.copy_(value)")
     _DATA.__set__(tensor, value)
+
+
+def _contiguous(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Records the call even if the example is contiguous, since another argument may not be."""
+    if not args and _is_called_by_user():
+        return torch.ops.aten.contiguous.default(torch.ops.aten.alias.default(tensor), **kwargs)
+    return torch.Tensor.contiguous(tensor, *args, **kwargs)
+
+
+def _round_integer(number: Any, digits: int | None = None) -> Any:
+    """Rounds halves to even, where PyTorch ignores the digits."""
+    if digits is None or digits >= 0:
+        return number
+    unit = 10**-digits
+    return (number + unit // 2 - 1 + number // unit % 2) // unit * unit
+
+
+def _floor_divide_floats(dividend: Any, divisor: Any) -> Any:
+    """PyTorch takes the floor of the rounded quotient, which makes `1 // 0.1` ten and not nine."""
+    if not isinstance(divisor, int | float | torch.SymInt | torch.SymFloat):
+        return NotImplemented
+    dividend, divisor = torch.sym_float(dividend), torch.sym_float(divisor)
+    return torch.sym_float(round((dividend - dividend % divisor) / divisor))
+
+
+@contextlib.contextmanager
+def _keeping_control_flow() -> Iterator[None]:
+    """Export would drop a nested branch or loop whose results are unused, with its writes."""
+    kept = fx.node._side_effectful_functions
+    ops = (getattr(torch.ops.higher_order, name, None) for name in ("cond", "switch", "while_loop"))
+    added = {op for op in ops if op is not None} - kept
+    kept.update(added)
+    try:
+        yield
+    finally:
+        kept.difference_update(added)
 
 
 @contextlib.contextmanager
@@ -73,6 +110,11 @@ def patched_for_export(root: torch.nn.Module) -> Iterator[None]:
     with (
         _replaced(fx.proxy.TracerBase, "_filter_traceback_frames", _innermost_user_frame),
         _replaced(FakeTensor, "data", property(_get_data, _set_data)),
+        _replaced(FakeTensor, "contiguous", _contiguous),
+        _replaced(torch.SymInt, "__round__", _round_integer),
+        _replaced(torch.SymFloat, "__floordiv__", _floor_divide_floats),
+        _replaced(torch.SymFloat, "__rfloordiv__", lambda b, a: _floor_divide_floats(a, b)),
+        _keeping_control_flow(),
         _without_buffer_hooks(root),
         # Without this, the ops in the body of a loop have no lines.
         fx.traceback.preserve_node_meta(),

@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from .._entry import Entry
 from .._errors import CompileError
 from .._origin.watched import trace_watched
+from .autocast import without_autocast
 from .export import definition, export
 from .functionalize import functionalize
 from .module import ImportedModule, ModuleBuilder
@@ -44,7 +45,9 @@ def _find_owner(source: Callable[..., Any]) -> tuple[torch.nn.Module, str]:
 
 
 def _import_exported(program: ExportedProgram) -> ImportedModule:
-    program = functionalize(program)
+    # Autocast as it is set now had no part in the trace.
+    with without_autocast():
+        program = functionalize(program)
     builder = ModuleBuilder([program])
     builder.add_program("main", program, None)
     return builder.finish()

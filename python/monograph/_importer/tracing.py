@@ -30,6 +30,7 @@ _ADVICE = {
     "DataDependentOutputException": _PYTHON_BRANCH,
     "transformers.cache_utils": "it returns a cache; pass use_cache=False, or use compile_generate",
     "expected compiled_fn to be GraphModule": SHARED_STATE,
+    "non-differentiable view input mutations": SHARED_STATE,
 }
 
 
@@ -48,6 +49,8 @@ def tracing(function: Location | None = None) -> Iterator[None]:
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
             yield
+    except CompileError:
+        raise
     except Exception as error:
         causes = list(_causes(error))
         frames = [

@@ -10,8 +10,8 @@ import torch
 from torch.export import ExportedProgram
 
 from .._errors import CompileError
-from .._importer.functionalize import graphs_of
 from .._importer.python_state import WRITTEN_ATTRIBUTES, Attribute
+from .._importer.rewriting import graphs_of
 from .._ir.text import Location
 from .draws import refuse_draws
 from .reads import find_reach
@@ -24,7 +24,8 @@ def _is_plain_iterator(value: Any) -> bool:
 
 
 def _are_alike(first: ExportedProgram, second: ExportedProgram) -> bool:
-    code = [[graph.python_code("self").src for graph in graphs_of(p)] for p in (first, second)]
+    modules = first.graph_module, second.graph_module
+    code = [[graph.python_code("self").src for graph in graphs_of(m)] for m in modules]
     constants: list[Any] = list(
         zip(first.constants.values(), second.constants.values(), strict=False)
     )

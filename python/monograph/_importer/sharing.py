@@ -1,0 +1,75 @@
+"""Finds where it matters whether two tensors share memory, though the trace cannot promise it.
+
+`reshape` returns a view for some strides and a copy for others, and a branch may return its operand
+on one side only. Such a place is a fork. It matters if, after it, memory is written on one of its
+sides and then read on the other.
+"""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterable
+
+from torch import fx
+
+from .views import View
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fork:
+    node: fx.Node
+    # The tensor whose strides decide it, or None if it is data that does.
+    operand: View | None
+    time: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _Place:
+    """The roots that a view may share memory with, and the forks on the way from them."""
+
+    roots: frozenset[View]
+    forks: frozenset[Fork] = frozenset()
+
+
+class Sharing:
+    """Is told of forks, writes and reads, in the order in which they happen."""
+
+    def __init__(self) -> None:
+        self._clock = itertools.count()
+        self._places: dict[View, _Place] = {}
+        # For each root, the time of the last write from beyond each set of forks.
+        self._writes: dict[View, dict[frozenset[Fork], int]] = collections.defaultdict(dict)
+
+    def _place(self, view: View) -> _Place:
+        if view not in self._places:
+            known = (self._places[above] for above in view.ancestry() if above in self._places)
+            self._places[view] = next(known, _Place(frozenset([view.root])))
+        return self._places[view]
+
+    def fork(
+        self, node: fx.Node, result: View, sources: Iterable[View], operand: View | None = None
+    ) -> None:
+        """Notes that a result may or may not share the memory of its sources."""
+        places = [self._place(view) for view in (result, *sources)]
+        fork = Fork(node, operand, next(self._clock))
+        self._places[result] = _Place(
+            frozenset(root for place in places for root in place.roots),
+            frozenset([fork]).union(*(place.forks for place in places)),
+        )
+
+    def write(self, view: View) -> None:
+        place = self._place(view)
+        for root in place.roots:
+            self._writes[root][place.forks] = next(self._clock)
+
+    def read(self, view: View) -> list[Fork]:
+        """Returns the forks that decide what the read sees, the earliest first."""
+        place = self._place(view)
+        deciding = {
+            fork
+            for root in place.roots
+            for forks, time in self._writes[root].items()
+            for fork in forks ^ place.forks
+            if fork.time < time
+        }
+        return sorted(deciding, key=lambda fork: fork.time)
