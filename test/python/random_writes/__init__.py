@@ -1,0 +1,1 @@
+"""Random PyTorch programs that write through chains of views, checked against eager."""
