@@ -45,6 +45,6 @@ function(monograph_link_mlir target kind)
   endif()
   list(JOIN archives "," archives)
   target_link_libraries(${target} PRIVATE
-    "$<LINK_GROUP:RESCAN,${archives}>" -l:libz.so.1 -l:libzstd.so.1)
+    "$<LINK_GROUP:RESCAN,${archives}>" -l:libz.so.1 -l:libzstd.a)
   target_link_options(${target} PRIVATE LINKER:--gc-sections -static-libstdc++)
 endfunction()

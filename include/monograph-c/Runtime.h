@@ -67,14 +67,14 @@ MG_API const char *mgVersion(void);
 /// context, which the CUDA runtime and PyTorch share.
 typedef struct MgDevice MgDevice;
 
-/// On a GPU, any CUstream of the primary context. NULL is the default stream. A
-/// stream must outlast the instances and graphs that last ran on it. On the
-/// CPU, work is done by the time the function that asks for it returns.
+/// On a GPU, any CUstream of the primary context. NULL is the default stream.
+/// On the CPU, work is done by the time the function that asks for it returns.
 typedef void *MgStream;
 
 typedef void *MgEvent;
 
-/// Counts the devices of type kDLCPU or kDLCUDA. With no driver there are none.
+/// Counts the devices of type kDLCPU or kDLCUDA. There is no GPU without a
+/// driver, or in a child forked after CUDA had started. mgDeviceGet says why.
 MG_API MgStatus mgDeviceCount(DLDeviceType type, int *count);
 MG_API MgStatus mgDeviceGet(DLDevice id, MgDevice **device);
 
@@ -103,7 +103,8 @@ MG_API void mgStreamRelease(MgDevice *device, MgStream stream);
 MG_API MgStatus mgStreamQuery(MgDevice *device, MgStream stream, bool *isIdle);
 MG_API MgStatus mgStreamWait(MgDevice *device, MgStream stream, MgEvent event);
 
-/// Waits for the stream, and reports one fault of a call on it if any is kept.
+/// Waits for the stream, and reports one fault of an idle instance if any is
+/// kept.
 MG_API MgStatus mgStreamSynchronize(MgDevice *device, MgStream stream);
 
 MG_API MgStatus mgEventCreate(MgDevice *device, bool isTimed, MgEvent *event);
@@ -182,6 +183,12 @@ typedef void (*MgOutOfMemoryObserver)(MgDevice *device, size_t bytes,
 MG_API MgStatus mgMemorySetObserver(MgDevice *device,
                                     MgOutOfMemoryObserver observer);
 
+/// Called when the device is short of memory, before one more try, to give back
+/// what other libraries have cached. NULL removes it.
+typedef void (*MgCacheReleaser)(MgDevice *device);
+MG_API MgStatus mgMemorySetCacheReleaser(MgDevice *device,
+                                         MgCacheReleaser release);
+
 //===----------------------------------------------------------------------===//
 // Artifacts and programs
 //===----------------------------------------------------------------------===//
@@ -193,7 +200,7 @@ typedef struct MgArtifact MgArtifact;
 /// An artifact's code and weights, on one device.
 typedef struct MgProgram MgProgram;
 
-/// Maps the file, which must not be rewritten in place while it is in use.
+/// Reads the file. Nothing that happens to it later affects a loaded program.
 MG_API MgStatus mgArtifactOpen(const char *path, MgArtifact **artifact);
 
 /// Copies the bytes.
@@ -264,7 +271,12 @@ typedef struct MgLoan {
 MG_API MgStatus mgProgramSetWeight(MgProgram *program, const char *name,
                                    const DLTensor *tensor, const MgLoan *loan);
 
-/// Maps a safetensors file, and sets each global that it holds a tensor for.
+/// Sets several weights at once: a call sees all of the change or none of it,
+/// and an error changes nothing. `loans`, and each of its items, may be NULL.
+MG_API MgStatus mgProgramSetWeights(MgProgram *program, const MgWeight *weights,
+                                    const MgLoan *const *loans, size_t count);
+
+/// Reads a safetensors file, and sets at once each global that it holds.
 MG_API MgStatus mgProgramLoadWeights(MgProgram *program, const char *path);
 
 /// Like mgArtifactSave, with all the weights that the program has now.
@@ -275,8 +287,8 @@ MG_API MgStatus mgProgramSave(const MgProgram *program, const char *path);
 //===----------------------------------------------------------------------===//
 
 /// A program's graphs, arenas and state. The calls of one instance run one
-/// after another, whatever their threads and streams. Different instances run
-/// at once.
+/// after another, whatever their threads, streams and graphs. Different
+/// instances run at once.
 typedef struct MgInstance MgInstance;
 
 /// Several calls with fixed addresses, launched as one graph.
@@ -334,6 +346,12 @@ typedef struct MgCall {
 /// Enqueues a call. If an earlier call has left a fault, it reports that
 /// instead. If the stream is being captured, the call's nodes join the capture.
 MG_API MgStatus mgLaunch(const MgCall *call, MgStream stream);
+
+/// A graph that holds captured calls takes turns with all other calls. But if
+/// another thread may be using the same instance, pool or random state, launch
+/// it between these two. Use nothing else of the runtime between them.
+MG_API void mgReplayBegin(void);
+MG_API void mgReplayEnd(void);
 
 /// Makes a call with its control flow driven from the host, and waits for it.
 /// Writes how often each node ran, and for how long.

@@ -78,6 +78,10 @@ MgStatus mgLaunch(const MgCall *call, MgStream stream) {
   });
 }
 
+void mgReplayBegin() { getReplayMutex().lock(); }
+
+void mgReplayEnd() { getReplayMutex().unlock(); }
+
 MgStatus mgProfile(const MgCall *call, MgStream stream, const char **json) {
   return guard([&] {
     REQUIRE(json);

@@ -31,7 +31,8 @@ MgStatus mgDeviceCopy(MgDevice *device, void *to, const void *from,
                       size_t bytes, MgStream stream) {
   return guard([&] {
     if (bytes != 0)
-      getBackend(device).copy(REQUIRE(to), REQUIRE(from), bytes, stream);
+      StreamQueue(getBackend(device), stream)
+          .copy(REQUIRE(to), REQUIRE(from), bytes);
   });
 }
 

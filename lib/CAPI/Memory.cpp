@@ -113,3 +113,7 @@ MgStatus mgMemorySnapshot(MgDevice *device, const char **json) {
 MgStatus mgMemorySetObserver(MgDevice *device, MgOutOfMemoryObserver observer) {
   return guard([&] { unwrap(device).ledger.observer = observer; });
 }
+
+MgStatus mgMemorySetCacheReleaser(MgDevice *device, MgCacheReleaser release) {
+  return guard([&] { unwrap(device).ledger.releaseOtherCaches = release; });
+}

@@ -13,9 +13,7 @@ using namespace monograph::runtime;
 MgStatus mgArtifactOpen(const char *path, MgArtifact **artifact) {
   return guard([&] {
     REQUIRE(artifact);
-    SharedBytes file = readFile(REQUIRE(path));
-    *artifact = new MgArtifact{
-        std::make_shared<Artifact>(file, concat('\'', path, '\''))};
+    *artifact = new MgArtifact{Artifact::open(REQUIRE(path))};
   });
 }
 
@@ -87,18 +85,39 @@ MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
   });
 }
 
+/// Returns what ends the loan when it is dropped.
+static std::shared_ptr<void> takeLoan(const MgLoan *loan,
+                                      const DLTensor &tensor) {
+  if (!loan)
+    return nullptr;
+  return {getAddress(tensor), [terms = *loan](void *memory) {
+            if (terms.release)
+              terms.release(terms.context, memory);
+          }};
+}
+
+MgStatus mgProgramSetWeights(MgProgram *program, const MgWeight *weights,
+                             const MgLoan *const *loans, size_t count) {
+  return guard([&] {
+    std::vector<Program::Weight> changes;
+    for (const MgWeight &weight : requireArray(weights, count, "weights"))
+      changes.push_back(
+          {{},
+           weight.tensor,
+           takeLoan(loans ? loans[changes.size()] : nullptr, weight.tensor)});
+    // Only now can an error release every loan.
+    for (size_t i = 0; i < count; ++i)
+      changes[i].name = require(weights[i].name, "name");
+    REQUIRE(program)->object->setWeights(changes);
+  });
+}
+
 MgStatus mgProgramSetWeight(MgProgram *program, const char *name,
                             const DLTensor *tensor, const MgLoan *loan) {
-  return guard([&] {
-    char *address = getAddress(*REQUIRE(tensor));
-    std::shared_ptr<void> owner;
-    if (loan)
-      owner.reset(address, [terms = *loan](void *memory) {
-        if (terms.release)
-          terms.release(terms.context, memory);
-      });
-    REQUIRE(program)->object->setWeight(REQUIRE(name), *tensor, owner);
-  });
+  MgWeight weight;
+  MgStatus status = guard([&] { weight = {name, *REQUIRE(tensor)}; });
+  return status == MG_OK ? mgProgramSetWeights(program, &weight, &loan, 1)
+                         : status;
 }
 
 MgStatus mgProgramLoadWeights(MgProgram *program, const char *path) {

@@ -112,8 +112,9 @@ getModestBound(Value value, ArrayRef<int64_t> domain, int depth = 3) {
   return lhs && rhs ? std::optional(*lhs + *rhs) : std::nullopt;
 }
 
-/// Only scf.while can be limited or cancelled, so scf.for must be known to end
-/// within a moment, also with the loops around it.
+/// In a stage only scf.while can fault, be limited or be cancelled. So a loop
+/// stays an scf.for only if it is known to end within a moment, also with the
+/// loops around it. Nothing else draws this line.
 static bool endsSoon(scf::ForOp loop, ArrayRef<int64_t> domain) {
   constexpr double maxTrips = 1 << 24;
   double trips = 1;

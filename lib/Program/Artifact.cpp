@@ -125,15 +125,16 @@ std::optional<ArtifactParts> monograph::parseArtifact(Bytes file,
     return fail("the artifact is damaged: its checksum does not match");
 
   const std::string invalid = "the artifact is not valid: ";
-  ArtifactParts parts = {file.subspan(sizeof header, header.programSize), {}};
+  ArtifactParts parts = {
+      file.subspan(sizeof header, header.programSize), {}, header.checksum};
   if (auto message = findProgramError(parts.program))
     return fail(invalid + *message);
   if (header.tensorsSize == 0)
     return parts;
-  auto tensors = parseSafetensors(file.subspan(tensorsOffset), error);
-  if (!tensors)
+  auto index = parseSafetensors(file.subspan(tensorsOffset), error);
+  if (!index)
     return fail(invalid + "in its tensor section, " + error);
-  parts.tensors = std::move(*tensors);
+  parts.tensors = std::move(index->tensors);
   if (auto message = findTensorError(parts))
     return fail(invalid + *message);
   return parts;

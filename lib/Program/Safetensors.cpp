@@ -40,7 +40,7 @@ static std::optional<std::vector<int64_t>> getNumbers(const json &object,
   return numbers;
 }
 
-std::optional<std::vector<NamedTensor>>
+std::optional<SafetensorsIndex>
 monograph::parseSafetensors(Bytes file, std::string &error) {
   auto fail = [&](const std::string &message) {
     error = message;
@@ -60,7 +60,7 @@ monograph::parseSafetensors(Bytes file, std::string &error) {
     return fail("its header is not a JSON object");
   Bytes data = file.subspan(headerSize);
 
-  std::vector<NamedTensor> tensors;
+  SafetensorsIndex index;
   for (auto item = header.begin(); item != header.end(); ++item) {
     const std::string &name = item.key();
     if (name == "__metadata__")
@@ -77,15 +77,17 @@ monograph::parseSafetensors(Bytes file, std::string &error) {
       return fail("tensor '" + name + "' lies outside the file");
     const auto *known = std::find(std::begin(typeNames), std::end(typeNames),
                                   type->get_ref<const std::string &>());
-    if (known == std::end(typeNames))
+    if (known == std::end(typeNames)) {
+      index.unusable[name] = *type;
       continue;
+    }
     auto element = fb::ElementType(known - typeNames);
     if (getByteSize(element, *shape) != end - begin)
       return fail("the size of tensor '" + name + "' does not fit its shape");
-    tensors.push_back(
+    index.tensors.push_back(
         {name, element, *shape, data.subspan(begin, end - begin)});
   }
-  return tensors;
+  return index;
 }
 
 std::string monograph::layOutSafetensors(std::vector<NamedTensor> &tensors) {

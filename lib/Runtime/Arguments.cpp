@@ -51,9 +51,7 @@ bool Arguments::isUnchanged(Tensors tensors,
 }
 
 void Arguments::check(size_t index, const DLTensor &tensor) const {
-  const DLTensor &expected =
-      isResult(index) ? signature.results[index - signature.inputs.size()]
-                      : signature.inputs[index];
+  const DLTensor &expected = pick(index, signature.inputs, signature.results);
   // Only a tensor that may be wrong is worth describing.
   if (!tensor.data || !haveSameType(tensor, expected))
     checkType(tensor, expected, describe(index));
@@ -63,10 +61,12 @@ void Arguments::check(size_t index, const DLTensor &tensor) const {
          program.device.name, ", got one on ", Device::format(tensor.device));
 }
 
-bool Arguments::overlapsAnInput(size_t index) const {
+bool Arguments::overlapsAnInput(size_t index, Tensors inputs,
+                                Tensors results) const {
   bool found = false;
   for (size_t other = 0; other < extents.size(); ++other) {
-    if (other == index || !extents[index].overlaps(extents[other]))
+    if (other == index || !extents[index].overlaps(extents[other]) ||
+        !mayOverlap(pick(index, inputs, results), pick(other, inputs, results)))
       continue;
     // The program was compiled for distinct tensors, so no copy could give what
     // the source means when a write shows through another name.
@@ -88,9 +88,7 @@ void Arguments::stage(size_t index, const DLTensor &tensor,
   std::optional<uint64_t> value;
   if (!isReachable(tensor))
     std::memcpy(&value.emplace(0), getAddress(tensor), bytes);
-  Pool &pool = *program.device.defaultPool;
-  auto buffer =
-      stream ? pool.allocate(bytes, *stream) : pool.allocateIdle(bytes);
+  auto buffer = program.device.defaultPool->allocate(bytes, stream);
   addresses[index] = buffer->data;
   stagings.push_back({index, std::move(buffer), std::move(copy), value});
 }
@@ -111,19 +109,18 @@ void Arguments::assign(Tensors inputs, Tensors results,
   wasDirect = false;
   stagings.clear();
   checkedWeights.reset();
-  auto getTensor = [&](size_t index) -> const DLTensor & {
-    return isResult(index) ? results[index - inputs.size()] : inputs[index];
-  };
   for (size_t index = 0; index < addresses.size(); ++index) {
-    check(index, getTensor(index));
-    extents[index] = getExtent(getTensor(index));
+    const DLTensor &tensor = pick(index, inputs, results);
+    check(index, tensor);
+    extents[index] = getExtent(tensor);
   }
   for (size_t index = 0; index < addresses.size(); ++index) {
-    const DLTensor &tensor = getTensor(index);
+    const DLTensor &tensor = pick(index, inputs, results);
     addresses[index] = getAddress(tensor);
     if (getByteSize(tensor) != 0 &&
-        ((isWritten(index) && overlapsAnInput(index)) || !isDense(tensor) ||
-         !isAligned(addresses[index]) || !isReachable(tensor)))
+        ((isWritten(index) && overlapsAnInput(index, inputs, results)) ||
+         !isDense(tensor) || !isAligned(addresses[index]) ||
+         !isReachable(tensor)))
       stage(index, tensor, stream);
   }
   wasDirect = stagings.empty();
@@ -149,27 +146,25 @@ void Arguments::checkWeightsAreNotWritten(
   checkedWeights = table;
 }
 
-void Arguments::copyIn(Stream stream) const {
-  Backend &backend = *program.device.backend;
+void Arguments::copyIn(Queue &queue) const {
   for (const Staging &staging : stagings) {
     char *dense = staging.buffer->data;
     if (staging.value) {
       // Unlike a copy from the host, a fill holds its value when it is
       // captured.
-      backend.fill(dense, uint32_t(*staging.value), 1, stream);
+      queue.fill(dense, uint32_t(*staging.value), 1);
       if (staging.buffer->size > sizeof(uint32_t))
-        backend.fill(dense + sizeof(uint32_t), *staging.value >> 32, 1, stream);
+        queue.fill(dense + sizeof(uint32_t), *staging.value >> 32, 1);
     } else if (!isResult(staging.index)) {
-      staging.copy.gather(backend, dense, stream);
+      staging.copy.gather(dense, queue);
     }
   }
 }
 
-void Arguments::copyOut(Stream stream) const {
+void Arguments::copyOut(Queue &queue) const {
   for (const Staging &staging : stagings)
     if (isWritten(staging.index))
-      staging.copy.scatter(*program.device.backend, staging.buffer->data,
-                           stream);
+      staging.copy.scatter(staging.buffer->data, queue);
 }
 
 std::vector<std::shared_ptr<const void>> Arguments::getStagingBuffers() const {

@@ -22,15 +22,52 @@ std::string runtime::summarize(const std::vector<std::string> &names) {
   return text;
 }
 
-Artifact::Artifact(SharedBytes file, const std::string &origin) {
+/// Below this size, keeping a file's bytes costs less than keeping it open.
+static constexpr size_t leastEvictedBytes = 16 << 20;
+
+Artifact::Artifact(const SharedBytes &bytes, std::string name)
+    : origin(std::move(name)) {
   std::string error;
-  std::optional<ArtifactParts> parts = parseArtifact(file.bytes, error);
+  std::optional<ArtifactParts> parts = parseArtifact(bytes.bytes, error);
   if (!parts)
     fail(MG_INVALID_FILE, "cannot load ", origin, ": ", error);
   program = copyBytes(parts->program);
-  tensors = std::move(parts->tensors);
-  if (!tensors.empty())
-    tensorOwner = std::move(file.owner);
+  checksum = parts->checksum;
+  for (const NamedTensor &tensor : parts->tensors)
+    embeddedNames.insert(tensor.name);
+  embedded = std::make_shared<Embedded>(
+      std::move(parts->tensors), embeddedNames.empty() ? nullptr : bytes.owner);
+}
+
+std::shared_ptr<Artifact> Artifact::open(const std::string &path) {
+  auto file = std::make_unique<InputFile>(path);
+  SharedBytes bytes = file->read();
+  auto artifact = std::make_shared<Artifact>(bytes, concat('\'', path, '\''));
+  if (bytes.bytes.size() >= leastEvictedBytes && file->isRegular())
+    artifact->file = std::move(file);
+  return artifact;
+}
+
+std::shared_ptr<const Artifact::Embedded> Artifact::getEmbedded() const {
+  {
+    std::lock_guard lock(getBookkeepingMutex());
+    if (embedded)
+      return embedded;
+  }
+  SharedBytes bytes = file->read();
+  std::string error;
+  std::optional<ArtifactParts> parts = parseArtifact(bytes.bytes, error);
+  if (!parts || parts->checksum != checksum)
+    fail(MG_INVALID_FILE, origin,
+         " has been overwritten since it was opened, so its tensors are gone");
+  return std::make_shared<Embedded>(std::move(parts->tensors), bytes.owner);
+}
+
+void Artifact::evictEmbedded() const {
+  std::shared_ptr<const Embedded> evicted;
+  std::lock_guard lock(getBookkeepingMutex());
+  if (file)
+    evicted.swap(embedded);
 }
 
 const fb::Entry &Artifact::getEntry(size_t index) const {
@@ -79,8 +116,6 @@ DLTensor Artifact::getGlobalType(size_t global, DLDevice device) const {
 void Artifact::save(const std::string &path,
                     const std::map<size_t, DLTensor> &contents) const {
   std::map<std::string, NamedTensor> byName;
-  for (const NamedTensor &tensor : tensors)
-    byName[tensor.name] = tensor;
   std::vector<SharedBytes> downloads;
   for (const auto &[global, tensor] : contents) {
     const fb::Global &declared = *getRoot().globals()->Get(global);
@@ -91,12 +126,20 @@ void Artifact::save(const std::string &path,
                     {tensor.shape, tensor.shape + tensor.ndim},
                     downloads.emplace_back(download(tensor)).bytes};
   }
-  std::vector<NamedTensor> embedded;
-  embedded.reserve(byName.size());
+  std::shared_ptr<const Embedded> own;
+  if (!std::all_of(
+          embeddedNames.begin(), embeddedNames.end(),
+          [&](const std::string &name) { return byName.contains(name); })) {
+    own = getEmbedded();
+    for (const NamedTensor &tensor : own->tensors)
+      byName.try_emplace(tensor.name, tensor);
+  }
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(byName.size());
   for (auto &[name, tensor] : byName)
-    embedded.push_back(std::move(tensor));
+    tensors.push_back(std::move(tensor));
   writeFile(path, [&](const Sink &sink) {
-    writeArtifact(program.bytes, embedded, sink);
+    writeArtifact(program.bytes, tensors, sink);
   });
 }
 
@@ -115,9 +158,6 @@ std::string Artifact::describe() const {
   auto getPoolName = [&](uint32_t pool) {
     return root.pools()->Get(pool)->name()->str();
   };
-  std::set<std::string_view> embedded;
-  for (const NamedTensor &tensor : tensors)
-    embedded.insert(tensor.name);
 
   auto describePool = [](const fb::Pool &pool) {
     return JSON{{"name", view(pool.name())}, {"device", pool.device()}};
@@ -130,7 +170,7 @@ std::string Artifact::describe() const {
                 {"aliases", aliases},
                 {"type", formatType(*global.type())},
                 {"is_state", global.is_state()},
-                {"is_embedded", embedded.contains(view(global.name()))},
+                {"is_embedded", embeddedNames.contains(view(global.name()))},
                 {"pool", getPoolName(global.pool())}};
   };
   auto describeInput = [](const fb::Input &input) {

@@ -5,6 +5,7 @@ add_library(MonographRuntime STATIC
   Artifact.cpp
   Device.cpp
   File.cpp
+  Fork.cpp
   Graph.cpp
   Instance.cpp
   Interrupt.cpp
@@ -36,13 +37,17 @@ if(MONOGRAPH_ENABLE_CUDA)
 endif()
 if(CUDAToolkit_FOUND)
   target_sources(MonographRuntime PRIVATE
+    CUDA/CapturedCall.cpp
     CUDA/Context.cpp
     CUDA/DeviceBackend.cpp
     CUDA/DeviceExecutable.cpp
+    CUDA/DeviceGate.cpp
     CUDA/DeviceModule.cpp
     CUDA/Driver.cpp
     CUDA/GraphBuilder.cpp
+    CUDA/GraphQueue.cpp
     CUDA/LibraryCall.cpp
+    CUDA/LibraryNode.cpp
     CUDA/Matmul.cpp
     CUDA/Profiler.cpp
   )

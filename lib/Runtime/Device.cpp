@@ -23,7 +23,8 @@ struct BackendKind {
 };
 
 struct Registry {
-  std::mutex mutex;
+  OrphanableMutex opening;
+  /// It is changed under both that and the bookkeeping mutex.
   std::map<std::pair<DLDeviceType, int>, Device *> devices;
 };
 } // namespace
@@ -65,7 +66,7 @@ int Device::count(DLDeviceType type) {
 
 Device &Device::get(DLDevice id) {
   Registry &registry = getRegistry();
-  std::lock_guard lock(registry.mutex);
+  std::lock_guard opening(registry.opening);
   std::pair key(id.device_type, id.device_id);
   if (auto found = registry.devices.find(key); found != registry.devices.end())
     return *found->second;
@@ -73,16 +74,21 @@ Device &Device::get(DLDevice id) {
   if (!kind)
     fail(MG_UNAVAILABLE, "there is no back end for ", format(id));
   auto *device = new Device(id, kind->openDevice(id.device_id));
+  std::lock_guard lock(getBookkeepingMutex());
   return *(registry.devices[key] = device);
 }
 
 std::vector<Device *> Device::getOpen() {
   Registry &registry = getRegistry();
-  std::lock_guard lock(registry.mutex);
   std::vector<Device *> devices;
-  devices.reserve(registry.devices.size());
-  for (auto [key, device] : registry.devices)
-    devices.push_back(device);
+  {
+    std::lock_guard lock(getBookkeepingMutex());
+    for (auto [key, device] : registry.devices)
+      devices.push_back(device);
+  }
+  std::erase_if(devices, [](Device *device) {
+    return count(device->id.device_type) == 0;
+  });
   return devices;
 }
 
@@ -105,8 +111,8 @@ void Device::synchronize() {
   backend->synchronize();
   backend->dropFinishedCaptures();
   for (const auto &instance : getInstances())
-    instance->reportKnownFault(std::nullopt);
-  std::lock_guard lock(mutex);
+    instance->reportKnownFault();
+  std::lock_guard lock(getBookkeepingMutex());
   if (auto message = std::exchange(adoptedFault, std::nullopt))
     fail(MG_DEVICE_FAULT, *message);
 }
@@ -114,19 +120,27 @@ void Device::synchronize() {
 void Device::synchronize(Stream stream) {
   backend->synchronizeStream(stream);
   for (const auto &instance : getInstances())
-    instance->reportKnownFault(stream);
+    instance->reportKnownFault();
 }
 
 void Device::emptyCache() {
   backend->dropFinishedCaptures();
-  ledger.reclaim(nullptr);
+  ledger.reclaim();
+}
+
+void Device::relieveShortage() {
+  ledger.reclaim();
+  if (MgCacheReleaser release = ledger.releaseOtherCaches)
+    release(wrap(this));
 }
 
 void *Device::getGenerator() {
   if (!generator) {
-    void *memory = backend->allocate(sizeof(MgRandomState));
-    if (!memory)
+    void *memory = makeWithRetry([&] {
+      if (void *allocated = backend->allocate(sizeof(MgRandomState)))
+        return allocated;
       fail(MG_OUT_OF_MEMORY, name, " has no memory for its random state");
+    });
     MgRandomState initial = {};
     backend->copyNow(memory, &initial, sizeof initial);
     generator = memory;
@@ -136,27 +150,27 @@ void *Device::getGenerator() {
 
 MgRandomState Device::getRandomState() {
   std::lock_guard lock(generatorTurnstile);
-  generatorTurnstile.drain();
   MgRandomState state;
+  std::unique_lock replays = generatorTurnstile.takeOver();
   backend->copyNow(&state, getGenerator(), sizeof state);
   return state;
 }
 
 void Device::setRandomState(MgRandomState state) {
   std::lock_guard lock(generatorTurnstile);
-  generatorTurnstile.drain();
+  std::unique_lock replays = generatorTurnstile.takeOver();
   backend->copyNow(getGenerator(), &state, sizeof state);
 }
 
 void Device::addInstance(const std::shared_ptr<Instance> &instance) {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   std::erase_if(instances, [](const auto &weak) { return weak.expired(); });
   instances.push_back(instance);
 }
 
 std::vector<std::shared_ptr<Instance>> Device::getInstances() {
   std::vector<std::shared_ptr<Instance>> alive;
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   for (const auto &weak : instances)
     if (auto instance = weak.lock())
       alive.push_back(std::move(instance));
@@ -164,7 +178,7 @@ std::vector<std::shared_ptr<Instance>> Device::getInstances() {
 }
 
 void Device::adoptFault(std::string message) {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   if (!adoptedFault)
     adoptedFault = std::move(message);
 }

@@ -1,4 +1,4 @@
-//===- File.cpp - Mapped reads and atomic writes --------------------------===//
+//===- File.cpp - Whole reads and atomic writes ---------------------------===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -13,7 +13,6 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <random>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,38 +35,68 @@ struct Descriptor {
 };
 } // namespace
 
-SharedBytes runtime::copyBytes(Bytes bytes) {
+static std::shared_ptr<uint8_t> allocateAligned(size_t size) {
   constexpr auto alignment = std::align_val_t(64);
-  std::shared_ptr<void> owner(operator new(bytes.size(), alignment),
-                              [](void *data) {
-                                operator delete(data, alignment);
-                              });
-  auto *data = static_cast<uint8_t *>(owner.get());
-  std::copy(bytes.begin(), bytes.end(), data);
-  return {{data, bytes.size()}, std::move(owner)};
+  return {static_cast<uint8_t *>(operator new(size, alignment)),
+          [](uint8_t *data) { operator delete(data, alignment); }};
 }
 
-SharedBytes runtime::readFile(const std::string &path) {
-  Descriptor file = {path == "-" ? dup(STDIN_FILENO)
-                                 : open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status;
-  if (file.number < 0 || fstat(file.number, &status) != 0)
-    failTo("open", path);
-  if (size_t size = status.st_size; S_ISREG(status.st_mode) && size > 0) {
-    void *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
-    if (data != MAP_FAILED)
-      return {{static_cast<uint8_t *>(data), size},
-              {data, [size](void *mapped) { munmap(mapped, size); }}};
-  }
+SharedBytes runtime::copyBytes(Bytes bytes) {
+  std::shared_ptr<uint8_t> data = allocateAligned(bytes.size());
+  std::copy(bytes.begin(), bytes.end(), data.get());
+  return {{data.get(), bytes.size()}, data};
+}
 
+InputFile::InputFile(const std::string &path)
+    : path(path),
+      descriptor(path == "-" ? dup(STDIN_FILENO)
+                             : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor < 0)
+    failTo("open", path);
+}
+
+InputFile::~InputFile() { close(descriptor); }
+
+static struct stat getStatus(int descriptor, const std::string &path) {
+  struct stat status;
+  if (fstat(descriptor, &status) != 0)
+    failTo("read", path);
+  return status;
+}
+
+bool InputFile::isRegular() const {
+  return S_ISREG(getStatus(descriptor, path).st_mode);
+}
+
+static SharedBytes readStream(int descriptor, const std::string &path) {
   std::vector<uint8_t> contents, chunk(1 << 16);
-  while (ssize_t count = read(file.number, chunk.data(), chunk.size())) {
+  while (ssize_t count = read(descriptor, chunk.data(), chunk.size())) {
     if (count < 0 && errno != EINTR)
       failTo("read", path);
     contents.insert(contents.end(), chunk.begin(),
                     chunk.begin() + std::max<ssize_t>(count, 0));
   }
   return copyBytes(contents);
+}
+
+SharedBytes InputFile::read() const {
+  struct stat before = getStatus(descriptor, path);
+  if (!S_ISREG(before.st_mode))
+    return readStream(descriptor, path);
+
+  size_t size = before.st_size, done = 0;
+  std::shared_ptr<uint8_t> data = allocateAligned(size);
+  while (ssize_t count =
+             pread(descriptor, data.get() + done, size - done, done)) {
+    if (count < 0 && errno != EINTR)
+      failTo("read", path);
+    done += std::max<ssize_t>(count, 0);
+  }
+  timespec written = getStatus(descriptor, path).st_mtim;
+  if (done != size || written.tv_sec != before.st_mtim.tv_sec ||
+      written.tv_nsec != before.st_mtim.tv_nsec)
+    fail(MG_IO_ERROR, '\'', path, "' changed while it was being read");
+  return {{data.get(), size}, data};
 }
 
 void runtime::writeFile(const std::string &path,

@@ -19,6 +19,7 @@ Graph::Graph(std::span<const Call> calls) {
     fail(MG_INVALID_ARGUMENT, "a graph needs at least one call");
   Device &device = calls.front().instance->program->device;
   backend = device.backend.get();
+  backend->checkIsReachable();
   for (const Call &call : calls) {
     const Program &program = *call.instance->program;
     if (&program.device != &device)
@@ -45,12 +46,9 @@ Graph::Graph(std::span<const Call> calls) {
 }
 
 Graph::~Graph() {
-  for (Step &step : steps) {
-    if (step.arguments.getStagingBuffers().empty())
-      continue;
-    std::lock_guard lock(step.instance->turnstile);
-    ignoreErrors([&] { step.instance->turnstile.drain(); });
-  }
+  for (Step &step : steps)
+    if (!step.arguments.getStagingBuffers().empty())
+      ignoreErrors([&] { step.instance->turnstile.gate->drain(); });
 }
 
 void Graph::checkWatches() const {
@@ -65,36 +63,36 @@ void Graph::checkWatches() const {
 
 void Graph::prepare(bool isCapturing) {
   for (Step &step : steps) {
+    step.instance->checkIsWhole();
     step.instance->prepare(step.arguments, isCapturing);
     if (step.generation != step.instance->generation)
       recording = nullptr;
     step.generation = step.instance->generation;
   }
   if (!recording && !isCapturing)
-    recording = backend->record([this](Stream stream) { enqueue(stream); });
+    recording = backend->record([this](Queue &queue) { enqueue(queue); });
 }
 
-void Graph::enqueue(Stream stream) {
-  for (const auto &[instance, arguments, generation] : steps) {
-    arguments.copyIn(stream);
-    instance->entryPoints[arguments.entryIndex].executable->append(
-        instance->getBases(arguments), stream);
-    arguments.copyOut(stream);
-  }
+void Graph::enqueue(Queue &queue) {
+  for (const Step &step : steps)
+    step.instance->enqueue(step.arguments, queue);
 }
 
 void Graph::launch(Stream stream) {
+  backend->checkIsReachable();
   checkWatches();
   bool isCapturing = backend->isCapturing(stream);
   std::lock_guard lock(turnstiles);
   prepare(isCapturing);
-  turnstiles.enter(stream, isCapturing);
   if (isCapturing) {
+    auto resources = std::make_shared<Instance::Resources>();
     for (Step &step : steps)
-      step.instance->retainInCapture(step.arguments, stream);
-    return enqueue(stream);
+      step.instance->addResources(step.arguments, *resources);
+    return backend->addToCapture(
+        stream, [this](Queue &queue) { enqueue(queue); }, turnstiles.getGates(),
+        resources);
   }
-  recording(stream);
+  turnstiles.pass(stream, [&] { recording(stream); });
   if (backend->isSynchronous())
     for (Step &step : steps)
       step.instance->reportFault();

@@ -37,23 +37,24 @@ Instance::Instance(std::shared_ptr<Program> source,
 
   Slots slots(root, nullptr);
   bases.resize(slots.count);
+  turnstiles.insert(turnstile);
   createArenas(bindings);
   states.resize(globals.size());
   for (uint32_t global = 0; global < globals.size(); ++global) {
     if (!globals[global]->is_state())
       continue;
-    states[global] = pools[globals[global]->pool()]->allocateIdle(
+    states[global] = pools[globals[global]->pool()]->allocate(
         getByteSize(*globals[global]->type()));
     bases[slots.firstGlobal + global] = states[global]->data;
   }
   resetState();
-  adoptWeights();
+  adoptWeights(/*isCapturing=*/false);
   createEntryPoints();
 }
 
 Instance::~Instance() {
   ignoreErrors([&] {
-    turnstile.drain();
+    turnstile.gate->drain();
     if (std::optional<std::string> message = monitor.reset())
       program->device.adoptFault(*message);
   });
@@ -85,6 +86,8 @@ void Instance::createArenas(const PoolBindings &bindings) {
     if (size != 0) {
       arena = bound != bindings.end() ? pool->getSharedArena(name)
                                       : std::make_shared<Arena>(pool);
+      if (bound != bindings.end())
+        turnstiles.insert(arena->turnstile);
       std::lock_guard lock(arena->turnstile);
       bases[index] = arena->reserve(size)->data;
     }
@@ -98,14 +101,9 @@ void Instance::createEntryPoints() {
   const fb::Program &root = program->getRoot();
   Device &device = program->device;
   for (const fb::Entry *entry : Items(root.entries())) {
-    EntryPoint point = {nullptr,
-                        {},
+    EntryPoint point = {nullptr, turnstiles,
                         Arguments(*program, entryPoints.size()),
                         Slots(root, entry)};
-    point.turnstiles.insert(turnstile);
-    for (const auto &arena : arenas)
-      if (arena)
-        point.turnstiles.insert(arena->turnstile);
     for (const fb::Buffer *buffer : Items(entry->buffers())) {
       if (buffer->space() != fb::Space::Generator)
         continue;
@@ -113,9 +111,11 @@ void Instance::createEntryPoints() {
       std::lock_guard lock(device.generatorTurnstile);
       bases[point.slots.generator] = device.getGenerator();
     }
-    point.executable = program->module->instantiate(
-        *entry, monitor.getStatus(),
-        Bases(bases).first(point.slots.firstInput));
+    point.executable = device.makeWithRetry([&] {
+      return program->module->instantiate(
+          *entry, monitor.getStatus(),
+          Bases(bases).first(point.slots.firstInput));
+    });
     bases.resize(std::max(bases.size(), point.slots.count));
     entryPoints.push_back(std::move(point));
   }
@@ -126,9 +126,19 @@ Instance::EntryPoint &Instance::getEntryPoint(size_t entry) {
   return entryPoints[entry];
 }
 
-void Instance::adoptWeights() {
-  // Calls that are under way still read the old ones.
-  turnstile.drain();
+void Instance::checkIsWhole() const {
+  if (turnstile.wasOrphaned())
+    fail(MG_UNAVAILABLE,
+         "this process was forked while another thread was using the instance, "
+         "which is left half changed; make a new instance of the program");
+}
+
+void Instance::adoptWeights(bool isCapturing) {
+  retiredWeights.push_back(weights);
+  if (!isCapturing) {
+    turnstile.gate->drain();
+    retiredWeights.clear();
+  }
   weights = program->getContents();
   lentWeights.clear();
   Slots slots(program->getRoot(), nullptr);
@@ -143,17 +153,17 @@ void Instance::adoptWeights() {
 }
 
 void Instance::reportFault() {
-  turnstile.drain();
+  turnstile.gate->drain();
   if (std::optional<std::string> message = monitor.reset())
     fail(MG_DEVICE_FAULT, *message);
 }
 
 void Instance::prepare(Arguments &arguments, bool isCapturing) {
-  // Reporting waits for the device, which would end a capture.
+  // Reporting waits for the device, which a capture must not.
   if (!isCapturing && monitor.needsReset())
     reportFault();
   if (!program->isCurrent(weights.get()))
-    adoptWeights();
+    adoptWeights(isCapturing);
   for (size_t global : lentWeights)
     if ((*weights)[global].lender->expired())
       fail(MG_DEAD_INPUT, "the buffer of weight '",
@@ -177,8 +187,16 @@ Bases Instance::getBases(const Arguments &arguments) {
   return Bases(bases).first(slots.count);
 }
 
-void Instance::retainInCapture(const Arguments &arguments, Stream stream) {
-  auto resources = arguments.getStagingBuffers();
+void Instance::enqueue(const Arguments &arguments, Queue &queue) {
+  arguments.copyIn(queue);
+  queue.call(*entryPoints[arguments.entryIndex].executable,
+             getBases(arguments));
+  arguments.copyOut(queue);
+}
+
+void Instance::addResources(const Arguments &arguments, Resources &resources) {
+  for (auto &buffer : arguments.getStagingBuffers())
+    resources.push_back(std::move(buffer));
   resources.push_back(shared_from_this());
   resources.push_back(weights);
   for (size_t pool = 0; pool < arenas.size(); ++pool)
@@ -186,25 +204,36 @@ void Instance::retainInCapture(const Arguments &arguments, Stream stream) {
       resources.push_back(arenas[pool]->reserve(arenaSizes[pool]));
   for (void *address : arguments.getAddresses())
     resources.push_back(program->device.ledger.findBuffer(address));
-  backend.retainInCapture(
-      stream, std::make_shared<decltype(resources)>(std::move(resources)));
+}
+
+void Instance::capture(EntryPoint &point, Tensors inputs, Tensors results,
+                       Stream stream) {
+  Arguments &arguments = point.arguments;
+  std::unique_lock lock = acquire(point.turnstiles);
+  // The graph may be launched on any stream.
+  arguments.assign(inputs, results, std::nullopt);
+  prepare(arguments, /*isCapturing=*/true);
+  auto resources = std::make_shared<Resources>();
+  addResources(arguments, *resources);
+  backend.addToCapture(
+      stream, [&](Queue &queue) { enqueue(arguments, queue); },
+      point.turnstiles.getGates(), resources);
+  arguments.dropStagingBuffers();
 }
 
 template <typename Run>
-void Instance::call(size_t entry, Tensors inputs, Tensors results,
-                    Stream stream, bool isCapturing, Run run) {
-  EntryPoint &point = getEntryPoint(entry);
+void Instance::call(EntryPoint &point, Tensors inputs, Tensors results,
+                    Stream stream, Run run) {
   Arguments &arguments = point.arguments;
-  std::lock_guard lock(point.turnstiles);
+  std::unique_lock lock = acquire(point.turnstiles);
   arguments.assign(inputs, results, stream);
-  prepare(arguments, isCapturing);
-  point.turnstiles.enter(stream, isCapturing);
-  if (isCapturing)
-    retainInCapture(arguments, stream);
-
-  arguments.copyIn(stream);
-  run(*point.executable, getBases(arguments));
-  arguments.copyOut(stream);
+  prepare(arguments, /*isCapturing=*/false);
+  point.turnstiles.pass(stream, [&] {
+    StreamQueue queue(backend, stream);
+    arguments.copyIn(queue);
+    run(getBases(arguments));
+    arguments.copyOut(queue);
+  });
   arguments.dropStagingBuffers();
   if (backend.isSynchronous() && monitor.needsReset())
     reportFault();
@@ -212,45 +241,47 @@ void Instance::call(size_t entry, Tensors inputs, Tensors results,
 
 void Instance::launch(size_t entry, Tensors inputs, Tensors results,
                       Stream stream) {
-  bool isCapturing = backend.isCapturing(stream);
-  call(entry, inputs, results, stream, isCapturing,
-       [&](Executable &executable, Bases addresses) {
-         if (isCapturing)
-           executable.append(addresses, stream);
-         else
-           executable.launch(addresses, stream);
-       });
+  EntryPoint &point = getEntryPoint(entry);
+  if (backend.isCapturing(stream))
+    return capture(point, inputs, results, stream);
+  call(point, inputs, results, stream,
+       [&](Bases addresses) { point.executable->launch(addresses, stream); });
 }
 
 std::string Instance::profile(size_t entry, Tensors inputs, Tensors results,
                               Stream stream) {
   if (backend.isCapturing(stream))
     fail(MG_INVALID_ARGUMENT, "a call cannot be profiled inside a capture");
+  EntryPoint &point = getEntryPoint(entry);
   Profile times;
-  call(entry, inputs, results, stream, /*isCapturing=*/false,
-       [&](Executable &executable, Bases addresses) {
-         times = executable.profile(addresses, stream);
-       });
+  call(point, inputs, results, stream, [&](Bases addresses) {
+    times = point.executable->profile(addresses, stream);
+  });
   check();
   return program->artifact->describe(program->artifact->getEntry(entry), times);
 }
 
 void Instance::check() {
-  std::lock_guard lock(turnstile);
+  std::unique_lock lock = acquire(turnstile);
   reportFault();
 }
 
-void Instance::reportKnownFault(std::optional<Stream> stream) {
+void Instance::reportKnownFault() {
   if (!monitor.hasFault())
     return;
   std::lock_guard lock(turnstile);
-  if (!stream || !turnstile.isBusyElsewhere(*stream))
+  if (turnstile.gate->isIdle())
     reportFault();
 }
 
+void Instance::cancel() {
+  backend.checkIsReachable();
+  monitor.cancel();
+}
+
 void Instance::setTripLimit(int64_t trips) {
-  std::lock_guard lock(turnstile);
-  turnstile.drain();
+  std::unique_lock lock = acquire(turnstile);
+  turnstile.gate->drain();
   monitor.setTripLimit(trips);
 }
 
@@ -270,8 +301,8 @@ void Instance::getState(std::string_view name, const DLTensor &tensor) {
     fail(MG_INVALID_ARGUMENT, "state '", name,
          "' can be read only into a dense tensor on the host or on ",
          program->device.name);
-  std::lock_guard lock(turnstile);
-  turnstile.drain();
+  std::unique_lock lock = acquire(turnstile);
+  std::unique_lock replays = turnstile.takeOver();
   backend.copyNow(getAddress(tensor), state.data, state.size);
 }
 
@@ -282,28 +313,30 @@ void Instance::setState(std::string_view name, const DLTensor &tensor) {
   const void *source = dense.bytes.data();
   if (isDirect)
     source = getAddress(tensor);
-  std::lock_guard lock(turnstile);
-  turnstile.drain();
+  std::unique_lock lock = acquire(turnstile);
+  std::unique_lock replays = turnstile.takeOver();
   backend.copyNow(state.data, source, state.size);
+}
+
+/// Null `contents` stand for zeros.
+static void initialize(const Buffer &state, const void *contents,
+                       Queue &queue) {
+  if (contents)
+    return queue.copy(state.data, contents, state.size);
+  static constexpr uint32_t zero = 0;
+  size_t words = state.size / sizeof zero, tail = state.size % sizeof zero;
+  queue.fill(state.data, zero, words);
+  queue.copy(state.data + state.size - tail, &zero, tail);
 }
 
 void Instance::resetState() {
   std::shared_ptr<const ContentsTable> contents = program->getContents();
-  std::lock_guard lock(turnstile);
-  turnstile.drain();
-  for (size_t global = 0; global < states.size(); ++global) {
-    const Buffer *state = states[global].get();
-    if (!state)
-      continue;
-    if (const void *first = (*contents)[global].data) {
-      backend.copyNow(state->data, first, state->size);
-      continue;
-    }
-
-    static constexpr uint32_t zero = 0;
-    size_t words = state->size / sizeof zero, tail = state->size % sizeof zero;
-    backend.fill(state->data, zero, words, nullptr);
-    backend.copyNow(state->data + state->size - tail, &zero, tail);
-  }
-  backend.synchronizeStream(nullptr);
+  auto initializeAll = [&](Queue &queue) {
+    for (size_t global = 0; global < states.size(); ++global)
+      if (states[global])
+        initialize(*states[global], (*contents)[global].data, queue);
+  };
+  std::unique_lock lock = acquire(turnstile);
+  std::unique_lock replays = turnstile.takeOver();
+  backend.runNow(initializeAll);
 }

@@ -53,8 +53,7 @@ static void onInterrupt(int signal, siginfo_t *info, void *context) {
 }
 
 void monograph::runtime::cancelOnInterrupt() {
-  static std::mutex mutex;
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
 
   struct sigaction action;
   sigaction(SIGINT, nullptr, &action);

@@ -39,35 +39,40 @@ void Ledger::note(Action action) {
 }
 
 void Ledger::resetPeaks() {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   for (Counter *counter : {&allocations, &allocatedBytes, &requestedBytes,
                            &segments, &reservedBytes})
     counter->peak = counter->current;
 }
 
 void Ledger::recordHistory(size_t limit, uint64_t (*tag)()) {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   historyLimit = limit;
   makeTag = limit ? tag : nullptr;
   while (history.size() > limit)
     history.pop_front();
 }
 
-void Ledger::reclaim(Stream stream) {
+void Ledger::reclaim() {
   std::vector<std::shared_ptr<Pool>> alive;
+  size_t releasesBefore;
   {
-    std::lock_guard lock(mutex);
+    std::lock_guard lock(getBookkeepingMutex());
+    releasesBefore = releases;
     for (Pool *pool : pools)
       if (auto strong = pool->weak_from_this().lock())
         alive.push_back(std::move(strong));
   }
+  if (alive.empty())
+    return;
+  alive.front()->device.backend->synchronizeBesideCaptures();
   for (const auto &pool : alive)
-    pool->reclaim(stream);
+    pool->reclaim(releasesBefore);
 }
 
 std::shared_ptr<Buffer> Ledger::findBuffer(const void *address) {
   char *byte = static_cast<char *>(const_cast<void *>(address));
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   for (Pool *pool : pools) {
     auto after = pool->blocks.upper_bound(byte);
     if (after == pool->blocks.begin())
@@ -80,7 +85,7 @@ std::shared_ptr<Buffer> Ledger::findBuffer(const void *address) {
 }
 
 std::string Ledger::describeStatistics() {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   JSON statistics = {{"num_alloc_retries", retries}, {"num_ooms", failures}};
   auto add = [&](const std::string &name, const Counter &counter) {
     statistics[name + ".all.current"] = counter.current;
@@ -97,7 +102,7 @@ std::string Ledger::describeStatistics() {
 }
 
 std::string Ledger::describeSnapshot() {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   auto describeSegment = [](const Pool &pool, char *memory, size_t size) {
     JSON blocks = JSON::array();
     size_t allocated = 0, requested = 0;
@@ -121,7 +126,7 @@ std::string Ledger::describeSnapshot() {
                 {"allocated_size", allocated},
                 {"active_size", allocated},
                 {"requested_size", requested},
-                {"stream", toNumber(first->second.stream)},
+                {"stream", toNumber(first->second.lane.value_or(nullptr))},
                 {"segment_type", first->second.isSmall ? "small" : "large"},
                 {"segment_pool_id", {0, pool.id}},
                 {"pool", pool.name},
@@ -133,10 +138,11 @@ std::string Ledger::describeSnapshot() {
     for (auto [memory, size] : pool->segments)
       snapshot["segments"].push_back(describeSegment(*pool, memory, size));
   for (const Action &action : history)
-    snapshot["history"].push_back({{"action", action.kind},
-                                   {"addr", toNumber(action.address)},
-                                   {"size", action.size},
-                                   {"stream", toNumber(action.stream)},
-                                   {"tag", action.tag}});
+    snapshot["history"].push_back(
+        {{"action", action.kind},
+         {"addr", toNumber(action.address)},
+         {"size", action.size},
+         {"stream", toNumber(action.lane.value_or(nullptr))},
+         {"tag", action.tag}});
   return print(snapshot);
 }

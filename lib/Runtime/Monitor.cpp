@@ -12,7 +12,7 @@ using namespace monograph::runtime;
 
 Monitor::Monitor(const Program &program)
     : program(program),
-      status(program.device.defaultPool->allocateIdle(sizeof(abi::Status))),
+      status(program.device.defaultPool->allocate(sizeof(abi::Status))),
       record(program.device.backend->allocatePinned(sizeof(abi::FaultRecord))) {
   *getRecord() = {};
   writeStatus();

@@ -37,14 +37,14 @@ Arena::Arena(std::shared_ptr<Pool> pool)
     : turnstile(*pool->device.backend), pool(std::move(pool)) {}
 
 Arena::~Arena() {
-  ignoreErrors([&] { turnstile.drain(); });
+  ignoreErrors([&] { turnstile.gate->drain(); });
 }
 
 const std::shared_ptr<Buffer> &Arena::reserve(size_t bytes) {
   if (bytes > (buffer ? buffer->size : 0)) {
-    turnstile.drain();
+    turnstile.gate->drain();
     buffer.reset();
-    buffer = pool->allocateIdle(bytes);
+    buffer = pool->allocate(bytes);
   }
   return buffer;
 }
@@ -56,31 +56,31 @@ Pool::Pool(Device &device, std::string name, const MgPoolSource *from)
          "a pool's source needs either memory or a function that allocates");
   if (from)
     source = *from;
-  std::lock_guard lock(device.ledger.mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   device.ledger.pools.insert(this);
   if (!source || !source->memory)
     return;
   size_t skipped = -reinterpret_cast<uintptr_t>(source->memory) % alignment;
   if (skipped < source->memoryBytes)
     addSegment(static_cast<char *>(source->memory) + skipped,
-               source->memoryBytes - skipped, /*isSmall=*/false, nullptr, 0);
+               source->memoryBytes - skipped, /*isSmall=*/false, 0);
 }
 
 Pool::~Pool() {
   Ledger &ledger = device.ledger;
   {
-    std::lock_guard lock(ledger.mutex);
+    std::lock_guard lock(getBookkeepingMutex());
     ledger.pools.erase(this);
     for (auto [memory, size] : segments) {
       ledger.segments.remove(1);
       ledger.reservedBytes.remove(size);
-      ledger.note({"segment_free", memory, size, nullptr, 0});
+      ledger.note({"segment_free", memory, size, {}, 0});
     }
   }
   ignoreErrors([&] {
     // The source may hand the memory to anyone.
     if (source && !segments.empty())
-      device.backend->synchronize();
+      device.backend->synchronizeBesideCaptures();
     if (source && source->memory)
       return releaseSegment(static_cast<char *>(source->memory));
     for (auto [memory, size] : segments)
@@ -89,7 +89,7 @@ Pool::~Pool() {
 }
 
 Pool::FreeKey Pool::getKey(const Blocks::value_type &block) {
-  return {block.second.stream, block.second.isSmall, block.second.size,
+  return {block.second.lane, block.second.isSmall, block.second.size,
           block.first};
 }
 
@@ -97,13 +97,12 @@ bool Pool::isSmall(size_t bytes) const {
   return !source && bytes <= largestSmallRequest;
 }
 
-void Pool::addSegment(char *memory, size_t size, bool isSmall, Stream stream,
-                      uint64_t tag) {
+void Pool::addSegment(char *memory, size_t size, bool isSmall, uint64_t tag) {
   segments[memory] = size;
-  markFree(blocks.emplace(memory, Block{memory, size, isSmall, stream}).first);
+  markFree(blocks.emplace(memory, Block{memory, size, isSmall, {}}).first);
   device.ledger.segments.add(1);
   device.ledger.reservedBytes.add(size);
-  device.ledger.note({"segment_alloc", memory, size, stream, tag});
+  device.ledger.note({"segment_alloc", memory, size, {}, tag});
 }
 
 void Pool::releaseSegment(char *memory) {
@@ -118,38 +117,51 @@ void Pool::markFree(Blocks::iterator block) {
   auto canMerge = [&](Blocks::iterator other) {
     return other->second.isFree &&
            other->second.segment == block->second.segment &&
-           other->second.stream == block->second.stream;
+           other->second.lane == block->second.lane;
   };
   if (auto next = std::next(block); next != blocks.end() && canMerge(next)) {
     freeBlocks.erase(getKey(*next));
     block->second.size += next->second.size;
+    block->second.freedAt =
+        std::max(block->second.freedAt, next->second.freedAt);
     blocks.erase(next);
   }
   if (block != blocks.begin() && canMerge(std::prev(block))) {
     auto previous = std::prev(block);
     freeBlocks.erase(getKey(*previous));
     previous->second.size += block->second.size;
+    previous->second.freedAt =
+        std::max(previous->second.freedAt, block->second.freedAt);
     blocks.erase(block);
     block = previous;
   }
   freeBlocks.insert(getKey(*block));
 }
 
-std::shared_ptr<Buffer> Pool::takeFreeBlock(size_t bytes, Stream stream,
+std::shared_ptr<Buffer> Pool::takeFreeBlock(size_t bytes, Lane lane,
                                             uint64_t tag) {
   // An empty buffer gets an address of its own too.
   size_t needed = std::max<size_t>(bytes, 1);
-  auto fit = freeBlocks.lower_bound({stream, isSmall(bytes), needed, nullptr});
-  if (fit == freeBlocks.end() || std::get<0>(*fit) != stream ||
-      std::get<1>(*fit) != isSmall(bytes))
+  auto findFit = [&](Lane in) {
+    auto fit = freeBlocks.lower_bound({in, isSmall(bytes), needed, nullptr});
+    bool isFit = fit != freeBlocks.end() && std::get<0>(*fit) == in &&
+                 std::get<1>(*fit) == isSmall(bytes);
+    return isFit ? fit : freeBlocks.end();
+  };
+  auto fit = findFit(lane);
+  if (fit == freeBlocks.end())
+    fit = findFit(std::nullopt);
+  if (fit == freeBlocks.end())
     return nullptr;
   char *data = std::get<3>(*fit);
   freeBlocks.erase(fit);
 
   Block &block = blocks.at(data);
   block.isFree = false;
+  block.lane = lane;
   if (size_t size = roundUp(needed, alignment); size < block.size) {
-    Block rest = {block.segment, block.size - size, block.isSmall, stream};
+    Block rest = block;
+    rest.size -= size;
     block.size = size;
     markFree(blocks.emplace(data + size, rest).first);
   }
@@ -162,11 +174,11 @@ std::shared_ptr<Buffer> Pool::takeFreeBlock(size_t bytes, Stream stream,
   ledger.allocations.add(1);
   ledger.allocatedBytes.add(block.size);
   ledger.requestedBytes.add(bytes);
-  ledger.note({"alloc", data, bytes, stream, tag});
+  ledger.note({"alloc", data, bytes, lane, tag});
   return buffer;
 }
 
-std::shared_ptr<Buffer> Pool::takeNewSegment(size_t bytes, Stream stream,
+std::shared_ptr<Buffer> Pool::takeNewSegment(size_t bytes, Lane lane,
                                              uint64_t tag) {
   size_t size =
       roundUp(std::max<size_t>(bytes, 1), source ? alignment : segmentGranule);
@@ -180,53 +192,47 @@ std::shared_ptr<Buffer> Pool::takeNewSegment(size_t bytes, Stream stream,
     fail(MG_INVALID_ARGUMENT, "the source of pool '", name,
          "' returned memory that is not aligned to ", alignment, " bytes");
   }
-  std::lock_guard lock(device.ledger.mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   if (memory)
-    addSegment(static_cast<char *>(memory), size, isSmall(bytes), stream, tag);
-  return takeFreeBlock(bytes, stream, tag);
+    addSegment(static_cast<char *>(memory), size, isSmall(bytes), tag);
+  return takeFreeBlock(bytes, lane, tag);
 }
 
-std::shared_ptr<Buffer> Pool::allocate(size_t bytes, Stream stream) {
+std::shared_ptr<Buffer> Pool::allocate(size_t bytes,
+                                       std::optional<Stream> stream) {
   Ledger &ledger = device.ledger;
   uint64_t (*makeTag)() = ledger.makeTag;
   uint64_t tag = makeTag ? makeTag() : 0;
+  Lane lane = stream ? Lane(device.backend->identify(*stream)) : std::nullopt;
   if (bytes > maxByteSize)
-    failToAllocate(bytes, stream, tag);
-  {
-    std::lock_guard lock(ledger.mutex);
-    if (auto buffer = takeFreeBlock(bytes, stream, tag))
-      return buffer;
-  }
-  if (auto buffer = takeNewSegment(bytes, stream, tag))
+    failToAllocate(bytes, lane, tag);
+  auto take = [&] {
+    std::unique_lock lock(getBookkeepingMutex());
+    std::shared_ptr<Buffer> buffer = takeFreeBlock(bytes, lane, tag);
+    lock.unlock();
+    return buffer ? buffer : takeNewSegment(bytes, lane, tag);
+  };
+  if (auto buffer = take())
     return buffer;
 
-  // Reclaiming waits for the device, which would end a capture.
-  if (!device.backend->isCapturing(stream))
-    ledger.reclaim(stream);
+  if (!stream || !device.backend->isCapturing(*stream))
+    device.relieveShortage();
   {
-    std::lock_guard lock(ledger.mutex);
+    std::lock_guard lock(getBookkeepingMutex());
     ++ledger.retries;
-    if (auto buffer = takeFreeBlock(bytes, stream, tag))
-      return buffer;
   }
-  if (auto buffer = takeNewSegment(bytes, stream, tag))
+  if (auto buffer = take())
     return buffer;
-  failToAllocate(bytes, stream, tag);
+  failToAllocate(bytes, lane, tag);
 }
 
-std::shared_ptr<Buffer> Pool::allocateIdle(size_t bytes) {
-  std::shared_ptr<Buffer> buffer = allocate(bytes, nullptr);
-  device.backend->synchronizeStream(nullptr);
-  return buffer;
-}
-
-void Pool::failToAllocate(size_t bytes, Stream stream, uint64_t tag) {
+void Pool::failToAllocate(size_t bytes, Lane lane, uint64_t tag) {
   Ledger &ledger = device.ledger;
   size_t used = 0, reserved = 0, usedOnDevice;
   {
-    std::lock_guard lock(ledger.mutex);
+    std::lock_guard lock(getBookkeepingMutex());
     ++ledger.failures;
-    ledger.note({"oom", nullptr, bytes, stream, tag});
+    ledger.note({"oom", nullptr, bytes, lane, tag});
     usedOnDevice = ledger.allocatedBytes.current;
     for (const auto &[data, block] : blocks) {
       reserved += block.size;
@@ -244,48 +250,46 @@ void Pool::failToAllocate(size_t bytes, Stream stream, uint64_t tag) {
 
 void Pool::release(char *data) {
   Ledger &ledger = device.ledger;
-  std::lock_guard lock(ledger.mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   auto found = blocks.find(data);
   Block &block = found->second;
   ledger.allocations.remove(1);
   ledger.allocatedBytes.remove(block.size);
   ledger.requestedBytes.remove(block.requested);
   // PyTorch's memory viewer expects both.
-  ledger.note(
-      {"free_requested", data, block.requested, block.stream, block.tag});
-  ledger.note(
-      {"free_completed", data, block.requested, block.stream, block.tag});
+  ledger.note({"free_requested", data, block.requested, block.lane, block.tag});
+  ledger.note({"free_completed", data, block.requested, block.lane, block.tag});
   block.owner.reset();
+  block.freedAt = ++ledger.releases;
   markFree(found);
 }
 
-void Pool::reclaim(Stream stream) {
+void Pool::reclaim(size_t releases) {
   Ledger &ledger = device.ledger;
   std::vector<char *> unused;
   {
-    std::lock_guard lock(ledger.mutex);
-    if (freeBlocks.empty())
-      return;
-    device.backend->synchronize();
+    std::lock_guard lock(getBookkeepingMutex());
     for (const FreeKey &key : std::set(freeBlocks)) {
-      if (std::get<0>(key) == stream || !freeBlocks.erase(key))
-        continue;
       auto block = blocks.find(std::get<3>(key));
-      block->second.stream = stream;
+      if (!std::get<0>(key) || block->second.freedAt > releases)
+        continue;
+      freeBlocks.erase(key);
+      block->second.lane.reset();
       markFree(block);
     }
     if (source && source->memory)
       return;
     for (auto [memory, size] : std::map(segments)) {
       auto block = blocks.find(memory);
-      if (!block->second.isFree || block->second.size != size)
+      if (!block->second.isFree || block->second.lane ||
+          block->second.size != size)
         continue;
       freeBlocks.erase(getKey(*block));
       blocks.erase(block);
       segments.erase(memory);
       ledger.segments.remove(1);
       ledger.reservedBytes.remove(size);
-      ledger.note({"segment_free", memory, size, stream, 0});
+      ledger.note({"segment_free", memory, size, {}, 0});
       unused.push_back(memory);
     }
   }
@@ -294,10 +298,11 @@ void Pool::reclaim(Stream stream) {
 }
 
 std::shared_ptr<Arena> Pool::getSharedArena(const std::string &programPool) {
-  std::lock_guard lock(device.ledger.mutex);
+  // Making or dropping one calls the driver, so it is done outside the lock.
+  auto spare = std::make_shared<Arena>(shared_from_this());
+  std::lock_guard lock(getBookkeepingMutex());
   std::shared_ptr<Arena> arena = sharedArenas[programPool].lock();
   if (!arena)
-    sharedArenas[programPool] = arena =
-        std::make_shared<Arena>(shared_from_this());
+    sharedArenas[programPool] = arena = spare;
   return arena;
 }

@@ -8,7 +8,6 @@
 #include "monograph/Runtime/Program.h"
 
 #include <algorithm>
-
 #include <charconv>
 #include <cstring>
 
@@ -67,7 +66,9 @@ Program::Program(std::shared_ptr<const Artifact> source,
                  const MgLoadOptions &options)
     : artifact(std::move(source)),
       device(chooseDevice(getRoot(), options.device)),
-      module(device.backend->load(getRoot(), getCheckSeed(options))),
+      module(device.makeWithRetry([&] {
+        return device.backend->load(getRoot(), getCheckSeed(options));
+      })),
       contents(
           std::make_shared<ContentsTable>(Items(getRoot().globals()).size())) {
   device.backend->dropFinishedCaptures();
@@ -78,7 +79,10 @@ Program::Program(std::shared_ptr<const Artifact> source,
     for (const fb::Result *result : Items(entry->results()))
       signature.results.push_back(::makeTensor(*result->type(), device.id));
   }
-  adopt(artifact->tensors, artifact->tensorOwner, "the artifact");
+  std::shared_ptr<const Artifact::Embedded> embedded = artifact->getEmbedded();
+  adopt({embedded->tensors, {}}, embedded->owner, "the artifact");
+  if (device.id.device_type != kDLCPU)
+    artifact->evictEmbedded();
 }
 
 const Program::Signature &Program::getSignature(size_t entry) const {
@@ -87,14 +91,14 @@ const Program::Signature &Program::getSignature(size_t entry) const {
 }
 
 std::shared_ptr<const ContentsTable> Program::getContents() const {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   return contents;
 }
 
 void Program::publish(const std::map<size_t, Contents> &changes) {
   // The old table is dropped after the lock, as that may call the user's code.
   std::shared_ptr<const ContentsTable> old;
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(getBookkeepingMutex());
   auto table = std::make_shared<ContentsTable>(*contents);
   for (const auto &[global, changed] : changes)
     (*table)[global] = changed;
@@ -109,22 +113,24 @@ Contents Program::makeContents(size_t global, const SharedBytes &source) {
     // A cache starts as zeros, and can be large.
     if (std::all_of(bytes.begin(), bytes.end(), std::logical_not()))
       return {.isSet = true};
-    SharedBytes kept = source.owner ? source : copyBytes(bytes);
+    SharedBytes kept = copyBytes(bytes);
     return {true, kept.bytes.data(), kept.owner};
   }
   if (device.id.device_type == kDLCPU && source.owner &&
       isAligned(bytes.data()))
     return {true, bytes.data(), source.owner};
-  std::shared_ptr<Buffer> buffer =
-      device.defaultPool->allocateIdle(bytes.size());
+  std::shared_ptr<Buffer> buffer = device.defaultPool->allocate(bytes.size());
   device.backend->copyNow(buffer->data, bytes.data(), bytes.size());
   return {true, buffer->data, buffer};
 }
 
-void Program::adopt(std::span<const NamedTensor> tensors,
+void Program::adopt(const SafetensorsIndex &index,
                     const std::shared_ptr<const void> &owner,
                     const std::string &origin) {
+  const std::vector<NamedTensor> &tensors = index.tensors;
   std::map<std::string_view, const NamedTensor *> byName;
+  for (const auto &[name, type] : index.unusable)
+    byName[name] = nullptr;
   for (const NamedTensor &tensor : tensors)
     byName[tensor.name] = &tensor;
 
@@ -137,6 +143,10 @@ void Program::adopt(std::span<const NamedTensor> tensors,
         found = byName.find(view(alias));
     if (found == byName.end())
       continue;
+    if (!found->second)
+      fail(MG_INVALID_ARGUMENT, '\'', found->first, "' in ", origin,
+           ": expected ", formatType(*globals[global]->type()),
+           ", got a tensor of ", index.unusable.find(found->first)->second);
     const NamedTensor &tensor = *found->second;
     checkType(
         makeTensor(tensor.element, tensor.shape, host, tensor.bytes.data()),
@@ -155,26 +165,34 @@ void Program::adopt(std::span<const NamedTensor> tensors,
 void Program::loadWeights(const std::string &path) {
   SharedBytes file = readFile(path);
   std::string error;
-  auto tensors = parseSafetensors(file.bytes, error);
-  if (!tensors)
+  auto index = parseSafetensors(file.bytes, error);
+  if (!index)
     fail(MG_INVALID_FILE, "cannot load weights from '", path, "': ", error);
-  adopt(*tensors, file.owner, concat('\'', path, '\''));
+  adopt(*index, file.owner, concat('\'', path, '\''));
 }
 
-void Program::setWeight(std::string_view name, const DLTensor &tensor,
-                        const std::shared_ptr<void> &owner) {
-  size_t global = artifact->findGlobal(name);
+Contents Program::makeContents(size_t global, const Weight &weight) {
+  const DLTensor &tensor = weight.tensor;
   checkType(tensor, artifact->getGlobalType(global),
-            concat("weight '", name, '\''));
+            concat("weight '", weight.name, '\''));
   char *address = getAddress(tensor);
-  if (!owner || getRoot().globals()->Get(global)->is_state() ||
+  if (!weight.owner || getRoot().globals()->Get(global)->is_state() ||
       !isOn(tensor, device.id) || !isDense(tensor) || !isAligned(address))
-    return publish({{global, makeContents(global, download(tensor))}});
+    return makeContents(global, download(tensor));
 
-  Contents borrowed = {true, address, owner, getByteSize(tensor)};
+  Contents borrowed = {true, address, weight.owner, getByteSize(tensor)};
   if (std::shared_ptr<Buffer> lender = device.ledger.findBuffer(address))
     borrowed.lender = lender;
-  publish({{global, borrowed}});
+  return borrowed;
+}
+
+void Program::setWeights(std::span<const Weight> weights) {
+  std::map<size_t, Contents> changes;
+  for (const Weight &weight : weights) {
+    size_t global = artifact->findGlobal(weight.name);
+    changes[global] = makeContents(global, weight);
+  }
+  publish(changes);
 }
 
 void Program::save(const std::string &path) const {

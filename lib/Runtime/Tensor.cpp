@@ -109,6 +109,53 @@ Extent runtime::getExtent(const DLTensor &tensor) {
   return extent;
 }
 
+namespace {
+/// For each step in bytes, from the longest, how often it may be taken.
+using Steps = std::map<int64_t, int64_t, std::greater<>>;
+} // namespace
+
+static void addSteps(const DLTensor &tensor, Steps &steps) {
+  if (isDense(tensor)) {
+    steps[1] += getByteSize(tensor) - 1;
+    return;
+  }
+  int64_t width = tensor.dtype.bits / 8;
+  steps[1] += width - 1;
+  for (int i = 0; i < tensor.ndim; ++i)
+    if (tensor.strides[i] != 0)
+      steps[std::abs(tensor.strides[i]) * width] += tensor.shape[i] - 1;
+}
+
+/// Whether the steps from `first` on, which go `reach` bytes in all, can go
+/// exactly `distance`. Once `effort` is spent, it says that they can.
+static bool canReach(Steps::const_iterator first, int64_t reach,
+                     int64_t distance, int &effort) {
+  auto [step, count] = *first;
+  if (step == 1)
+    return true;
+  int64_t rest = reach - step * count;
+  for (int64_t taken = std::min(count, distance / step);
+       taken >= 0 && distance - taken * step <= rest; --taken)
+    if (--effort < 0 ||
+        canReach(std::next(first), rest, distance - taken * step, effort))
+      return true;
+  return false;
+}
+
+bool runtime::mayOverlap(const DLTensor &a, const DLTensor &b) {
+  Extent first = getExtent(a), second = getExtent(b);
+  if (!first.overlaps(second))
+    return false;
+  // They share a byte if steps up from the start of one meet steps down from
+  // the end of the other.
+  Steps steps;
+  addSteps(a, steps);
+  addSteps(b, steps);
+  int64_t reach = (first.end - first.begin) + (second.end - second.begin) - 2;
+  int effort = 1 << 16;
+  return canReach(steps.begin(), reach, second.end - 1 - first.begin, effort);
+}
+
 StridedCopy::StridedCopy(const DLTensor &tensor)
     : data(getAddress(tensor)), width(tensor.dtype.bits / 8) {
   int64_t element = width, denseStep = width;
@@ -160,15 +207,15 @@ void StridedCopy::forEachRows(char *dense, Copy copy) const {
   }
 }
 
-void StridedCopy::gather(Backend &backend, char *dense, Stream stream) const {
+void StridedCopy::gather(char *dense, Queue &queue) const {
   forEachRows(dense, [&](Rows strided, Rows packed) {
-    backend.copyRows(packed, strided, width, rows.size, stream);
+    queue.copyRows(packed, strided, width, rows.size);
   });
 }
 
-void StridedCopy::scatter(Backend &backend, char *dense, Stream stream) const {
+void StridedCopy::scatter(char *dense, Queue &queue) const {
   forEachRows(dense, [&](Rows strided, Rows packed) {
-    backend.copyRows(strided, packed, width, rows.size, stream);
+    queue.copyRows(strided, packed, width, rows.size);
   });
 }
 
@@ -195,8 +242,8 @@ SharedBytes runtime::download(const DLTensor &tensor) {
       *Device::get(isOnHost(tensor) ? DLDevice{kDLCPU, 0} : tensor.device)
            .backend;
   auto bytes = std::make_shared<std::vector<uint8_t>>(size);
-  StridedCopy(tensor).gather(backend, reinterpret_cast<char *>(bytes->data()),
-                             nullptr);
-  backend.synchronizeStream(nullptr);
+  backend.runNow([&](Queue &queue) {
+    StridedCopy(tensor).gather(reinterpret_cast<char *>(bytes->data()), queue);
+  });
   return {*bytes, bytes};
 }

@@ -11,32 +11,28 @@
 
 using namespace monograph::runtime;
 
-void Turnstile::changeStream(Stream stream) {
-  if (last) {
-    auto destroy = [&](Event event) {
-      ignoreErrors([&] { backend.destroyEvent(event); });
-    };
-    std::unique_ptr<void, decltype(destroy)> event(
-        backend.createEvent(/*isTimed=*/false), destroy);
-    backend.recordEvent(event.get(), *last);
-    backend.waitForEvent(stream, event.get());
-  }
-  last = stream;
+OrphanableMutex &monograph::runtime::getReplayMutex() {
+  static constinit OrphanableMutex mutex;
+  return mutex;
 }
 
-void Turnstile::drain() {
-  if (isCaptured)
-    backend.synchronize();
-  else if (last)
-    backend.synchronizeStream(*last);
-  last.reset();
+std::unique_lock<OrphanableMutex> Turnstile::takeOver() {
+  // Most of the wait is over before the replays of all programs are held up.
+  gate->drain();
+  if (!gate->isShared())
+    return {};
+  std::unique_lock replays(getReplayMutex());
+  gate->drain();
+  return replays;
 }
 
 void TurnstileSet::insert(Turnstile &turnstile) {
   auto place = std::lower_bound(members.begin(), members.end(), &turnstile,
                                 std::less<>());
-  if (place == members.end() || *place != &turnstile)
-    members.insert(place, &turnstile);
+  if (place != members.end() && *place == &turnstile)
+    return;
+  gates.insert(gates.begin() + (place - members.begin()), turnstile.gate.get());
+  members.insert(place, &turnstile);
 }
 
 void TurnstileSet::insert(const TurnstileSet &others) {

@@ -29,9 +29,9 @@ def _is_mlir(source: Source) -> bool:
     return isinstance(source, str) and not source.endswith(".pt2")
 
 
-def _mlir_text(source: str) -> str:
-    is_path = source.endswith(".mlir") and "\n" not in source
-    return Path(source).read_text(encoding="utf-8") if is_path else source
+def _as_mlir(source: str | os.PathLike[str]) -> str | Path:
+    is_text = isinstance(source, str) and ("\n" in source or not source.endswith(".mlir"))
+    return str(source) if is_text else Path(source)
 
 
 def _import(
@@ -66,7 +66,9 @@ def _gpu_of(tensors: Sequence[Any]) -> int | None:
 
 
 def _target_of(gpu: int | None) -> str:
-    return "cpu" if gpu is None else "sm_{}{}".format(*runtime.get_device_capability(gpu))
+    if gpu is None:
+        return "cpu"
+    return "sm_{}{}".format(*runtime.get_device_capability(f"cuda:{gpu}"))
 
 
 def _runs_on_host(target: str) -> bool:
@@ -122,5 +124,5 @@ def compile(
         if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
-        data = compile_mlir(_mlir_text(str(source)), target, cond)
-        return Program.from_bytes(data, device="cpu" if _runs_on_host(target) else gpu)
+        data = compile_mlir(_as_mlir(source), target, cond)
+        return Program._awaiting_weights(data, "cpu" if _runs_on_host(target) else gpu)

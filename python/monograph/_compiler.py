@@ -1,6 +1,7 @@
 """Runs `monograph-compile`, unless the cache has its answer."""
 
 import functools
+import hashlib
 import os
 import subprocess
 import tempfile
@@ -22,18 +23,24 @@ def _identity(tool: str | os.PathLike[str]) -> str:
     return f"{os.path.realpath(tool)} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def compile_mlir(mlir: str, target: str, cond: str) -> bytes:
-    """Returns the artifact for a module's text."""
+def compile_mlir(mlir: str | Path, target: str, cond: str) -> bytes:
+    """Returns the artifact for a module's text, or for a file, which only the compiler decodes."""
     tool = _paths.find_tool("monograph-compile")
     options = [f"--target={target}", f"--cond={cond}"]
-    key = "\n".join([_identity(tool), _processor_features(), *options, mlir])
+    # A file's name is in the artifact's locations.
+    name = str(mlir.absolute()) if isinstance(mlir, Path) else "-"
+    contents = mlir.read_bytes() if isinstance(mlir, Path) else mlir.encode()
+    digest = hashlib.sha256(contents).hexdigest()
+    key = "\n".join([_identity(tool), _processor_features(), *options, name, digest])
     if (cached := _cache.get(key)) is not None:
         return cached
 
     with tempfile.TemporaryDirectory(prefix="monograph-") as scratch:
         artifact = Path(scratch, "program.mgx")
         run = subprocess.run(
-            [tool, "-", "-o", artifact, *options], input=mlir.encode(), capture_output=True
+            [tool, name, "-o", artifact, *options],
+            input=contents if name == "-" else b"",
+            capture_output=True,
         )
         if run.returncode:
             message = run.stderr.decode(errors="replace").strip()

@@ -58,7 +58,7 @@ class Function:
         stream = _streams.current_handle(self._instance.device)
         frame, results, module = entry.prepare(inputs, out, stream)
         self._launch(frame.address, stream)
-        entry.finish(frame, stream)
+        entry.finish(frame, inputs, out, stream)
         return entry.structure.build(inputs, to_arrays(results, module))
 
     def bind(self, /, *args: Any, **kwargs: Any) -> Bound:
@@ -86,6 +86,7 @@ class Program:
 
     def __init__(self, artifact: Artifact) -> None:
         self._artifact = artifact
+        self._loaded: Loaded | None = None
         self._running: Instance | None = None
         self._functions: dict[str, Function] = {}
         self._trip_limit = 1_000_000_000
@@ -103,12 +104,21 @@ class Program:
         check: int | None = None,
     ) -> "Program":
         """Like `load`. On a machine with no GPU, a program for one can still be saved."""
-        size = len(data)
-        program = cls(Artifact(_capi.create(library().mgArtifactFromBytes, bytes(data), size)))
+        program = cls(Artifact.from_bytes(data))
         if _devices.count(program._artifact.device_kind) or not isinstance(weights or {}, Mapping):
             program._load(device, weights, pools, check)
         elif isinstance(weights, Mapping):
             program._unloaded_weights = weights
+        return program
+
+    @classmethod
+    def _awaiting_weights(cls, data: bytes, device: DeviceLike) -> "Program":
+        """Like `from_bytes`, but `set_weights` may give the weights before the first call."""
+        program = cls(Artifact.from_bytes(data))
+        if _devices.count(program._artifact.device_kind):
+            program._loaded = Loaded(program._artifact, program._artifact.choose_device(device))
+            if all(declared["is_embedded"] for declared in program._artifact.globals.values()):
+                program._instantiate(program._loaded, None)
         return program
 
     def _load(
@@ -124,17 +134,21 @@ class Program:
         self._instantiate(loaded, pools)
 
     def _instantiate(self, loaded: Loaded, pools: Mapping[str, Any] | None) -> None:
-        self._running = Instance(loaded, pools or {})
+        running = Instance(loaded, pools or {})
         by_name: dict[str, list[EntryPoint]] = {}
         for index in range(len(self._artifact.description["entries"])):
-            entry = EntryPoint(self._running, index)
+            entry = EntryPoint(running, index)
             by_name.setdefault(entry.name, []).append(entry)
         self._functions = {name: Function(entries) for name, entries in by_name.items()}
+        self._loaded, self._running = loaded, running
 
     @property
     def _instance(self) -> Instance:
-        if self._running is None:
-            self._load(None, self._unloaded_weights, None, None)  # This says why it cannot be.
+        # Either of these says why, if the program cannot run.
+        if self._loaded is None:
+            self._load(None, self._unloaded_weights, None, None)
+        elif self._running is None:
+            self._instantiate(self._loaded, None)
         assert self._running
         return self._running
 
@@ -179,6 +193,7 @@ class Program:
         """Waits for the calls so far, and raises the DeviceFault of the first that had one."""
         _devices.cancel_on_interrupt()
         library().mgInstanceCheck(self._instance.handle)
+        self._instance.in_flight.drop_finished()
 
     def cancel(self) -> None:
         """Makes the loops of the calls that are under way end with a DeviceFault."""
@@ -206,7 +221,7 @@ class Program:
                 continue
             kind = TensorType.parse(declared["type"])
             buffer = Buffer(MemPool._of_device(instance.device), kind, stream.cuda_stream)
-            stream.record_event().synchronize()
+            _streams.wait_for_current(instance.device, "state cannot be read")
             tensor = kind.at(buffer.address, instance.device.dlpack)
             library().mgInstanceGetState(instance.handle, name.encode(), ctypes.byref(tensor))
             state[name] = buffer.to_array(choose_default_module(instance))
@@ -226,11 +241,11 @@ class Program:
         library().mgInstanceResetState(self._instance.handle)
 
     def set_weights(self, weights: Weights, *, strict: bool = True) -> None:
-        """Swaps weights, for all instances and bound calls. See `load` for their form.
+        """Swaps weights at once, for all instances and bound calls. See `load` for their form.
 
         Unless `strict`, a mapping may also hold names that the program does not use.
         """
-        self._instance.loaded.set_weights(weights, strict)
+        (self._loaded or self._instance.loaded).set_weights(weights, strict)
 
     def report(self) -> dict[str, Any]:
         """Returns the compiler's report: nodes, pools, peak memory and more."""
@@ -245,12 +260,12 @@ class Program:
 
         The file gets all of it, or stays as it was.
         """
-        if self._running is None or not embed_weights:
+        if self._loaded is None or not embed_weights:
             self._artifact.save(path, self._unloaded_weights if embed_weights else {})
             return
-        self._running.loaded.check_weights("the program was saved")
-        _streams.get_current(self._running.device).record_event().synchronize()
-        library().mgProgramSave(self._running.loaded.handle, os.fsencode(path))
+        self._loaded.check_weights("the program was saved")
+        _streams.wait_for_current(self._loaded.device, "a program cannot be saved")
+        library().mgProgramSave(self._loaded.handle, os.fsencode(path))
 
     def __reduce__(self) -> Any:
         raise TypeError("a Program cannot be pickled or copied; use save and load, or instance")

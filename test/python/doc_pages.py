@@ -9,11 +9,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
-CMAKE_CACHE = (ROOT / "build" / "CMakeCache.txt").read_text()
-MLIR_PREFIX = (
-    Path(re.search(r"^MLIR_DIR:\w+=(.*)", CMAKE_CACHE, re.MULTILINE)[1]).resolve().parents[2]
-)
+CMAKE_CACHE = ROOT / "build" / "CMakeCache.txt"
+# A packed build has the package's tools, but not the build folder or MLIR.
+needs_build = pytest.mark.skipif(not CMAKE_CACHE.exists(), reason="needs the build folder and MLIR")
+MLIR_PREFIX = None
+if CMAKE_CACHE.exists():
+    mlir_folder = re.search(r"^MLIR_DIR:\w+=(.*)", CMAKE_CACHE.read_text(), re.MULTILINE)[1]
+    MLIR_PREFIX = Path(mlir_folder).resolve().parents[2]
 BLOCK = re.compile(
     r"(?P<marks>(?:^ *<!-- (?:file|test): .* -->\n)*)"
     r"^(?P<indent> *)```(?P<language>.*)\n(?P<code>(?s:.*?))^ *```$",

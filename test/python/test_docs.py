@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from doc_pages import BLOCK, ROOT, Reader, read_blocks
+from doc_pages import BLOCK, ROOT, Reader, needs_build, read_blocks
 from mlir_helpers import HAS_GPU
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -24,17 +24,20 @@ def follow(page, folder, leave_out):
                 raise
 
 
+@needs_build
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page, tmp_path):
     follow(page, tmp_path, {"full"})
 
 
+@needs_build
 @pytest.mark.full
 @pytest.mark.parametrize("page", LONG_PAGES, ids=lambda page: page.name)
 def test_long_snippets(page, tmp_path):
     follow(page, tmp_path, set())
 
 
+@needs_build
 @pytest.mark.parametrize(
     "block",
     [
@@ -82,5 +85,6 @@ def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) <= {file for file, _ in get_links(ROOT / "README.md")}
 
 
+@needs_build
 def test_the_references_are_current():
     subprocess.run([sys.executable, ROOT / "tools" / "write_references.py", "--check"], check=True)

@@ -19,7 +19,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def run_example(monkeypatch, capsys):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        names = runpy.run_path(EXAMPLES / name, run_name="__main__")
+        names = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out, names
 
     return run

@@ -10,7 +10,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from doc_pages import MLIR_PREFIX, ROOT, read_blocks
+from doc_pages import MLIR_PREFIX, ROOT, needs_build, read_blocks
+
+pytestmark = needs_build
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 TOOLS = sorted(PROJECT["project"]["scripts"])
@@ -106,7 +108,7 @@ def expect_a_whole_package(folder):
         "lib/libmonograph.so",
     ]
     for file in files:
-        assert not re.search("libLLVM|libMLIR|libcuda|libcublas", run("ldd", file))
+        assert not re.search("libLLVM|libMLIR|libcuda|libcublas|libzstd", run("ldd", file))
 
 
 def test_the_package_component_and_its_commands(tmp_path):
@@ -129,7 +131,9 @@ def test_pip_install(tmp_path):
     """Builds from a git URL, and installs the wheel for the system's Python and for this one."""
     url = f"git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, url)
-    [wheel] = tmp_path.glob("monograph-*-py3-none-linux_x86_64.whl")
+    [wheel] = tmp_path.glob("monograph-*-py3-none-manylinux_*_x86_64.whl")
+    audit = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert re.search(r'consistent with the following platform tag: "(\w+)"', audit)[1] in wheel.name
     with zipfile.ZipFile(wheel) as archive:
         assert all(re.match(r"monograph(/|-.*\.dist-info/)", name) for name in archive.namelist())
 

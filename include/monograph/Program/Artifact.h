@@ -31,6 +31,7 @@ void writeArtifact(Bytes program, std::vector<NamedTensor> tensors,
 struct ArtifactParts {
   Bytes program;
   std::vector<NamedTensor> tensors;
+  uint64_t checksum;
 };
 
 /// Checks an artifact's version, its checksum and then all that it holds.

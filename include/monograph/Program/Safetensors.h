@@ -10,6 +10,7 @@
 
 #include "monograph/Program/Types.h"
 
+#include <map>
 #include <vector>
 
 namespace monograph {
@@ -22,10 +23,15 @@ struct NamedTensor {
   Bytes bytes;
 };
 
-/// Lists the tensors of a file, in order of name. Those of a type that no
-/// program can use are left out.
-std::optional<std::vector<NamedTensor>> parseSafetensors(Bytes file,
-                                                         std::string &error);
+struct SafetensorsIndex {
+  /// In order of name.
+  std::vector<NamedTensor> tensors;
+  /// The name and the type of each other tensor, which no program can use.
+  std::map<std::string, std::string, std::less<>> unusable;
+};
+
+std::optional<SafetensorsIndex> parseSafetensors(Bytes file,
+                                                 std::string &error);
 
 /// Returns the bytes that start a file of `tensors`, and sorts `tensors` into
 /// the order in which their bytes must follow. The format allows no gaps, so

@@ -34,8 +34,8 @@ public:
   /// Names an input or a result by its place in getAddresses().
   std::string describe(size_t index) const;
 
-  void copyIn(Stream stream) const;
-  void copyOut(Stream stream) const;
+  void copyIn(Queue &queue) const;
+  void copyOut(Queue &queue) const;
 
   std::vector<std::shared_ptr<const void>> getStagingBuffers() const;
   void dropStagingBuffers() { stagings.clear(); }
@@ -52,12 +52,15 @@ private:
   };
 
   bool isResult(size_t index) const { return index >= signature.inputs.size(); }
+  const DLTensor &pick(size_t index, Tensors inputs, Tensors results) const {
+    return isResult(index) ? results[index - inputs.size()] : inputs[index];
+  }
   bool isWritten(size_t index) const;
   bool isReachable(const DLTensor &tensor) const;
   bool isUnchanged(Tensors tensors, const std::vector<DLTensor> &expected,
                    size_t first) const;
   void check(size_t index, const DLTensor &tensor) const;
-  bool overlapsAnInput(size_t index) const;
+  bool overlapsAnInput(size_t index, Tensors inputs, Tensors results) const;
   void stage(size_t index, const DLTensor &tensor,
              std::optional<Stream> stream);
 

@@ -67,13 +67,31 @@ struct NodeTime {
 };
 using Profile = std::map<const fb::Node *, NodeTime>;
 
+/// Makes the device's work on one resource take turns, whatever its stream or
+/// graph. As it is, it serves a synchronous device.
+class Gate {
+public:
+  virtual ~Gate() = default;
+
+  /// These two bracket work on a stream that is not being captured. One thread
+  /// makes a pair at a time.
+  virtual void enter(Stream stream) {}
+  virtual void leave(Stream stream) {}
+
+  /// Any thread may call these, and they leave all captures whole.
+  virtual bool isIdle() { return true; }
+  virtual void drain() {}
+
+  /// Whether a graph of the caller's passes it.
+  virtual bool isShared() const { return false; }
+};
+using Gates = std::span<Gate *const>;
+
 /// One instance's graph of one entry. One thread uses it at a time.
 class Executable {
 public:
   virtual ~Executable() = default;
   virtual void launch(Bases bases, Stream stream) = 0;
-  /// Adds the call to the capture or the recording that `stream` is making.
-  virtual void append(Bases bases, Stream stream) = 0;
   /// Runs the nodes one at a time, and waits for them.
   virtual Profile profile(Bases bases, Stream stream) = 0;
 };
@@ -102,14 +120,34 @@ struct Rows {
   size_t pitch;
 };
 
-/// Enqueues work on the stream that it is given.
-using Work = std::function<void(Stream)>;
+/// Takes the steps of calls in order, for a stream or for a graph.
+class Queue {
+public:
+  virtual ~Queue() = default;
+  virtual void copyRows(Rows to, Rows from, size_t width, size_t height) = 0;
+  virtual void fill(void *to, uint32_t word, size_t words) = 0;
+  virtual void call(Executable &executable, Bases bases) = 0;
+
+  void copy(void *to, const void *from, size_t bytes) {
+    if (bytes != 0)
+      copyRows({static_cast<char *>(to), 0},
+               {static_cast<char *>(const_cast<void *>(from)), 0}, bytes, 1);
+  }
+};
+
+/// Gives a queue the same steps each time.
+using Work = std::function<void(Queue &)>;
+
+/// Launches recorded work on a stream.
+using Recording = std::function<void(Stream)>;
 
 /// One device. Every method is thread-safe.
 class Backend {
 public:
   virtual ~Backend() = default;
   virtual DeviceProperties getProperties() = 0;
+  /// Throws if a fork has cut this process off from the device.
+  virtual void checkIsReachable() {}
 
   /// With a seed, the module runs in checking mode if the back end has one.
   virtual std::unique_ptr<Module> load(const fb::Program &program,
@@ -122,18 +160,26 @@ public:
   virtual std::shared_ptr<void> allocatePinned(size_t bytes) = 0;
   virtual bool isPinned(const void *hostMemory) = 0;
 
-  virtual void copy(void *to, const void *from, size_t bytes,
-                    Stream stream) = 0;
   virtual void copyRows(Rows to, Rows from, size_t width, size_t height,
                         Stream stream) = 0;
   virtual void fill(void *to, uint32_t word, size_t words, Stream stream) = 0;
-  /// Copies, and waits for that alone, even while a graph is running.
-  virtual void copyNow(void *to, const void *from, size_t bytes) = 0;
+
+  /// Does work and waits for it alone, even while a graph is running.
+  virtual void runNow(const Work &work) = 0;
+  void copyNow(void *to, const void *from, size_t bytes) {
+    runNow([&](Queue &queue) { queue.copy(to, from, bytes); });
+  }
 
   /// Whether work is done by the time the method that enqueues it returns.
   virtual bool isSynchronous() const = 0;
+  /// Waits for all work, and ruins any capture that is under way.
   virtual void synchronize() = 0;
+  /// Does the same more slowly, and leaves captures whole.
+  virtual void synchronizeBesideCaptures() = 0;
 
+  /// Returns what is equal only for one and the same queue of work, as a handle
+  /// is not. It cannot be used as a stream.
+  virtual const void *identify(Stream stream) { return stream; }
   virtual Stream createStream() = 0;
   virtual void destroyStream(Stream stream) = 0;
   virtual bool queryStream(Stream stream) = 0;
@@ -147,16 +193,37 @@ public:
   virtual void synchronizeEvent(Event event) = 0;
   virtual double getMilliseconds(Event start, Event end) = 0;
 
-  /// Returns a faster way to enqueue `work`, which must always do the same.
-  virtual Work record(Work work) { return work; }
+  virtual std::unique_ptr<Gate> createGate() = 0;
+  virtual Recording record(Work work) = 0;
 
   /// Whether the caller is capturing the stream's work into a graph of its own.
   virtual bool isCapturing(Stream stream) { return false; }
-  /// Keeps `resource` until that graph is gone, and `dropFinishedCaptures`
-  /// runs.
-  virtual void retainInCapture(Stream stream,
-                               std::shared_ptr<const void> resource) {}
+  /// Adds work to that graph, whose launches then take turns at the gates. It
+  /// keeps `resources` until the graph is gone and `dropFinishedCaptures` runs.
+  virtual void addToCapture(Stream stream, const Work &work, Gates gates,
+                            std::shared_ptr<const void> resources) {}
   virtual void dropFinishedCaptures() {}
+};
+
+/// Enqueues each step at once.
+class StreamQueue : public Queue {
+public:
+  StreamQueue(Backend &backend, Stream stream)
+      : backend(backend), stream(stream) {}
+
+  void copyRows(Rows to, Rows from, size_t width, size_t height) override {
+    backend.copyRows(to, from, width, height, stream);
+  }
+  void fill(void *to, uint32_t word, size_t words) override {
+    backend.fill(to, word, words, stream);
+  }
+  void call(Executable &executable, Bases bases) override {
+    executable.launch(bases, stream);
+  }
+
+private:
+  Backend &backend;
+  Stream stream;
 };
 
 namespace cpu {

@@ -19,6 +19,7 @@ class Device {
 public:
   static int count(DLDeviceType type);
   static Device &get(DLDevice id);
+  /// The devices that are open, and that this process can still reach.
   static std::vector<Device *> getOpen();
 
   /// The type of device that runs code for this machine.
@@ -34,6 +35,21 @@ public:
   void synchronize(Stream stream);
 
   void emptyCache();
+  /// Gives back our unused memory, and asks other libraries for theirs.
+  void relieveShortage();
+
+  /// Returns what `make` does. If that is short of memory, it gets another try.
+  template <typename Make>
+  auto makeWithRetry(Make make) {
+    try {
+      return make();
+    } catch (const Error &error) {
+      if (error.status != MG_OUT_OF_MEMORY)
+        throw;
+    }
+    relieveShortage();
+    return make();
+  }
 
   MgRandomState getRandomState();
   void setRandomState(MgRandomState state);
@@ -56,7 +72,7 @@ private:
   Device(DLDevice id, std::unique_ptr<Backend> backend);
 
   void *generator = nullptr;
-  std::mutex mutex;
+  // The bookkeeping mutex guards these.
   std::vector<std::weak_ptr<Instance>> instances;
   std::optional<std::string> adoptedFault;
 };

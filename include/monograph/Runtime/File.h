@@ -1,4 +1,4 @@
-//===- File.h - Mapped reads and atomic writes ------------------*- C++ -*-===//
+//===- File.h - Whole reads and atomic writes -------------------*- C++ -*-===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -24,9 +24,29 @@ struct SharedBytes {
 /// Returns a copy that is aligned to 64 bytes.
 SharedBytes copyBytes(Bytes bytes);
 
-/// Maps a file, or reads it if it is a pipe. "-" is standard input. The bytes
-/// are aligned to 64.
-SharedBytes readFile(const std::string &path);
+/// A file that is open for reading. It is copied and never mapped, so whatever
+/// happens to it later cannot change the bytes or take them away.
+class InputFile {
+public:
+  /// "-" is standard input.
+  explicit InputFile(const std::string &path);
+  InputFile(const InputFile &) = delete;
+  ~InputFile();
+
+  /// Whether it can be read more than once, as a pipe cannot.
+  bool isRegular() const;
+
+  /// Returns all its bytes, aligned to 64.
+  SharedBytes read() const;
+
+private:
+  std::string path;
+  int descriptor;
+};
+
+inline SharedBytes readFile(const std::string &path) {
+  return InputFile(path).read();
+}
 
 using Sink = std::function<void(Bytes)>;
 

@@ -41,13 +41,13 @@ private:
 
   void checkWatches() const;
   void prepare(bool isCapturing);
-  void enqueue(Stream stream);
+  void enqueue(Queue &queue);
 
   std::vector<Step> steps;
   std::vector<Watch> watches;
   Backend *backend = nullptr;
   TurnstileSet turnstiles;
-  Work recording;
+  Recording recording;
 };
 
 } // namespace monograph::runtime

@@ -27,10 +27,10 @@ public:
                       Stream stream);
 
   void check();
-  /// Like check, if a fault has been seen and no call waits on another stream.
-  void reportKnownFault(std::optional<Stream> stream);
+  /// Like check, if a fault has been seen and no call is under way.
+  void reportKnownFault();
   void requestCancel() { monitor.requestCancel(); }
-  void cancel() { monitor.cancel(); }
+  void cancel();
   void setTripLimit(int64_t trips);
 
   void getState(std::string_view name, const DLTensor &tensor);
@@ -46,6 +46,8 @@ public:
 private:
   friend class Graph;
 
+  using Resources = std::vector<std::shared_ptr<const void>>;
+
   struct EntryPoint {
     std::unique_ptr<Executable> executable;
     /// All that a call of the entry uses, and must lock.
@@ -60,18 +62,32 @@ private:
   Buffer &findState(std::string_view name, const DLTensor &tensor);
   EntryPoint &getEntryPoint(size_t entry);
 
+  /// Locks `mutex`, which is or includes the instance's own turnstile.
+  template <typename Mutex>
+  std::unique_lock<Mutex> acquire(Mutex &mutex) {
+    backend.checkIsReachable();
+    std::unique_lock lock(mutex);
+    checkIsWhole();
+    return lock;
+  }
+
   template <typename Run>
-  void call(size_t entry, Tensors inputs, Tensors results, Stream stream,
-            bool isCapturing, Run run);
+  void call(EntryPoint &point, Tensors inputs, Tensors results, Stream stream,
+            Run run);
+  void capture(EntryPoint &point, Tensors inputs, Tensors results,
+               Stream stream);
 
   // These need the entry's turnstiles to be locked.
 
+  void checkIsWhole() const;
   /// Throws a kept fault, and follows the weights and arenas if they have
   /// moved.
   void prepare(Arguments &arguments, bool isCapturing);
-  void adoptWeights();
+  void adoptWeights(bool isCapturing);
   Bases getBases(const Arguments &arguments);
-  void retainInCapture(const Arguments &arguments, Stream stream);
+  void enqueue(const Arguments &arguments, Queue &queue);
+  /// Adds all that a captured call needs to outlast its graph.
+  void addResources(const Arguments &arguments, Resources &resources);
   void reportFault();
 
   Backend &backend;
@@ -82,9 +98,13 @@ private:
   /// Null for a pool that no entry needs an arena in.
   std::vector<std::shared_ptr<Arena>> arenas;
   std::vector<size_t> arenaSizes;
+  /// Its own, and those of the arenas that it shares.
+  TurnstileSet turnstiles;
   /// Null for a global that is a weight.
   std::vector<std::shared_ptr<Buffer>> states;
   std::shared_ptr<const ContentsTable> weights;
+  /// Earlier weights, which calls that are under way may still read.
+  Resources retiredWeights;
   /// The weights that are borrowed from buffers of ours.
   std::vector<size_t> lentWeights;
 

@@ -58,18 +58,13 @@ public:
   ~Pool();
 
   /// Returns memory for work on `stream`, where it may be reused once dropped.
-  std::shared_ptr<Buffer> allocate(size_t bytes, Stream stream);
-  /// Returns memory for work on any stream, which must end before it is
-  /// dropped.
-  std::shared_ptr<Buffer> allocateIdle(size_t bytes);
+  /// With none, it is for work on any stream, which must end before then.
+  std::shared_ptr<Buffer> allocate(size_t bytes,
+                                   std::optional<Stream> stream = {});
 
   /// The arena that all programs' pools of this name share, when backed by
   /// this.
   std::shared_ptr<Arena> getSharedArena(const std::string &programPool);
-
-  /// Waits for the device, lets `stream` use all free blocks, and gives back
-  /// the segments that are wholly free.
-  void reclaim(Stream stream);
 
   Device &device;
   const std::string name;
@@ -79,35 +74,41 @@ private:
   friend class Buffer;
   friend class Ledger;
 
+  /// The stream that may still be using a block, as the back end identifies it.
+  /// A block with none is idle, and serves any request.
+  using Lane = std::optional<const void *>;
+
   struct Block {
     char *segment;
     size_t size;
     /// Small requests have segments of their own, so as not to pin large ones.
     bool isSmall;
-    Stream stream;
+    Lane lane;
     bool isFree = true;
+    /// The ledger's count of releases when it was last freed.
+    size_t freedAt = 0;
     size_t requested = 0;
     uint64_t tag = 0;
     std::weak_ptr<Buffer> owner = {};
   };
   using Blocks = std::map<char *, Block>;
-  using FreeKey = std::tuple<Stream, bool, size_t, char *>;
+  using FreeKey = std::tuple<Lane, bool, size_t, char *>;
 
   static FreeKey getKey(const Blocks::value_type &block);
   bool isSmall(size_t bytes) const;
-  std::shared_ptr<Buffer> takeFreeBlock(size_t bytes, Stream stream,
-                                        uint64_t tag);
-  std::shared_ptr<Buffer> takeNewSegment(size_t bytes, Stream stream,
-                                         uint64_t tag);
-  void addSegment(char *memory, size_t size, bool isSmall, Stream stream,
-                  uint64_t tag);
+  std::shared_ptr<Buffer> takeFreeBlock(size_t bytes, Lane lane, uint64_t tag);
+  std::shared_ptr<Buffer> takeNewSegment(size_t bytes, Lane lane, uint64_t tag);
+  void addSegment(char *memory, size_t size, bool isSmall, uint64_t tag);
   void markFree(Blocks::iterator block);
   void release(char *data);
   void releaseSegment(char *memory);
-  [[noreturn]] void failToAllocate(size_t bytes, Stream stream, uint64_t tag);
+  /// Makes idle the blocks that the first `releases` freed, and gives back the
+  /// segments that are wholly idle.
+  void reclaim(size_t releases);
+  [[noreturn]] void failToAllocate(size_t bytes, Lane lane, uint64_t tag);
 
   std::optional<MgPoolSource> source;
-  // The ledger's mutex guards these.
+  // The bookkeeping mutex guards these.
   std::map<char *, size_t> segments;
   Blocks blocks;
   std::set<FreeKey> freeBlocks;
@@ -122,13 +123,15 @@ public:
   void resetPeaks();
   void recordHistory(size_t limit, uint64_t (*tag)());
 
-  /// Calls Pool::reclaim on every pool.
-  void reclaim(Stream stream);
+  /// Waits for the device, lets any stream use the blocks that were free, and
+  /// gives back the segments that are wholly free.
+  void reclaim();
 
   /// The buffer that holds this address, if any does.
   std::shared_ptr<Buffer> findBuffer(const void *address);
 
   std::atomic<MgOutOfMemoryObserver> observer = nullptr;
+  std::atomic<MgCacheReleaser> releaseOtherCaches = nullptr;
 
 private:
   friend class Pool;
@@ -142,16 +145,16 @@ private:
     const char *kind;
     const void *address;
     size_t size;
-    Stream stream;
+    Pool::Lane lane;
     uint64_t tag;
   };
 
   void note(Action action);
 
-  std::mutex mutex;
+  // The bookkeeping mutex guards these.
   std::set<Pool *> pools;
   Counter allocations, allocatedBytes, requestedBytes, segments, reservedBytes;
-  size_t retries = 0, failures = 0;
+  size_t releases = 0, retries = 0, failures = 0;
   std::deque<Action> history;
   size_t historyLimit = 0;
   std::atomic<uint64_t (*)()> makeTag = nullptr;

@@ -55,7 +55,7 @@ private:
   std::shared_ptr<void> record;
   int64_t tripLimit = defaultTripLimit;
   /// Keeps the record's and the status's `cancelled` in step.
-  std::mutex mutex;
+  OrphanableMutex mutex;
 };
 
 } // namespace monograph::runtime

@@ -17,8 +17,14 @@ namespace monograph::runtime {
 /// A validated artifact. It needs no device.
 class Artifact {
 public:
+  struct Embedded {
+    std::vector<NamedTensor> tensors;
+    std::shared_ptr<const void> owner;
+  };
+
   /// `origin` names the bytes in messages.
-  Artifact(SharedBytes file, const std::string &origin);
+  Artifact(const SharedBytes &bytes, std::string origin);
+  static std::shared_ptr<Artifact> open(const std::string &path);
 
   const fb::Program &getRoot() const {
     return *fb::GetProgram(program.bytes.data());
@@ -41,10 +47,21 @@ public:
   std::string describe() const;
   std::string describe(const fb::Entry &entry, const Profile &profile) const;
 
-  /// A copy, so that a change to the file cannot undo its validation.
+  /// Throws if they were evicted, and the file has changed since.
+  std::shared_ptr<const Embedded> getEmbedded() const;
+  /// Frees the host's copy of large tensors that can be read again.
+  void evictEmbedded() const;
+
+private:
+  std::string origin;
+  /// A copy, so that it does not keep the tensors in memory.
   SharedBytes program;
-  std::vector<NamedTensor> tensors;
-  std::shared_ptr<const void> tensorOwner;
+  uint64_t checksum;
+  std::set<std::string, std::less<>> embeddedNames;
+  /// The bookkeeping mutex guards this.
+  mutable std::shared_ptr<const Embedded> embedded;
+  /// Null unless the tensors may be evicted.
+  std::unique_ptr<InputFile> file;
 };
 
 /// A weight on the device, or a state's first contents on the host.
@@ -74,9 +91,15 @@ public:
   const fb::Program &getRoot() const { return artifact->getRoot(); }
   const Signature &getSignature(size_t entry) const;
 
-  /// Given what keeps the tensor alive, it borrows the tensor if it can.
-  void setWeight(std::string_view name, const DLTensor &tensor,
-                 const std::shared_ptr<void> &owner);
+  struct Weight {
+    std::string_view name;
+    DLTensor tensor;
+    /// What keeps the tensor alive. With that, it is borrowed if it can be.
+    std::shared_ptr<void> owner;
+  };
+
+  /// A call sees all of the change or none of it, as with loadWeights.
+  void setWeights(std::span<const Weight> weights);
   void loadWeights(const std::string &path);
   void save(const std::string &path) const;
 
@@ -90,13 +113,14 @@ public:
 
 private:
   Contents makeContents(size_t global, const SharedBytes &host);
-  void adopt(std::span<const NamedTensor> tensors,
+  Contents makeContents(size_t global, const Weight &weight);
+  void adopt(const SafetensorsIndex &index,
              const std::shared_ptr<const void> &owner,
              const std::string &origin);
   void publish(const std::map<size_t, Contents> &changes);
 
   std::vector<Signature> signatures;
-  mutable std::mutex mutex;
+  /// The bookkeeping mutex guards this.
   std::shared_ptr<const ContentsTable> contents;
   std::atomic<const ContentsTable *> latest = nullptr;
 };

@@ -65,14 +65,18 @@ struct Extent {
 };
 Extent getExtent(const DLTensor &tensor);
 
+/// Whether two tensors share a byte. It also says so if their strides make that
+/// too hard to rule out.
+bool mayOverlap(const DLTensor &a, const DLTensor &b);
+
 /// Copies between a tensor of any strides and its dense form. It needs no
 /// kernel, only a back end's copy of rows.
 class StridedCopy {
 public:
   explicit StridedCopy(const DLTensor &tensor);
 
-  void gather(Backend &backend, char *dense, Stream stream) const;
-  void scatter(Backend &backend, char *dense, Stream stream) const;
+  void gather(char *dense, Queue &queue) const;
+  void scatter(char *dense, Queue &queue) const;
 
   /// Whether the strides could give two elements one address.
   bool mayOverlapItself() const;

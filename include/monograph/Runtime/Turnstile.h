@@ -9,47 +9,31 @@
 #define MONOGRAPH_RUNTIME_TURNSTILE_H
 
 #include "monograph/Runtime/Backend.h"
+#include "monograph/Runtime/Fork.h"
 
-#include <mutex>
+#include <algorithm>
 
 namespace monograph::runtime {
 
+/// Held while a shared gate is passed. The caller holds it while it launches a
+/// graph of its own, since the driver does not make a launch atomic: two that
+/// are made at the same moment could both find the gate open.
+OrphanableMutex &getReplayMutex();
+
 /// Makes the calls that use one piece of device memory take turns: on the host
-/// by a mutex, and on the device by making a stream wait for the one before it.
-/// While the stream stays the same, that costs nothing on the device.
-class Turnstile {
+/// by its mutex, and on the device by its gate.
+class Turnstile : public OrphanableMutex {
 public:
-  explicit Turnstile(Backend &backend) : backend(backend) {}
+  explicit Turnstile(Backend &backend) : gate(backend.createGate()) {}
 
-  void lock() { mutex.lock(); }
-  void unlock() { mutex.unlock(); }
+  /// Waits for all use so far, and keeps out the caller's graphs for as long as
+  /// the result lasts. The turnstile must be locked.
+  [[nodiscard]] std::unique_lock<OrphanableMutex> takeOver();
 
-  // The other methods need the lock.
-
-  /// Orders the work that is enqueued on `stream` next after all earlier use.
-  void enter(Stream stream) {
-    if (last != stream)
-      changeStream(stream);
-  }
-
-  /// Notes use by a captured graph, which may be launched on any stream.
-  void enterCapture() { isCaptured = true; }
-
-  bool isBusyElsewhere(Stream stream) const { return last && last != stream; }
-
-  /// Waits until all use so far has finished.
-  void drain();
-
-private:
-  void changeStream(Stream stream);
-
-  Backend &backend;
-  std::mutex mutex;
-  std::optional<Stream> last;
-  bool isCaptured = false;
+  const std::unique_ptr<Gate> gate;
 };
 
-/// Turnstiles that are locked together, always in order of address.
+/// Turnstiles that are passed together, always in order of address.
 class TurnstileSet {
 public:
   void insert(Turnstile &turnstile);
@@ -63,13 +47,35 @@ public:
     for (Turnstile *member : members)
       member->unlock();
   }
-  void enter(Stream stream, bool isCapturing) {
-    for (Turnstile *member : members)
-      isCapturing ? member->enterCapture() : member->enter(stream);
+
+  Gates getGates() const { return gates; }
+
+  /// Puts what `enqueue` gives the stream after all earlier use, and before all
+  /// later use. The set must be locked.
+  template <typename Enqueue>
+  void pass(Stream stream, Enqueue enqueue) {
+    std::unique_lock replays(getReplayMutex(), std::defer_lock);
+    if (std::ranges::any_of(gates, &Gate::isShared))
+      replays.lock();
+    for (Gate *gate : gates)
+      gate->enter(stream);
+    try {
+      enqueue();
+    } catch (...) {
+      ignoreErrors([&] { leave(stream); });
+      throw;
+    }
+    leave(stream);
   }
 
 private:
+  void leave(Stream stream) {
+    for (Gate *gate : gates)
+      gate->leave(stream);
+  }
+
   std::vector<Turnstile *> members;
+  std::vector<Gate *> gates;
 };
 
 } // namespace monograph::runtime

@@ -52,25 +52,23 @@ public:
   }
   bool isPinned(const void *) override { return true; }
 
-  void copy(void *to, const void *from, size_t bytes, Stream) override {
-    if (bytes != 0)
-      std::memmove(to, from, bytes);
-  }
   void copyRows(Rows to, Rows from, size_t width, size_t height,
                 Stream) override {
     for (size_t row = 0; row < height; ++row)
-      std::memcpy(to.first + row * to.pitch, from.first + row * from.pitch,
-                  width);
+      std::memmove(to.first + row * to.pitch, from.first + row * from.pitch,
+                   width);
   }
   void fill(void *to, uint32_t word, size_t words, Stream) override {
     std::fill_n(static_cast<uint32_t *>(to), words, word);
   }
-  void copyNow(void *to, const void *from, size_t bytes) override {
-    copy(to, from, bytes, nullptr);
+  void runNow(const Work &work) override {
+    StreamQueue queue(*this, nullptr);
+    work(queue);
   }
 
   bool isSynchronous() const override { return true; }
   void synchronize() override {}
+  void synchronizeBesideCaptures() override {}
 
   Stream createStream() override { return new char; }
   void destroyStream(Stream stream) override {
@@ -91,6 +89,13 @@ public:
     return std::chrono::duration<double, std::milli>(getTime(end).load() -
                                                      getTime(start).load())
         .count();
+  }
+
+  std::unique_ptr<Gate> createGate() override {
+    return std::make_unique<Gate>();
+  }
+  Recording record(Work work) override {
+    return [this, work = std::move(work)](Stream) { runNow(work); };
   }
 
 private:

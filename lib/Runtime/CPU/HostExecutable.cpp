@@ -58,7 +58,6 @@ public:
   }
 
   void launch(Bases addresses, Stream) override { call(addresses, nullptr); }
-  void append(Bases addresses, Stream) override { call(addresses, nullptr); }
   Profile profile(Bases addresses, Stream) override {
     Profile times;
     call(addresses, &times);

@@ -50,29 +50,81 @@ Owned<void *> Context::allocatePinned(size_t bytes) const {
   return own(handle, memory, Driver::get().cuMemFreeHostPointer);
 }
 
+Owned<void *> Context::allocate(size_t bytes) const {
+  RelaxedScope scope(handle);
+  void *memory;
+  CALL_DRIVER(cuMemAlloc, reinterpret_cast<CUdeviceptr *>(&memory), bytes);
+  return own<void *>(handle, memory, [](void *owned) {
+    return TRY_DRIVER(cuMemFree, toDevicePointer(owned));
+  });
+}
+
+Owned<CUevent> Context::createEvent(unsigned flags) const {
+  ContextScope scope(handle);
+  CUevent event;
+  CALL_DRIVER(cuEventCreate, &event, flags);
+  return own(handle, event, Driver::get().cuEventDestroyPointer);
+}
+
+Owned<CUgraph> Context::createGraph() const {
+  CUgraph graph;
+  CALL_DRIVER(cuGraphCreate, &graph, 0);
+  return own(handle, graph, Driver::get().cuGraphDestroyPointer);
+}
+
+CUgraphNode Context::addFill(CUgraph graph,
+                             std::span<const CUgraphNode> dependencies,
+                             void *to, uint32_t word, size_t words) const {
+  CUDA_MEMSET_NODE_PARAMS fill = {};
+  fill.dst = toDevicePointer(to);
+  fill.value = word;
+  fill.elementSize = sizeof word;
+  fill.width = words;
+  fill.height = 1;
+  CUgraphNode node;
+  CALL_DRIVER(cuGraphAddMemsetNode, &node, graph, dependencies.data(),
+              dependencies.size(), &fill, handle);
+  return node;
+}
+
+/// A thread that synchronizes the primary context ruins the captures in it, and
+/// may crash. It spares those in a green context, which shares the primary's
+/// modules and addresses. Not every GPU or mode can have one.
+CUstream Context::createCaptureStream() const {
+  CUdevResource processors;
+  CUdevResourceDesc resources;
+  CUgreenCtx green;
+  CUcontext context = handle;
+  if (!TRY_DRIVER(cuDeviceGetDevResource, device, &processors,
+                  CU_DEV_RESOURCE_TYPE_SM) &&
+      !TRY_DRIVER(cuDevResourceGenerateDesc, &resources, &processors, 1) &&
+      !TRY_DRIVER(cuGreenCtxCreate, &green, resources, device,
+                  CU_GREEN_CTX_DEFAULT_STREAM))
+    CALL_DRIVER(cuCtxFromGreenCtx, &context, green);
+  ContextScope scope(context);
+  CUstream stream;
+  CALL_DRIVER(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0);
+  return stream;
+}
+
 Owned<CUgraph> Context::capture(const std::function<void(CUstream)> &work) {
   RelaxedScope scope(handle);
-  std::unique_lock lock(mutex);
-  if (idleStreams.empty())
-    idleStreams.push_back(createStream());
-  CUstream stream = idleStreams.back();
-  idleStreams.pop_back();
-  lock.unlock();
+  std::lock_guard lock(captureMutex);
+  if (!captureStream)
+    captureStream = createCaptureStream();
 
   std::exception_ptr failure;
-  CALL_DRIVER(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+  CALL_DRIVER(cuStreamBeginCapture, captureStream,
+              CU_STREAM_CAPTURE_MODE_RELAXED);
   try {
-    work(stream);
+    work(captureStream);
   } catch (...) {
     failure = std::current_exception();
   }
   CUgraph graph = nullptr;
-  CUresult result = TRY_DRIVER(cuStreamEndCapture, stream, &graph);
+  CUresult result = TRY_DRIVER(cuStreamEndCapture, captureStream, &graph);
   Owned<CUgraph> owned =
       own(handle, graph, Driver::get().cuGraphDestroyPointer);
-
-  lock.lock();
-  idleStreams.push_back(stream);
   if (failure)
     std::rethrow_exception(failure);
   check(result, "cuStreamEndCapture");

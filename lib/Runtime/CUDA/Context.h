@@ -12,6 +12,7 @@
 
 #include <functional>
 #include <mutex>
+#include <span>
 
 namespace monograph::runtime::cuda {
 
@@ -24,10 +25,17 @@ public:
 
   /// Streams that do not wait for the default stream.
   CUstream createStream(bool isUrgent = false) const;
+  Owned<CUevent> createEvent(unsigned flags) const;
+  Owned<CUgraph> createGraph() const;
+  /// Memory that is outside all pools. Dropping it waits for the device.
+  Owned<void *> allocate(size_t bytes) const;
   Owned<void *> allocatePinned(size_t bytes) const;
 
-  /// Returns the graph of what `work` enqueues, and runs nothing. `work` may
-  /// itself call this.
+  /// Adds a node that fills 32-bit words.
+  CUgraphNode addFill(CUgraph graph, std::span<const CUgraphNode> dependencies,
+                      void *to, uint32_t word, size_t words) const;
+
+  /// Returns the graph of what `work` enqueues, and runs nothing.
   Owned<CUgraph> capture(const std::function<void(CUstream)> &work);
 
   /// Returns a graph that is ready to launch, with nothing left to upload.
@@ -39,8 +47,10 @@ public:
   CUstream sideStream;
 
 private:
-  std::mutex mutex;
-  std::vector<CUstream> idleStreams;
+  CUstream createCaptureStream() const;
+
+  std::mutex captureMutex;
+  CUstream captureStream = nullptr;
 };
 
 } // namespace monograph::runtime::cuda

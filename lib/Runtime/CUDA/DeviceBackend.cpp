@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DeviceModule.h"
+#include "GraphQueue.h"
 
 #include <array>
 
@@ -16,18 +17,13 @@ using namespace monograph::runtime::cuda;
 static CUstream unwrap(Stream stream) { return static_cast<CUstream>(stream); }
 static CUevent unwrapEvent(Event event) { return static_cast<CUevent>(event); }
 
-static bool isReady(CUresult result, const char *function) {
-  if (result != CUDA_ERROR_NOT_READY)
-    check(result, function);
-  return result == CUDA_SUCCESS;
-}
-
 namespace {
 class DeviceBackend : public Backend {
 public:
   explicit DeviceBackend(int index) : context(index) {}
 
   DeviceProperties getProperties() override;
+  void checkIsReachable() override { Driver::get(); }
 
   std::unique_ptr<Module> load(const fb::Program &program,
                                std::optional<uint64_t>) override {
@@ -60,12 +56,6 @@ public:
            mapped == toDevicePointer(memory);
   }
 
-  void copy(void *to, const void *from, size_t bytes, Stream stream) override {
-    RelaxedScope scope(context.handle);
-    if (bytes != 0)
-      CALL_DRIVER(cuMemcpyAsync, toDevicePointer(to), toDevicePointer(from),
-                  bytes, unwrap(stream));
-  }
   void copyRows(Rows to, Rows from, size_t width, size_t height,
                 Stream stream) override;
   void fill(void *to, uint32_t word, size_t words, Stream stream) override {
@@ -74,17 +64,19 @@ public:
       CALL_DRIVER(cuMemsetD32Async, toDevicePointer(to), word, words,
                   unwrap(stream));
   }
-  void copyNow(void *to, const void *from, size_t bytes) override {
-    copy(to, from, bytes, context.sideStream);
-    synchronizeStream(context.sideStream);
-  }
+  void runNow(const Work &work) override;
 
   bool isSynchronous() const override { return false; }
   void synchronize() override {
     RelaxedScope scope(context.handle);
     check(Driver::get().cuCtxSynchronizePointer(), "cuCtxSynchronize");
   }
+  void synchronizeBesideCaptures() override {
+    // The driver waits for all work before it frees pinned memory.
+    context.allocatePinned(1);
+  }
 
+  const void *identify(Stream stream) override;
   Stream createStream() override { return context.createStream(); }
   void destroyStream(Stream stream) override {
     RelaxedScope scope(context.handle);
@@ -135,10 +127,13 @@ public:
     return milliseconds;
   }
 
-  Work record(Work work) override;
+  std::unique_ptr<Gate> createGate() override {
+    return std::make_unique<DeviceGate>(context);
+  }
+  Recording record(Work work) override;
   bool isCapturing(Stream stream) override;
-  void retainInCapture(Stream stream,
-                       std::shared_ptr<const void> resource) override;
+  void addToCapture(Stream stream, const Work &work, Gates gates,
+                    std::shared_ptr<const void> resources) override;
   void dropFinishedCaptures() override;
 
 private:
@@ -146,6 +141,8 @@ private:
     DeviceBackend *backend;
     std::shared_ptr<const void> resource;
   };
+
+  void retain(CUgraph graph, std::shared_ptr<const void> resource);
 
   Context context;
   std::mutex mutex;
@@ -169,27 +166,35 @@ DeviceProperties DeviceBackend::getProperties() {
 
 void DeviceBackend::copyRows(Rows to, Rows from, size_t width, size_t height,
                              Stream stream) {
+  RelaxedScope scope(context.handle);
   if (height == 1)
-    return copy(to.first, from.first, width, stream);
+    return CALL_DRIVER(cuMemcpyAsync, toDevicePointer(to.first),
+                       toDevicePointer(from.first), width, unwrap(stream));
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization)
   CUDA_MEMCPY2D rows = {};
-  rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
-  rows.srcDevice = toDevicePointer(from.first);
-  rows.srcPitch = from.pitch;
-  rows.dstDevice = toDevicePointer(to.first);
-  rows.dstPitch = to.pitch;
-  rows.WidthInBytes = width;
-  rows.Height = height;
-  RelaxedScope scope(context.handle);
+  describeRows(rows, to, from, width, height);
   CALL_DRIVER(cuMemcpy2DAsync, &rows, unwrap(stream));
 }
 
-Work DeviceBackend::record(Work work) {
-  Owned<CUgraph> graph = context.capture(work);
-  return [this, graph,
-          executable = context.instantiate(graph.get())](Stream stream) {
-    ContextScope scope(context.handle);
-    CALL_DRIVER(cuGraphLaunch, executable.get(), unwrap(stream));
+void DeviceBackend::runNow(const Work &work) {
+  StreamQueue queue(*this, context.sideStream);
+  work(queue);
+  synchronizeStream(context.sideStream);
+}
+
+const void *DeviceBackend::identify(Stream stream) {
+  if (unwrap(stream) == CU_STREAM_LEGACY)
+    return nullptr;
+  if (unwrap(stream) != CU_STREAM_PER_THREAD)
+    return stream;
+  // The stream's work may outlast its thread, so the address is never reused.
+  thread_local const void *thisThread = new char;
+  return thisThread;
+}
+
+Recording DeviceBackend::record(Work work) {
+  return [graph = OwnGraph(context, work)](Stream stream) {
+    graph.launch(stream);
   };
 }
 
@@ -205,13 +210,35 @@ bool DeviceBackend::isCapturing(Stream stream) {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-void DeviceBackend::retainInCapture(Stream stream,
-                                    std::shared_ptr<const void> resource) {
+void DeviceBackend::addToCapture(Stream stream, const Work &work, Gates gates,
+                                 std::shared_ptr<const void> resources) {
   RelaxedScope scope(context.handle);
   CUstreamCaptureStatus status;
-  CUgraph graph = nullptr;
-  CALL_DRIVER(cuStreamGetCaptureInfo, unwrap(stream), &status, nullptr, &graph,
-              nullptr, nullptr, nullptr);
+  cuuint64_t capture;
+  CUgraph graph;
+  const CUgraphNode *dependencies;
+  const CUgraphEdgeData *edges;
+  size_t count;
+  CALL_DRIVER(cuStreamGetCaptureInfo, unwrap(stream), &status, &capture, &graph,
+              &dependencies, &edges, &count);
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    fail(MG_INVALID_ARGUMENT,
+         "an earlier error has ended the stream's capture");
+
+  retain(graph, std::move(resources));
+  GraphQueue queue(context, graph, {dependencies, dependencies + count});
+  for (Gate *gate : gates)
+    static_cast<DeviceGate *>(gate)->enter(graph, capture, queue.frontier);
+  work(queue);
+  for (Gate *gate : gates)
+    static_cast<DeviceGate *>(gate)->leave(graph, queue.frontier);
+  CALL_DRIVER(cuStreamUpdateCaptureDependencies, unwrap(stream),
+              queue.frontier.data(), nullptr, queue.frontier.size(),
+              CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+}
+
+void DeviceBackend::retain(CUgraph graph,
+                           std::shared_ptr<const void> resource) {
   // This may not call the driver, as dropping the resource would.
   auto setAside = [](void *data) {
     auto *retained = static_cast<Retained *>(data);

@@ -6,13 +6,14 @@
 //===----------------------------------------------------------------------===//
 //
 // A call with new addresses updates the nodes that hold them. That is quick for
-// plain kernels, but takes tens of microseconds with a conditional or a library
-// node. A caller who keeps one result while making the next goes round a few
-// addresses, so a set of addresses that comes back gets a graph of its own.
+// plain kernels, but takes tens of microseconds with a conditional node. A
+// caller who keeps one result while making the next goes round a few addresses,
+// so a set of addresses that comes back gets a graph of its own.
 //
 //===----------------------------------------------------------------------===//
 
 #include "GraphBuilder.h"
+#include "GraphQueue.h"
 #include "Range.h"
 
 #include <deque>
@@ -24,40 +25,32 @@ using namespace monograph::runtime::cuda;
 static constexpr size_t maxGraphs = 4;
 
 namespace {
-/// A graph, with what is needed to launch it and to update it.
+/// A graph, with what is needed to update it.
 struct Instantiation {
   Instantiation(EntryCode &code, Bases bases)
-      : graph(createGraph(code.module.context)),
-        builder(code, bases, graph.get(), {}),
-        executable(code.module.context.instantiate(graph.get())) {}
+      : graph(code.module.context, [&](GraphQueue &queue) {
+          builder = std::make_unique<GraphBuilder>(code, bases, queue.graph,
+                                                   queue.frontier);
+        }) {}
 
-  static Owned<CUgraph> createGraph(const Context &context) {
-    CUgraph graph;
-    CALL_DRIVER(cuGraphCreate, &graph, 0);
-    return own(context.handle, graph, Driver::get().cuGraphDestroyPointer);
-  }
-
-  Owned<CUgraph> graph;
-  GraphBuilder builder;
-  Owned<CUgraphExec> executable;
+  std::unique_ptr<GraphBuilder> builder;
+  OwnGraph graph;
 };
 
-class DeviceExecutable : public Executable {
+class DeviceExecutable : public EntryCode {
 public:
   DeviceExecutable(DeviceModule &module, const fb::Entry &entry,
                    abi::Status *status, Bases known);
 
   void launch(Bases bases, Stream stream) override;
-  void append(Bases bases, Stream stream) override;
   Profile profile(Bases bases, Stream stream) override {
-    return profileEntry(code, bases, static_cast<CUstream>(stream));
+    return profileEntry(*this, bases, static_cast<CUstream>(stream));
   }
 
 private:
   void moveToFront(Bases bases);
   bool deservesGraph(Bases bases);
 
-  EntryCode code;
   /// The one that was launched last comes first.
   std::vector<std::unique_ptr<Instantiation>> graphs;
   /// The last addresses that no graph had.
@@ -67,19 +60,17 @@ private:
 
 DeviceExecutable::DeviceExecutable(DeviceModule &module, const fb::Entry &entry,
                                    abi::Status *status, Bases known)
-    : code(module, entry, status) {
+    : EntryCode(module, entry, status) {
   // Building the graph now loads the library's kernels for every arm. It is
   // never launched before the addresses that stand in for the call's tensors
   // are replaced.
   std::vector<void *> bases(known.begin(), known.end());
-  bases.resize(code.slots.count, status);
-  RelaxedScope scope(module.context.handle);
-  graphs.push_back(std::make_unique<Instantiation>(code, bases));
+  bases.resize(slots.count, status);
+  graphs.push_back(std::make_unique<Instantiation>(*this, bases));
 }
 
 bool DeviceExecutable::deservesGraph(Bases bases) {
-  if (graphs.size() == maxGraphs ||
-      (code.entry.handle_count() == 0 && code.matmuls.empty()))
+  if (graphs.size() == maxGraphs || entry.handle_count() == 0)
     return false;
   std::vector<void *> key(bases.begin(), bases.end());
   if (std::count(misses.begin(), misses.end(), key))
@@ -93,7 +84,7 @@ bool DeviceExecutable::deservesGraph(Bases bases) {
 void DeviceExecutable::moveToFront(Bases bases) {
   auto found =
       std::find_if(graphs.begin(), graphs.end(), [&](const auto &graph) {
-        return graph->builder.isAt(bases);
+        return graph->builder->isAt(bases);
       });
   if (found != graphs.end()) {
     std::rotate(graphs.begin(), found, found + 1);
@@ -105,38 +96,16 @@ void DeviceExecutable::moveToFront(Bases bases) {
     graph = std::move(graphs.back());
     graphs.pop_back();
   }
-  if (!graph || !graph->builder.update(graph->executable.get(), bases))
-    graph = std::make_unique<Instantiation>(code, bases);
+  if (!graph || !graph->builder->update(graph->graph.getExecutable(), bases))
+    graph = std::make_unique<Instantiation>(*this, bases);
   graphs.insert(graphs.begin(), std::move(graph));
 }
 
 void DeviceExecutable::launch(Bases bases, Stream stream) {
-  Range range(code.entry.name()->c_str());
-  ContextScope scope(code.module.context.handle);
+  Range range(entry.name()->c_str());
+  ContextScope scope(module.context.handle);
   moveToFront(bases);
-  CALL_DRIVER(cuGraphLaunch, graphs.front()->executable.get(),
-              static_cast<CUstream>(stream));
-}
-
-void DeviceExecutable::append(Bases bases, Stream target) {
-  RelaxedScope scope(code.module.context.handle);
-  auto *stream = static_cast<CUstream>(target);
-  CUstreamCaptureStatus state;
-  CUgraph graph;
-  const CUgraphNode *dependencies;
-  const CUgraphEdgeData *edges;
-  size_t count;
-  CALL_DRIVER(cuStreamGetCaptureInfo, stream, &state, nullptr, &graph,
-              &dependencies, &edges, &count);
-  if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
-    fail(MG_INVALID_ARGUMENT,
-         "an earlier error has ended the stream's capture");
-
-  GraphBuilder builder(code, bases, graph,
-                       std::vector(dependencies, dependencies + count));
-  std::span<CUgraphNode> leaves = builder.getLeaves();
-  CALL_DRIVER(cuStreamUpdateCaptureDependencies, stream, leaves.data(), nullptr,
-              leaves.size(), CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+  graphs.front()->graph.launch(stream);
 }
 
 std::unique_ptr<Executable> DeviceModule::instantiate(const fb::Entry &entry,

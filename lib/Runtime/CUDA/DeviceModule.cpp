@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DeviceModule.h"
+#include "Matmul.h"
 #include "monograph/Runtime/Walker.h"
 
 #include <array>
@@ -90,6 +91,27 @@ DeviceModule::DeviceModule(Context &context, const fb::Program &program)
   const fb::Code &code = *program.code();
   kernels = loadKernels(context, code, view(code.binary()),
                         code.ptx() ? code.ptx()->c_str() : nullptr);
+  captureLibraryCalls();
+}
+
+void DeviceModule::captureLibraryCalls() {
+  std::vector<std::pair<const fb::Node *, std::unique_ptr<LibraryCall>>> calls;
+  size_t scratchBytes = 0;
+  for (const fb::Entry *entry : Items(program.entries()))
+    forEachNode(*entry, [&](const fb::Node &node) {
+      if (!node.operation_as_MatmulNode())
+        return;
+      calls.emplace_back(&node,
+                         std::make_unique<Matmul>(context, *entry, node));
+      scratchBytes = std::max(
+          scratchBytes, CapturedCall::getScratchBytes(*calls.back().second));
+    });
+  if (calls.empty())
+    return;
+  Owned<void *> scratch = context.allocate(scratchBytes);
+  for (auto &[node, call] : calls)
+    libraryCalls.try_emplace(node, context, std::move(call),
+                             static_cast<char *>(scratch.get()));
 }
 
 /// Replaces the declaration of the driver's setter by one that stores the
@@ -124,16 +146,6 @@ const Kernels &DeviceModule::getHostDrivenKernels() {
         context, code, {},
         code.ptx() ? redirectHandles(code.ptx()->str()).c_str() : nullptr);
   return *hostDriven;
-}
-
-EntryCode::EntryCode(DeviceModule &module, const fb::Entry &entry,
-                     abi::Status *status)
-    : module(module), entry(entry), slots(module.program, &entry),
-      status(status) {
-  forEachNode(entry, [&](const fb::Node &node) {
-    if (node.operation_as_MatmulNode())
-      matmuls.try_emplace(&node, module.context, entry, node);
-  });
 }
 
 KernelLaunch::KernelLaunch(const EntryCode &code, const Kernels &kernels,

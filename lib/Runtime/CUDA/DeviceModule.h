@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H
 #define MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H
 
-#include "Matmul.h"
+#include "CapturedCall.h"
 
 namespace monograph::runtime::cuda {
 
@@ -33,21 +33,25 @@ public:
   Context &context;
   const fb::Program &program;
   Kernels kernels;
+  std::map<const fb::Node *, CapturedCall> libraryCalls;
 
 private:
+  void captureLibraryCalls();
+
   std::mutex mutex;
   std::optional<Kernels> hostDriven;
 };
 
 /// What one instance needs to run one entry's nodes, in a graph or outside one.
-struct EntryCode {
-  EntryCode(DeviceModule &module, const fb::Entry &entry, abi::Status *status);
+struct EntryCode : Executable {
+  EntryCode(DeviceModule &module, const fb::Entry &entry, abi::Status *status)
+      : module(module), entry(entry), slots(module.program, &entry),
+        status(status) {}
 
   DeviceModule &module;
   const fb::Entry &entry;
   Slots slots;
   abi::Status *status;
-  std::map<const fb::Node *, Matmul> matmuls;
 };
 
 /// A kernel node's launch, with its arguments.

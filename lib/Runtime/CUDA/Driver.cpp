@@ -6,10 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver.h"
+#include "monograph/Runtime/Fork.h"
 
 #include <dlfcn.h>
 #include <optional>
-#include <pthread.h>
 
 using namespace monograph::runtime;
 using namespace monograph::runtime::cuda;
@@ -17,7 +17,9 @@ using namespace monograph::runtime::cuda;
 /// The first version with conditional nodes that may hold all that ours do.
 static constexpr int oldestVersion = 12040;
 
-static bool wasForked = false;
+static constexpr const char *forkAdvice =
+    "CUDA cannot be used in a process that was forked after CUDA had started; "
+    "with multiprocessing, use the 'spawn' start method";
 
 static std::string formatVersion(int version) {
   return concat(version / 1000, '.', version % 1000 / 10);
@@ -57,50 +59,59 @@ static Driver openDriver() {
 #undef MONOGRAPH_RESOLVE
 
   CUresult result = driver.cuInitPointer(0);
-  if (result == CUDA_SUCCESS) {
-    pthread_atfork(nullptr, nullptr, [] { wasForked = true; });
+  if (result == CUDA_SUCCESS)
     return driver;
-  }
-  // This is the answer when the parent, through any library, had started CUDA.
-  wasForked = result == CUDA_ERROR_NOT_INITIALIZED;
   const char *reason = nullptr;
   driver.cuGetErrorStringPointer(result, &reason);
+  // This is also the answer when a parent had started CUDA by another library.
+  bool mayBeForked = result == CUDA_ERROR_NOT_INITIALIZED;
   fail(MG_UNAVAILABLE,
-       "no GPU can be used: ", reason ? reason : "unknown error");
+       "no GPU can be used: ", reason ? reason : "unknown error",
+       mayBeForked ? concat(" (", forkAdvice, ')') : "");
 }
 
 namespace {
 struct Attempt {
-  Attempt() {
-    try {
-      driver = openDriver();
-    } catch (const Error &error) {
-      failure = error.what();
-    }
-  }
-
   std::optional<Driver> driver;
   std::string failure;
+  uint32_t generation = getProcessGeneration();
 };
 } // namespace
 
+/// A static's own guard would hang a child that was forked during the attempt.
 static const Attempt &getAttempt() {
-  static const auto *attempt = new Attempt;
-  if (wasForked)
-    fail(MG_UNAVAILABLE,
-         "CUDA cannot be used in a process that was forked after CUDA had "
-         "started; with multiprocessing, use the 'spawn' start method");
-  return *attempt;
+  static constinit std::atomic<const Attempt *> finished = nullptr;
+  static constinit OrphanableMutex mutex;
+  if (const Attempt *attempt = finished.load(std::memory_order_acquire))
+    return *attempt;
+  std::lock_guard lock(mutex);
+  if (!finished) {
+    auto *attempt = new Attempt;
+    try {
+      if (mutex.wasOrphaned())
+        fail(MG_UNAVAILABLE, forkAdvice);
+      attempt->driver = openDriver();
+    } catch (const Error &error) {
+      attempt->failure = error.what();
+    }
+    finished = attempt;
+  }
+  return *finished;
 }
 
 const Driver &Driver::get() {
   const Attempt &attempt = getAttempt();
   if (!attempt.driver)
     fail(MG_UNAVAILABLE, attempt.failure);
+  if (attempt.generation != getProcessGeneration())
+    fail(MG_UNAVAILABLE, forkAdvice);
   return *attempt.driver;
 }
 
-bool Driver::isAvailable() { return getAttempt().driver.has_value(); }
+bool Driver::isAvailable() {
+  const Attempt &attempt = getAttempt();
+  return attempt.driver && attempt.generation == getProcessGeneration();
+}
 
 std::string cuda::describe(CUresult result) {
   const char *reason = nullptr;

@@ -16,13 +16,16 @@
 // The driver is asked for each function as CUDA 12.4 had it. The second name is
 // the one that the headers of every later toolkit declare with that signature.
 #define MONOGRAPH_DRIVER_FUNCTIONS(X)                                          \
+  X(cuCtxFromGreenCtx, cuCtxFromGreenCtx)                                      \
   X(cuCtxGetCurrent, cuCtxGetCurrent)                                          \
   X(cuCtxGetStreamPriorityRange, cuCtxGetStreamPriorityRange)                  \
   X(cuCtxSetCurrent, cuCtxSetCurrent)                                          \
   X(cuCtxSynchronize, cuCtxSynchronize)                                        \
+  X(cuDevResourceGenerateDesc, cuDevResourceGenerateDesc)                      \
   X(cuDeviceGet, cuDeviceGet)                                                  \
   X(cuDeviceGetAttribute, cuDeviceGetAttribute)                                \
   X(cuDeviceGetCount, cuDeviceGetCount)                                        \
+  X(cuDeviceGetDevResource, cuDeviceGetDevResource)                            \
   X(cuDeviceGetName, cuDeviceGetName)                                          \
   X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain)                        \
   X(cuEventCreate, cuEventCreate)                                              \
@@ -31,10 +34,13 @@
   X(cuEventQuery, cuEventQuery)                                                \
   X(cuEventRecord, cuEventRecord)                                              \
   X(cuEventSynchronize, cuEventSynchronize)                                    \
+  X(cuFuncGetParamInfo, cuFuncGetParamInfo)                                    \
   X(cuFuncSetAttribute, cuFuncSetAttribute)                                    \
   X(cuGetErrorString, cuGetErrorString)                                        \
   X(cuGraphAddDependencies, cuGraphAddDependencies_v2)                         \
   X(cuGraphAddEmptyNode, cuGraphAddEmptyNode)                                  \
+  X(cuGraphAddEventRecordNode, cuGraphAddEventRecordNode)                      \
+  X(cuGraphAddEventWaitNode, cuGraphAddEventWaitNode)                          \
   X(cuGraphAddKernelNode, cuGraphAddKernelNode_v2)                             \
   X(cuGraphAddMemcpyNode, cuGraphAddMemcpyNode)                                \
   X(cuGraphAddMemsetNode, cuGraphAddMemsetNode)                                \
@@ -44,11 +50,13 @@
   X(cuGraphDestroy, cuGraphDestroy)                                            \
   X(cuGraphExecDestroy, cuGraphExecDestroy)                                    \
   X(cuGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams_v2)         \
+  X(cuGraphExecMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams)            \
   X(cuGraphExecMemsetNodeSetParams, cuGraphExecMemsetNodeSetParams)            \
   X(cuGraphGetNodes, cuGraphGetNodes)                                          \
   X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags)                  \
-  X(cuGraphKernelNodeCopyAttributes, cuGraphKernelNodeCopyAttributes)          \
+  X(cuGraphKernelNodeGetAttribute, cuGraphKernelNodeGetAttribute)              \
   X(cuGraphKernelNodeGetParams, cuGraphKernelNodeGetParams_v2)                 \
+  X(cuGraphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute)              \
   X(cuGraphLaunch, cuGraphLaunch)                                              \
   X(cuGraphMemcpyNodeGetParams, cuGraphMemcpyNodeGetParams)                    \
   X(cuGraphMemsetNodeGetParams, cuGraphMemsetNodeGetParams)                    \
@@ -56,6 +64,7 @@
   X(cuGraphNodeGetType, cuGraphNodeGetType)                                    \
   X(cuGraphRetainUserObject, cuGraphRetainUserObject)                          \
   X(cuGraphUpload, cuGraphUpload)                                              \
+  X(cuGreenCtxCreate, cuGreenCtxCreate)                                        \
   X(cuInit, cuInit)                                                            \
   X(cuLaunchKernel, cuLaunchKernel)                                            \
   X(cuMemAlloc, cuMemAlloc_v2)                                                 \
@@ -119,6 +128,12 @@ inline void check(CUresult result, const char *function) {
     fail(result == CUDA_ERROR_OUT_OF_MEMORY ? MG_OUT_OF_MEMORY
                                             : MG_INTERNAL_ERROR,
          function, " failed: ", describe(result));
+}
+
+inline bool isReady(CUresult result, const char *function) {
+  if (result != CUDA_ERROR_NOT_READY)
+    check(result, function);
+  return result == CUDA_SUCCESS;
 }
 
 inline CUdeviceptr toDevicePointer(const void *address) {

@@ -13,7 +13,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "GraphBuilder.h"
-#include "LibraryCall.h"
 #include "monograph/Runtime/Walker.h"
 
 #include <algorithm>
@@ -28,6 +27,12 @@ static CUgraphConditionalNodeType getNodeType(fb::ConditionalKind kind) {
     return CU_GRAPH_COND_TYPE_WHILE;
   return kind == fb::ConditionalKind::Switch ? CU_GRAPH_COND_TYPE_SWITCH
                                              : CU_GRAPH_COND_TYPE_IF;
+}
+
+static bool isKernel(CUgraphNode node) {
+  CUgraphNodeType type;
+  CALL_DRIVER(cuGraphNodeGetType, node, &type);
+  return type == CU_GRAPH_NODE_TYPE_KERNEL;
 }
 
 static void addEdge(CUgraph graph, CUgraphNode from, CUgraphNode to,
@@ -49,7 +54,8 @@ GraphBuilder::GraphBuilder(EntryCode &code, Bases addresses, CUgraph graph,
   addConditionals();
   std::vector<CUgraphNode> roots(dependencies.begin(), dependencies.end());
   if (code.entry.has_loops())
-    roots = {addStatusReset(dependencies)};
+    roots = {code.module.context.addFill(graph, dependencies,
+                                         &code.status->stopped, 0, 1)};
   leaves = addNodes(0, std::move(roots));
 
   for (uint32_t body = 1; body < graphs.size(); ++body) {
@@ -88,23 +94,10 @@ void GraphBuilder::addConditionals() {
   }
 }
 
-CUgraphNode
-GraphBuilder::addStatusReset(std::span<const CUgraphNode> dependencies) {
-  CUDA_MEMSET_NODE_PARAMS fill = {};
-  fill.dst = toDevicePointer(&code.status->stopped);
-  fill.elementSize = sizeof code.status->stopped;
-  fill.width = fill.height = 1;
-  CUgraphNode node;
-  CALL_DRIVER(cuGraphAddMemsetNode, &node, graphs[0], dependencies.data(),
-              dependencies.size(), &fill, code.module.context.handle);
-  return node;
-}
-
-static LibraryCall captureMatmul(EntryCode &code, const fb::Node &node,
-                                 Bases bases) {
-  return LibraryCall(code.module.context, [&](CUstream stream) {
-    code.matmuls.at(&node).enqueue(code.slots, bases, stream);
-  });
+std::vector<LibraryNode>
+GraphBuilder::getLibraryNodes(const fb::Node &node) const {
+  const CapturedCall &captured = code.module.libraryCalls.at(&node);
+  return captured.getNodes(captured.call->locate(code.slots, bases));
 }
 
 const std::vector<CUgraphNode> &GraphBuilder::addSite(CUgraph graph,
@@ -112,14 +105,17 @@ const std::vector<CUgraphNode> &GraphBuilder::addSite(CUgraph graph,
   for (uint32_t buffer : getBuffers(node))
     users[code.slots.find(*code.entry.buffers()->Get(buffer))].push_back(
         sites.size());
-  std::vector<CUgraphNode> &nodes = sites.emplace_back(Site{&node, {}}).nodes;
+  std::vector<CUgraphNode> &nodes =
+      sites.emplace_back(Site{&node, {}, {}}).nodes;
   if (node.operation_as_KernelNode()) {
     KernelLaunch launch(code, code.module.kernels, node, bases, handles);
     CALL_DRIVER(cuGraphAddKernelNode, &nodes.emplace_back(), graph, nullptr, 0,
                 &launch.parameters);
     return nodes;
   }
-  nodes = captureMatmul(code, node, bases).copyTo(graph);
+  sites.back().library = getLibraryNodes(node);
+  for (const LibraryNode &made : sites.back().library)
+    nodes.push_back(made.addTo(graph, code.module.context));
   for (size_t i = 1; i < nodes.size(); ++i)
     addEdge(graph, nodes[i - 1], nodes[i]);
   return nodes;
@@ -154,7 +150,7 @@ GraphBuilder::addNodes(uint32_t index, std::vector<CUgraphNode> roots) {
     for (uint32_t dependency : dependencies) {
       hasDependent[dependency] = true;
       addEdge(graph, lasts[dependency], first,
-              waits && getType(lasts[dependency]) == CU_GRAPH_NODE_TYPE_KERNEL);
+              waits && isKernel(lasts[dependency]));
     }
   }
 
@@ -166,16 +162,21 @@ GraphBuilder::addNodes(uint32_t index, std::vector<CUgraphNode> roots) {
 }
 
 bool GraphBuilder::updateSite(CUgraphExec executable, const Site &site) {
-  if (site.source->operation_as_MatmulNode())
-    return captureMatmul(code, *site.source, bases)
-        .update(executable, site.nodes);
+  if (!site.library.empty()) {
+    std::vector<LibraryNode> moved = getLibraryNodes(*site.source);
+    return std::ranges::equal(moved, site.library, &LibraryNode::isLike) &&
+           std::ranges::equal(moved, site.nodes,
+                              [&](const LibraryNode &made, CUgraphNode node) {
+                                return made.update(executable, node,
+                                                   code.module.context);
+                              });
+  }
   KernelLaunch launch(code, code.module.kernels, *site.source, bases, handles);
   return TRY_DRIVER(cuGraphExecKernelNodeSetParams, executable,
                     site.nodes.front(), &launch.parameters) == CUDA_SUCCESS;
 }
 
 bool GraphBuilder::update(CUgraphExec executable, Bases addresses) {
-
   std::vector<size_t> stale;
   for (size_t slot = 0; slot < bases.size(); ++slot)
     if (std::exchange(bases[slot], addresses[slot]) != addresses[slot])

@@ -20,7 +20,7 @@ public:
                std::span<const CUgraphNode> dependencies);
 
   /// What later work must come after.
-  std::span<CUgraphNode> getLeaves() { return leaves; }
+  const std::vector<CUgraphNode> &getLeaves() const { return leaves; }
 
   bool isAt(Bases addresses) const {
     return std::equal(bases.begin(), bases.end(), addresses.begin());
@@ -35,13 +35,15 @@ private:
   struct Site {
     const fb::Node *source;
     std::vector<CUgraphNode> nodes;
+    /// What a library call's nodes were made from.
+    std::vector<LibraryNode> library;
   };
 
   void addConditionals();
   std::vector<CUgraphNode> addNodes(uint32_t graph,
                                     std::vector<CUgraphNode> roots);
   const std::vector<CUgraphNode> &addSite(CUgraph graph, const fb::Node &node);
-  CUgraphNode addStatusReset(std::span<const CUgraphNode> dependencies);
+  std::vector<LibraryNode> getLibraryNodes(const fb::Node &node) const;
   bool updateSite(CUgraphExec executable, const Site &site);
 
   EntryCode &code;

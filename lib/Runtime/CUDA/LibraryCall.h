@@ -1,4 +1,4 @@
-//===- LibraryCall.h - A library's captured nodes ---------------*- C++ -*-===//
+//===- LibraryCall.h - Work that a library enqueues -------------*- C++ -*-===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -9,36 +9,39 @@
 #define MONOGRAPH_LIB_RUNTIME_CUDA_LIBRARYCALL_H
 
 #include "Context.h"
-
-#include <span>
-#include <vector>
+#include "monograph/Runtime/Backend.h"
 
 namespace monograph::runtime::cuda {
 
-/// The nodes that one call of a library makes, in an order in which they may
-/// run. They are captured into a graph of their own and copied from there. That
-/// keeps child graphs out of bodies, where some drivers get them wrong, and
-/// tells which nodes to update when the call is captured again with other
-/// addresses.
-class LibraryCall {
-public:
-  LibraryCall(Context &context, const std::function<void(CUstream)> &call);
+/// An address that a library is given.
+struct Operand {
+  Operand(const fb::Buffer &buffer, uint64_t offset = 0)
+      : buffer(&buffer), offset(offset) {}
 
-  /// Adds a copy of each node to `target`, with no edges.
-  std::vector<CUgraphNode> copyTo(CUgraph target) const;
+  /// What the address is a multiple of in every call, up to 256.
+  uint32_t getAlignment() const;
 
-  /// Gives `copies`, made from an earlier capture, the parameters of this one.
-  /// Returns false if they differ in more than that.
-  bool update(CUgraphExec executable,
-              std::span<const CUgraphNode> copies) const;
-
-private:
-  Context &context;
-  Owned<CUgraph> graph;
-  std::vector<CUgraphNode> nodes;
+  const fb::Buffer *buffer;
+  /// In bytes.
+  uint64_t offset;
 };
 
-CUgraphNodeType getType(CUgraphNode node);
+using Addresses = std::span<char *const>;
+
+/// One call of a library, ready for any addresses that its operands may have.
+class LibraryCall {
+public:
+  virtual ~LibraryCall() = default;
+
+  /// Takes an address for each operand. Any thread may call it.
+  virtual void enqueue(Addresses addresses, CUstream stream) = 0;
+
+  std::vector<char *> locate(const Slots &slots, Bases bases) const;
+
+  std::vector<Operand> operands;
+  /// How much of the last operand is scratch memory, which may be filled.
+  size_t workspaceBytes = 0;
+};
 
 } // namespace monograph::runtime::cuda
 

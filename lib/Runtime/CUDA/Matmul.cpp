@@ -12,7 +12,6 @@
 
 #include "Matmul.h"
 #include "monograph/Runtime/Memory.h"
-#include "monograph/Runtime/Tensor.h"
 
 #include <dlfcn.h>
 #include <numeric>
@@ -140,19 +139,13 @@ static Owned<cublasLtMatrixLayout_t> makeLayout(const fb::Matrix &matrix,
 }
 
 Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
-    : entry(entry), node(*source.operation_as_MatmulNode()) {
+    : node(*source.operation_as_MatmulNode()) {
   RelaxedScope scope(context.handle);
   handle = getHandle(context);
   lhs = makeLayout(*node.lhs(), node.batch(), node.m(), node.k());
   rhs = makeLayout(*node.rhs(), node.batch(), node.k(), node.n());
   result = makeLayout(*node.result(), node.batch(), node.m(), node.n());
-  if (node.workspace() != -1) {
-    const fb::Buffer &workspace = *entry.buffers()->Get(node.workspace());
-    workspacePadding = -workspace.offset() % Pool::alignment;
-    if (workspace.space() == fb::Space::Arena &&
-        workspace.size() > workspacePadding)
-      workspaceBytes = workspace.size() - workspacePadding;
-  }
+  addOperands(entry);
 
   // Not every mix of types and layouts has a kernel with a bias in its
   // epilogue.
@@ -165,18 +158,27 @@ Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
          getName(node.lhs()->element()));
 }
 
-uint32_t Matmul::getAlignment(uint32_t index, int64_t byteOffset,
-                              int64_t byteStride) const {
-  const fb::Buffer &buffer = *entry.buffers()->Get(index);
-  uint64_t base =
-      buffer.space() == fb::Space::Arena ? Pool::alignment : tensorAlignment;
-  return std::gcd(std::gcd(base, buffer.offset() + byteOffset), byteStride);
+void Matmul::addOperands(const fb::Entry &entry) {
+  Items buffers(entry.buffers());
+  for (const fb::Matrix *matrix : {node.lhs(), node.rhs(), node.result()})
+    operands.emplace_back(*buffers[matrix->buffer()],
+                          matrix->offset() * getByteWidth(matrix->element()));
+  if (node.bias() != -1)
+    operands.emplace_back(*buffers[node.bias()]);
+  if (node.workspace() == -1)
+    return;
+  const fb::Buffer &workspace = *buffers[node.workspace()];
+  uint64_t padding = -workspace.offset() % Pool::alignment;
+  if (workspace.space() == fb::Space::Arena && workspace.size() > padding) {
+    operands.emplace_back(workspace, padding);
+    workspaceBytes = workspace.size() - padding;
+  }
 }
 
-uint32_t Matmul::getAlignment(const fb::Matrix &matrix) const {
-  int64_t width = getByteWidth(matrix.element());
-  return getAlignment(matrix.buffer(), matrix.offset() * width,
-                      node.batch() > 1 ? matrix.batch_stride() * width : 0);
+uint32_t Matmul::getAlignment(size_t operand, const fb::Matrix &matrix) const {
+  int64_t stride = node.batch() > 1 ? matrix.batch_stride() : 0;
+  return std::gcd(operands[operand].getAlignment(),
+                  stride * getByteWidth(matrix.element()));
 }
 
 bool Matmul::chooseAlgorithm(bool useEpilogue) {
@@ -196,10 +198,9 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
                ? makeLayout(node.result()->element(), node.n(), node.m(),
                             /*stride=*/0, node.batch(), 0)
                : result;
-  uint32_t resultAlignment = getAlignment(*node.result());
+  uint32_t resultAlignment = getAlignment(Result, *node.result());
   if (node.bias() != -1)
-    resultAlignment =
-        std::min(resultAlignment, getAlignment(node.bias(), 0, 0));
+    resultAlignment = std::min(resultAlignment, operands[Bias].getAlignment());
   if (useEpilogue) {
     set(created, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(created, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE,
@@ -218,9 +219,9 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
   set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-      getAlignment(*node.rhs()));
+      getAlignment(Rhs, *node.rhs()));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-      getAlignment(*node.lhs()));
+      getAlignment(Lhs, *node.lhs()));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, resultAlignment);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, resultAlignment);
 
@@ -233,17 +234,10 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
   return status == CUBLAS_STATUS_SUCCESS && count == 1;
 }
 
-void Matmul::enqueue(const Slots &slots, Bases bases, CUstream stream) {
-  auto locateBuffer = [&](uint32_t buffer) {
-    return slots.locate(*entry.buffers()->Get(buffer), bases);
-  };
-  auto locate = [&](const fb::Matrix &matrix) {
-    return locateBuffer(matrix.buffer()) +
-           matrix.offset() * getByteWidth(matrix.element());
-  };
+void Matmul::enqueue(Addresses addresses, CUstream stream) {
+  std::lock_guard lock(mutex);
   if (node.bias() != -1 && !addsBiasAsMatrix)
-    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-        locateBuffer(node.bias()));
+    set(operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, addresses[Bias]);
 
   static constexpr float floats[] = {0, 1};
   static constexpr double doubles[] = {0, 1};
@@ -252,14 +246,10 @@ void Matmul::enqueue(const Slots &slots, Bases bases, CUstream stream) {
       return &doubles[isOne];
     return &floats[isOne];
   };
-  char *destination = locate(*node.result());
-  CALL_LIBRARY(cublasLtMatmul, handle, operation.get(), getScale(true),
-               locate(*node.rhs()), rhs.get(), locate(*node.lhs()), lhs.get(),
-               getScale(addsBiasAsMatrix),
-               addsBiasAsMatrix ? locateBuffer(node.bias()) : destination,
-               addend.get(), destination, result.get(), &algorithm,
-               workspaceBytes
-                   ? locateBuffer(node.workspace()) + workspacePadding
-                   : nullptr,
-               workspaceBytes, stream);
+  CALL_LIBRARY(
+      cublasLtMatmul, handle, operation.get(), getScale(true), addresses[Rhs],
+      rhs.get(), addresses[Lhs], lhs.get(), getScale(addsBiasAsMatrix),
+      addresses[addsBiasAsMatrix ? Bias : Result], addend.get(),
+      addresses[Result], result.get(), &algorithm,
+      workspaceBytes ? addresses.back() : nullptr, workspaceBytes, stream);
 }

@@ -8,8 +8,7 @@
 #ifndef MONOGRAPH_LIB_RUNTIME_CUDA_MATMUL_H
 #define MONOGRAPH_LIB_RUNTIME_CUDA_MATMUL_H
 
-#include "Context.h"
-#include "monograph/Runtime/Backend.h"
+#include "LibraryCall.h"
 
 #include <cublasLt.h>
 
@@ -17,19 +16,20 @@ namespace monograph::runtime::cuda {
 
 /// A node's descriptors and algorithm. They hold for any addresses that a call
 /// may give, so the kernels stay the same when those change.
-class Matmul {
+class Matmul : public LibraryCall {
 public:
   Matmul(Context &context, const fb::Entry &entry, const fb::Node &node);
 
-  void enqueue(const Slots &slots, Bases bases, CUstream stream);
+  void enqueue(Addresses addresses, CUstream stream) override;
 
 private:
-  bool chooseAlgorithm(bool useEpilogue);
-  uint32_t getAlignment(uint32_t buffer, int64_t byteOffset,
-                        int64_t byteStride) const;
-  uint32_t getAlignment(const fb::Matrix &matrix) const;
+  /// The first operands. The bias and the workspace follow, if there are any.
+  enum : uint8_t { Lhs, Rhs, Result, Bias };
 
-  const fb::Entry &entry;
+  void addOperands(const fb::Entry &entry);
+  bool chooseAlgorithm(bool useEpilogue);
+  uint32_t getAlignment(size_t operand, const fb::Matrix &matrix) const;
+
   const fb::MatmulNode &node;
   cublasLtHandle_t handle;
   Owned<cublasLtMatmulDesc_t> operation;
@@ -37,7 +37,8 @@ private:
   cublasLtMatmulAlgo_t algorithm;
   /// Whether the bias is added as a matrix whose rows are all the same.
   bool addsBiasAsMatrix = false;
-  size_t workspacePadding = 0, workspaceBytes = 0;
+  /// `operation` holds the address of the bias.
+  std::mutex mutex;
 };
 
 } // namespace monograph::runtime::cuda

@@ -21,7 +21,8 @@ public:
         kernels(code.module.getHostDrivenKernels()),
         cells(code.module.context.allocatePinned(entry.handle_count() *
                                                  sizeof(uint32_t))),
-        start(createEvent()), end(createEvent()) {
+        start(code.module.context.createEvent(CU_EVENT_DEFAULT)),
+        end(code.module.context.createEvent(CU_EVENT_DEFAULT)) {
     for (uint32_t handle = 0; handle < entry.handle_count(); ++handle) {
       getCell(handle) = 0;
       handles.push_back(toDevicePointer(&getCell(handle)));
@@ -29,13 +30,6 @@ public:
   }
 
 private:
-  Owned<CUevent> createEvent() const {
-    CUevent event;
-    CALL_DRIVER(cuEventCreate, &event, CU_EVENT_DEFAULT);
-    return own(code.module.context.handle, event,
-               Driver::get().cuEventDestroyPointer);
-  }
-
   uint32_t &getCell(uint32_t handle) const {
     return static_cast<uint32_t *>(cells.get())[handle];
   }
@@ -60,8 +54,10 @@ private:
   }
 
   void enqueue(const fb::Node &node) {
-    if (node.operation_as_MatmulNode())
-      return code.matmuls.at(&node).enqueue(code.slots, bases, stream);
+    if (!node.operation_as_KernelNode()) {
+      LibraryCall &call = *code.module.libraryCalls.at(&node).call;
+      return call.enqueue(call.locate(code.slots, bases), stream);
+    }
     KernelLaunch launch(code, kernels, node, bases, handles);
     const CUDA_KERNEL_NODE_PARAMS &kernel = launch.parameters;
     CALL_DRIVER(cuLaunchKernel, kernel.func, kernel.gridDimX, 1, 1,

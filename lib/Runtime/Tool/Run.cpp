@@ -49,27 +49,29 @@ static std::shared_ptr<Instance> load(const std::shared_ptr<Artifact> &artifact,
   return instance;
 }
 
-static void writeResults(const std::vector<HostTensor> &results,
+/// A tensor that the call wrote, and the stem of the file for it.
+using Output = std::pair<std::string, const HostTensor *>;
+
+static void writeOutputs(const std::vector<Output> &outputs,
                          const std::filesystem::path &directory,
                          std::ostream &out) {
   if (directory.empty()) {
-    for (const HostTensor &result : results)
-      out << formatLiteral(result) << '\n';
+    for (const auto &[stem, tensor] : outputs)
+      out << formatLiteral(*tensor) << '\n';
     return;
   }
   std::error_code error;
   if (std::filesystem::create_directories(directory, error); error)
     fail(MG_IO_ERROR, "cannot create '", directory.string(),
          "': ", error.message());
-  for (size_t i = 0; i < results.size(); ++i)
-    writeFile(directory / concat(i, ".npy"),
-              [&](const Sink &sink) { writeNpy(results[i], sink); });
+  for (const Output &output : outputs)
+    writeFile(directory / (output.first + ".npy"),
+              [&](const Sink &sink) { writeNpy(*output.second, sink); });
 }
 
 void runtime::runArtifact(const RunOptions &options, std::ostream &out,
                           std::ostream &log) {
-  auto artifact = std::make_shared<Artifact>(
-      readFile(options.artifact), concat('\'', options.artifact, '\''));
+  std::shared_ptr<Artifact> artifact = Artifact::open(options.artifact);
   if (options.describe) {
     out << artifact->describe() << '\n';
     return;
@@ -93,7 +95,7 @@ void runtime::runArtifact(const RunOptions &options, std::ostream &out,
     std::vector<DLTensor> uploaded;
     for (const HostTensor &tensor : tensors) {
       const Buffer &buffer = *buffers.emplace_back(
-          device.defaultPool->allocateIdle(tensor.bytes.size()));
+          device.defaultPool->allocate(tensor.bytes.size()));
       device.backend->copyNow(buffer.data, tensor.bytes.data(), buffer.size);
       uploaded.push_back(
           makeTensor(tensor.element, tensor.shape, device.id, buffer.data));
@@ -111,8 +113,16 @@ void runtime::runArtifact(const RunOptions &options, std::ostream &out,
       instance->launch(entry, deviceInputs, deviceResults, nullptr);
   }
   instance->check();
+
+  std::vector<Output> outputs;
+  auto fetch = [&](std::string stem, HostTensor &to, const DLTensor &from) {
+    device.backend->copyNow(to.bytes.data(), from.data, to.bytes.size());
+    outputs.emplace_back(std::move(stem), &to);
+  };
   for (size_t i = 0; i < results.size(); ++i)
-    device.backend->copyNow(results[i].bytes.data(), deviceResults[i].data,
-                            results[i].bytes.size());
-  writeResults(results, options.outputDirectory, out);
+    fetch(concat(i), results[i], deviceResults[i]);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (artifact->getEntry(entry).inputs()->Get(i)->is_mutated())
+      fetch(concat("input", i), inputs[i], deviceInputs[i]);
+  writeOutputs(outputs, options.outputDirectory, out);
 }

@@ -13,15 +13,6 @@
 using namespace mlir;
 using namespace monograph;
 
-bool monograph::isUnboundedLoop(Operation *op) {
-  constexpr uint64_t maxBoundedTrips = 1 << 20;
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    std::optional<APInt> trips = loop.getStaticTripCount();
-    return !trips || trips->ugt(maxBoundedTrips);
-  }
-  return isa<scf::WhileOp>(op);
-}
-
 static SmallVector<Value> lookupAll(ValueRange values,
                                     const IRMapping &mapping) {
   return llvm::map_to_vector(
@@ -220,49 +211,10 @@ std::function<Value(Value)> BodyEmitter::watchLoop(Location location) {
   };
 }
 
-void BodyEmitter::emitUnboundedFor(scf::ForOp loop, IRMapping &mapping,
-                                   const Point &point) {
-  std::function<Value(Value)> mayGoOn = watchLoop(loop.getLoc());
-  Value start = mapping.lookup(loop.getLowerBound());
-  Value end = mapping.lookup(loop.getUpperBound());
-  Value step = mapping.lookup(loop.getStep());
-  SmallVector<Value> inits = {
-      arith::CmpIOp::create(builder,
-                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
-                                                  : arith::CmpIPredicate::slt,
-                            start, end),
-      start};
-  llvm::append_range(inits, lookupAll(loop.getInitArgs(), mapping));
-
-  auto result =
-      scf::WhileOp::create(builder, ValueRange(inits).drop_front().getTypes(),
-                           inits, nullptr, nullptr);
-  mapping.map(loop.getResults(), result.getResults().drop_front());
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(result.getBeforeBody());
-  ValueRange carries = result.getBeforeArguments();
-  scf::ConditionOp::create(builder, mayGoOn(carries[0]), carries.drop_front());
-
-  builder.setInsertionPointToStart(result.getAfterBody());
-  mapping.map(loop.getBody()->getArguments(), result.getAfterArguments());
-  for (Operation &nested : loop.getBody()->without_terminator())
-    emitOp(nested, mapping, point);
-  // The next index could overflow, but the distance to the end cannot.
-  Value index = result.getAfterArguments().front();
-  Value distance = arith::SubIOp::create(builder, end, index);
-  SmallVector<Value> next = {
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, distance, step),
-      arith::AddIOp::create(builder, index, step)};
-  llvm::append_range(next, lookupAll(loop.getYieldedValues(), mapping));
-  scf::YieldOp::create(builder, next);
-}
-
 void BodyEmitter::emitControlFlow(Operation &op, IRMapping &mapping,
                                   const Point &point) {
-  if (auto loop = dyn_cast<scf::ForOp>(op); loop && isUnboundedLoop(loop))
-    return emitUnboundedFor(loop, mapping, point);
   std::function<Value(Value)> mayGoOn;
-  if (isUnboundedLoop(&op))
+  if (isa<scf::WhileOp>(op))
     mayGoOn = watchLoop(op.getLoc());
 
   Operation *copy = builder.cloneWithoutRegions(op, mapping);

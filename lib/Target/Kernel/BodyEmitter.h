@@ -19,10 +19,6 @@
 
 namespace monograph {
 
-/// Returns true if a loop in a stage may run for long, so that it has to watch
-/// the trip limit and for cancellation.
-bool isUnboundedLoop(mlir::Operation *op);
-
 /// Emits the bodies of a kernel's stages, one point at a time. What the points
 /// of a thread have in common is emitted once.
 class BodyEmitter {
@@ -64,8 +60,6 @@ private:
   mlir::Value emitSelect(mlir::Value condition, mlir::Value a, mlir::Value b);
   void emitControlFlow(mlir::Operation &op, mlir::IRMapping &mapping,
                        const Point &point);
-  void emitUnboundedFor(mlir::scf::ForOp loop, mlir::IRMapping &mapping,
-                        const Point &point);
   /// Starts counting the trips of a loop. The result takes whether the loop
   /// wants another trip, and returns whether it gets one.
   std::function<mlir::Value(mlir::Value)> watchLoop(mlir::Location location);

@@ -86,7 +86,7 @@ LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
     auto kernel = generator.kernels.lookup<KernelOp>(run.getKernel());
     parts.push_back({run, kernel, Schedule(kernel, generator.target), {}});
     kernel.walk([&](Operation *op) {
-      function.hasLoop |= isUnboundedLoop(op);
+      function.hasLoop |= isa<scf::WhileOp>(op);
       function.takesStatus |= isa<CheckOp>(op);
     });
   }

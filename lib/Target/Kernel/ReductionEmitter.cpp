@@ -114,16 +114,23 @@ ReductionEmitter::combineInThread(ArrayRef<AffineExpr> outputs) {
                         : tiling.lanes;
   Values inits(outputs.size() * numEach,
                emitConstant(builder, getIdentity(reduce.getCombiner(), wide)));
-  Values sums = run.emitLoop(
-      llvm::divideCeil(tiling.getNumSteps(), tiling.unrolledSteps), inits,
-      [&](AffineExpr trip, ValueRange carries) {
-        Values next(carries);
-        for (int64_t step : llvm::seq(tiling.unrolledSteps))
-          for (auto [pass, output] : llvm::enumerate(outputs))
-            accumulate(output, trip * tiling.unrolledSteps + step,
-                       MutableArrayRef(next).slice(pass * numEach, numEach));
-        return next;
-      });
+  auto emitTrip = [&](AffineExpr trip, ValueRange carries) {
+    Values next(carries);
+    for (int64_t step : llvm::seq(tiling.unrolledSteps))
+      for (auto [pass, output] : llvm::enumerate(outputs))
+        accumulate(output, trip * tiling.unrolledSteps + step,
+                   MutableArrayRef(next).slice(pass * numEach, numEach));
+    return next;
+  };
+  constexpr int64_t maxAdditions = 64, leastTrips = 16;
+  int64_t trips = llvm::divideCeil(tiling.getNumSteps(), tiling.unrolledSteps);
+  bool rounds = isa<FloatType>(wide) && reduce.getCombiner() == Combiner::Add;
+  Values sums =
+      rounds ? run.emitSummingLoop(
+                   trips,
+                   std::max(maxAdditions / tiling.unrolledSteps, leastTrips),
+                   inits, emitTrip)
+             : run.emitLoop(trips, inits, emitTrip);
   if (!tiling.isRowWise)
     return sums;
   return llvm::map_to_vector(llvm::seq(outputs.size()), [&](size_t pass) {

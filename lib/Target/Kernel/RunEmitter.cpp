@@ -98,6 +98,43 @@ RunEmitter::Values RunEmitter::emitLoop(int64_t trips, ValueRange inits,
   return loop.getResults();
 }
 
+RunEmitter::Values RunEmitter::emitSummingLoop(int64_t trips, int64_t maxChain,
+                                               ValueRange zeros,
+                                               LoopBody emitTrip) {
+  if (trips <= maxChain)
+    return emitLoop(trips, zeros, emitTrip);
+  int64_t longestSpan = 1;
+  while (longestSpan * maxChain < trips)
+    longestSpan *= maxChain;
+  Type type = builder.getIntegerType(llvm::isInt<31>(trips) ? 32 : 64);
+
+  // Sums the trips from `begin` up to `end`, `span` of them at a time.
+  auto sum = [&](auto &self, Value begin, Value end, int64_t span) -> Values {
+    Value step = emitInteger(builder, type, span);
+    auto loop =
+        scf::ForOp::create(builder, begin, end, step, zeros,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(loop.getBody());
+    Value first = loop.getInductionVar();
+    Values next;
+    if (span == 1) {
+      next =
+          emitTrip(indexer.addVariable(first, trips), loop.getRegionIterArgs());
+    } else {
+      Value last = arith::MinSIOp::create(
+          builder, arith::AddIOp::create(builder, first, step), end);
+      next = self(self, first, last, span / maxChain);
+      for (auto [part, total] : llvm::zip_equal(next, loop.getRegionIterArgs()))
+        part = arith::AddFOp::create(builder, total, part);
+    }
+    scf::YieldOp::create(builder, next);
+    return loop.getResults();
+  };
+  return sum(sum, emitInteger(builder, type, 0),
+             emitInteger(builder, type, trips), longestSpan);
+}
+
 void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
                             function_ref<void(ArrayRef<AffineExpr>)> emitSome) {
   // Every thread computes a block's only output.

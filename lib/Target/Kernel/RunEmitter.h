@@ -43,6 +43,11 @@ private:
   void emitAtomicAdd(mlir::Value address, mlir::Value value, mlir::Type type);
 
   Values emitLoop(int64_t trips, mlir::ValueRange inits, LoopBody body);
+  /// Like emitLoop for carries that are sums from zero. None is added to on
+  /// more than `maxChain` trips: partial sums are themselves summed, level by
+  /// level, so the rounding error grows with the logarithm of the trips.
+  Values emitSummingLoop(int64_t trips, int64_t maxChain,
+                         mlir::ValueRange zeros, LoopBody body);
   /// Calls `body` with the first of this thread's outputs in each of some
   /// passes, until all passes are covered.
   void

@@ -81,11 +81,14 @@ static Error linkLibdevice(Module &module) {
   return Error::success();
 }
 
-/// Returns the PTX of the oldest driver that has both the GPU and WHILE nodes.
-static StringRef getPTXVersion(unsigned computeCapability) {
-  if (computeCapability == 88 || computeCapability == 110)
-    return "+ptx90";
-  return computeCapability <= 90 ? "+ptx84" : "+ptx88";
+/// Returns the GPU that code is generated for: the newest that CUDA 12.8 knows
+/// and whose PTX runs on this one. The kernels use nothing that is newer.
+static unsigned getBaseline(unsigned computeCapability) {
+  constexpr std::array known = {120U, 100U, 90U, 89U, 87U, 86U, 80U};
+  // Code for sm_87 runs on nothing else.
+  return *find_if(known, [&](unsigned gpu) {
+    return gpu == computeCapability || (gpu < computeCapability && gpu != 87);
+  });
 }
 
 Expected<MachineCode> monograph::compileForCUDA(Module &module,
@@ -94,9 +97,11 @@ Expected<MachineCode> monograph::compileForCUDA(Module &module,
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  std::unique_ptr<TargetMachine> machine =
-      createTargetMachine(module, "nvptx64-nvidia-cuda", target.architecture,
-                          getPTXVersion(target.computeCapability));
+  unsigned baseline = getBaseline(target.computeCapability);
+  std::string gpu = "sm_" + std::to_string(baseline);
+  // The PTX of the oldest driver that has both the GPU and WHILE nodes.
+  std::unique_ptr<TargetMachine> machine = createTargetMachine(
+      module, "nvptx64-nvidia-cuda", gpu, baseline <= 90 ? "+ptx84" : "+ptx87");
   if (Error error = linkLibdevice(module))
     return error;
 
@@ -108,9 +113,9 @@ Expected<MachineCode> monograph::compileForCUDA(Module &module,
   std::string ptxas = findInToolkit("bin/ptxas");
   if (ptxas.empty())
     return code;
-  if (Error error = runTool(ptxas, "kernels.ptx", code.assembly,
-                            {"--gpu-name", target.architecture})
-                        .moveInto(code.binary))
+  if (Error error =
+          runTool(ptxas, "kernels.ptx", code.assembly, {"--gpu-name", gpu})
+              .moveInto(code.binary))
     return error;
   return code;
 }

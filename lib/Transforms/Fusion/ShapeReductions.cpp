@@ -99,7 +99,10 @@ static void splitIfLong(ReduceOp reduce) {
           ? length / numParts
           : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
   bool isExact = partLength * numParts == length;
-  Type element = reduce.getType().getElementType();
+  // The parts are as wide as the sums within a kernel.
+  Type element = reduce.getType().getElementType(), wide = element;
+  if (element.isF16() || element.isBF16())
+    wide = Float32Type::get(reduce.getContext());
   if (!isExact && !isStraightLine(reduce))
     return;
 
@@ -111,20 +114,27 @@ static void splitIfLong(ReduceOp reduce) {
   AffineExpr position = point.pop_back_val();
   position = point.pop_back_val() * partLength + position;
   llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
-  Value value = partial.evaluate(reduce, point).front();
+  Value value =
+      partial.convertFloat(partial.evaluate(reduce, point).front(), wide);
   value = partial.create<arith::SelectOp>(
       partial.create<arith::CmpIOp>(
           arith::CmpIPredicate::slt, partial.index(position),
           partial.integer(builder.getIndexType(), length)),
-      value, partial.constant(getIdentity(reduce.getCombiner(), element)));
+      value, partial.constant(getIdentity(reduce.getCombiner(), wide)));
   ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
 
   StageBuilder total(builder, reduce.getLoc(), ArrayRef(domain).drop_back());
-  ReduceOp result = total.buildReduce(reduce.getCombiner(), 1,
-                                      total.load(parts, total.getDims()));
+  Operation *result = total.buildReduce(reduce.getCombiner(), 1,
+                                        total.load(parts, total.getDims()));
   setPool(parts, getPool(reduce));
   setPool(result, getPool(reduce));
-  reduce.replaceAllUsesWith(result.getResult());
+  if (wide != element) {
+    StageBuilder rounded(builder, reduce.getLoc(), getShape(reduce));
+    result = rounded.buildMap(rounded.convertFloat(
+        rounded.load(result->getResult(0), rounded.getDims()), element));
+    setPool(result, getPool(reduce));
+  }
+  reduce->replaceAllUsesWith(result);
   reduce.erase();
 }
 

@@ -47,6 +47,7 @@ from ._random import (
     set_rng_state,
     set_rng_state_all,
 )
+from ._replays import replaying
 from ._stacks import set_debug
 from ._start import lazy_call
 from ._streams import Event, Stream, current_stream, default_stream, set_stream, stream
@@ -87,6 +88,7 @@ __all__ = [
     "memory_reserved",
     "memory_stats",
     "record_memory_history",
+    "replaying",
     "reset_peak_memory_stats",
     "seed",
     "seed_all",

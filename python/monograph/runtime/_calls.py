@@ -5,15 +5,15 @@ is kept from call to call. Anything else is described in full, and the library c
 """
 
 import sys
-from collections import deque
 from collections.abc import Mapping, Sequence
 from ctypes import addressof, sizeof
 from typing import Any
 
 import numpy as np
 
-from . import _capi, _devices, _streams
+from . import _capi, _devices, _replays, _streams
 from ._capi import library
+from ._in_flight import InFlight
 from ._loaded import Loaded
 from ._pools import Buffer, MemPool, active_pool, as_pool
 from ._structure import Structure
@@ -31,9 +31,9 @@ class Instance:
         bindings = [_capi.PoolBinding(name.encode(), pool._handle) for name, pool in bound.items()]
         array = (_capi.PoolBinding * len(bindings))(*bindings)
         self.handle = _capi.create(library().mgInstanceCreate, loaded.handle, array, len(array))
-        self._in_flight: deque[tuple[_streams.Event, object]] = deque()
+        self.in_flight = InFlight(device)
         release = library().mgInstanceRelease
-        _capi.release_with(self, release, self.handle, keeping=self._in_flight)
+        _capi.release_with(self, release, self.handle, keeping=self.in_flight)
 
         self.pools = {name: bound.get(name) or self._find_pool(name) for name in names}
         self.default_pool = names[0]
@@ -43,16 +43,6 @@ class Instance:
     def _find_pool(self, name: str) -> MemPool:
         handle = _capi.create(library().mgInstanceGetPool, self.handle, name.encode())
         return MemPool._from_handle(handle, self.device)
-
-    def keep_until_done(self, tensors: object) -> None:
-        """Keeps memory whose allocator does not know that a call is using it."""
-        try:
-            while self._in_flight[0][0].query():
-                done = self._in_flight.popleft()
-                done[0].synchronize()  # Another thread may have taken the one that was asked.
-        except IndexError:
-            pass
-        self._in_flight.append((_streams.get_current(self.device).record_event(), tensors))
 
 
 class Frame:
@@ -124,17 +114,13 @@ class EntryPoint:
         if isinstance(value, bool | int | float) and not is_written:
             view = view_scalar(value, self.inputs[slot], what)
         else:
-            if (
-                is_written
-                and isinstance(value, np.ndarray | np.generic)
-                and not value.flags.writeable
-            ):
-                raise ValueError(f"{what} is written, but the array is read-only")
             may_copy = not (is_written or is_fixed)
             # PyTorch's kernel is faster than the library's copies, but would hide an overlap.
             if may_copy and not self._mutates and is_torch(value) and not value.is_sparse:
                 value = value.contiguous()
             view = View(value, what, may_copy=may_copy, stream=stream)
+            if is_written and view.is_read_only:
+                raise ValueError(f"{what} is written, but the array is read-only")
         frame.array[slot] = view.tensor
         frame.views[slot] = view
 
@@ -217,26 +203,22 @@ class EntryPoint:
                 frame.slots[slot].data = buffer.address
         return frame, results, module
 
-    def finish(self, frame: Frame, stream: int) -> None:
+    def finish(self, frame: Frame, inputs: Sequence[Any], out: Any, stream: int) -> None:
         """Takes back the frame of a call that has been launched."""
-        if not frame.views:
+        views = frame.views
+        if not views:
             self._idle_frames.append(frame)
-            return
         if self.instance.device.kind != "cuda":
             return
-        # PyTorch orders the reuse of its GPU memory itself, and a scalar has been read by now.
-        lent = {
-            slot: view
-            for slot, view in frame.views.items()
-            if not (is_torch(view.owner) and view.owner.is_cuda)
-            and not isinstance(view.owner, np.ndarray)
-        }
-        torch = _streams.get_torch(self.instance.device)
-        if not lent or (torch and torch.cuda.is_current_stream_capturing()):
-            return
-        self.instance.keep_until_done(lent)
+        _replays.notice_capture(stream)
+        used = [value for slot, value in enumerate(inputs) if slot not in views]
+        used += [view.owner for view in views.values() if not view.is_number]
+        if out is not None:
+            used += filter(is_torch, self.structure.flatten_out(out, len(self.results)))
+        self.instance.in_flight.keep(used, stream)
         # DLPack has no way to make another library wait for what we write into its array.
-        if any(self.is_written[slot] and not is_torch(view.owner) for slot, view in lent.items()):
+        must_wait = views and any(self.is_written[s] and v.is_foreign for s, v in views.items())
+        if must_wait and not _capi.is_torch_capturing():
             _streams.Stream._borrow(self.instance.device, stream).synchronize()
 
 

@@ -1,10 +1,13 @@
 """The C API of include/monograph-c/Runtime.h, through ctypes. It is loaded on first use."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
 import json
+import sys
 import weakref
+from collections import deque
 from collections.abc import Callable
 from ctypes import (
     CFUNCTYPE,
@@ -18,6 +21,7 @@ from ctypes import (
     c_size_t,
     c_uint8,
     c_uint16,
+    c_uint32,
     c_uint64,
     c_void_p,
 )
@@ -52,6 +56,17 @@ class DLTensor(Structure):
     )
 
 
+class DLManagedTensorVersioned(Structure):
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", DLTensor),
+    )
+
+
 class RandomState(Structure):
     _fields_ = (("seed", c_uint64), ("draws", c_uint64))
 
@@ -60,6 +75,7 @@ Allocate = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
 Release = CFUNCTYPE(None, c_void_p, c_void_p)
 MakeTag = CFUNCTYPE(c_uint64)
 Observer = CFUNCTYPE(None, c_void_p, c_size_t, c_size_t, c_size_t)
+CacheReleaser = CFUNCTYPE(None, c_void_p)
 
 
 class PoolSource(Structure):
@@ -136,6 +152,7 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgMemoryEmptyCache": (_P,),
     "mgMemoryRecordHistory": (_P, c_size_t, MakeTag),
     "mgMemoryResetPeaks": (_P,),
+    "mgMemorySetCacheReleaser": (_P, CacheReleaser),
     "mgMemorySetObserver": (_P, Observer),
     "mgMemorySnapshot": (_P, _P),
     "mgMemoryStatistics": (_P, _P),
@@ -145,7 +162,7 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgProgramLoad": (_P, _P, _P),
     "mgProgramLoadWeights": (_P, c_char_p),
     "mgProgramSave": (_P, c_char_p),
-    "mgProgramSetWeight": (_P, c_char_p, _P, _P),
+    "mgProgramSetWeights": (_P, _P, _P, c_size_t),
     "mgStreamCreate": (_P, _P),
     "mgStreamQuery": (_P, _P, _P),
     "mgStreamSynchronize": (_P, _P),
@@ -165,6 +182,8 @@ _INFALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgPoolRelease": (None, _P),
     "mgPoolUseCount": (c_size_t, _P),
     "mgProgramRelease": (None, _P),
+    "mgReplayBegin": (None,),
+    "mgReplayEnd": (None,),
 }
 
 _EXCEPTIONS: dict[int, type[Exception]] = {
@@ -213,6 +232,32 @@ def create(function: Callable[..., Any], *arguments: Any) -> int:
     return handle
 
 
+def is_torch_capturing() -> bool:
+    """Whether PyTorch's current stream is being captured. It does not start CUDA."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())
+
+
+# A release may wait for the device, so one that falls inside a capture is put off.
+_postponed: deque[tuple[Callable[..., Any], tuple[Any, ...], object]] = deque()
+
+
+def finish_releases() -> None:
+    """Makes the releases that were put off, unless a capture is still under way."""
+    while _postponed and not is_torch_capturing():
+        with contextlib.suppress(IndexError):  # Another thread took it.
+            release, arguments, _keeping = _postponed.popleft()
+            release(*arguments)
+
+
+def _release(release: Callable[..., Any], arguments: tuple[Any, ...], keeping: object) -> None:
+    if is_torch_capturing():
+        _postponed.append((release, arguments, keeping))
+    else:
+        release(*arguments)
+        finish_releases()
+
+
 def release_with(
     owner: object, release: Callable[..., Any], *arguments: Any, keeping: object = None
 ) -> None:
@@ -220,8 +265,7 @@ def release_with(
 
     Nothing is released at exit, where that could wait for a loop.
     """
-    finalizer = weakref.finalize(owner, lambda _: release(*arguments), keeping)
-    finalizer.atexit = False
+    weakref.finalize(owner, _release, release, arguments, keeping).atexit = False
 
 
 def immortal(value: T) -> T:

@@ -1,8 +1,10 @@
 """Devices. A bare index names a GPU if the machine has any, and otherwise a CPU device."""
 
 import operator
+import os
 import re
 import signal
+import sys
 import threading
 from ctypes import c_int
 from dataclasses import dataclass
@@ -15,6 +17,14 @@ from ._capi import library
 DeviceLike = Any
 
 _DLPACK_TYPES = {"cpu": _capi.DL_CPU, "cuda": _capi.DL_CUDA}
+
+
+def _release_torch_cache(_: int) -> None:
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+_RELEASE_TORCH_CACHE = _capi.immortal(_capi.CacheReleaser(_release_torch_cache))
 
 
 class Device:
@@ -40,6 +50,8 @@ class Device:
                 if not self._handle:
                     handle = _capi.create(library().mgDeviceGet, self.dlpack)
                     library().mgDeviceSetRandomState(handle, self._random_state)
+                    if self.kind == "cuda":
+                        library().mgMemorySetCacheReleaser(handle, _RELEASE_TORCH_CACHE)
                     self._handle = handle
         return self._handle
 
@@ -56,6 +68,14 @@ class _Current(threading.local):
 
 _devices: dict[tuple[str, int], Device] = {}
 _current = _Current()
+
+
+def _renew_locks() -> None:
+    for found in _devices.values():
+        found._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 def count(kind: str) -> int:
@@ -89,8 +109,18 @@ def resolve(device: DeviceLike = None) -> Device:
         raise RuntimeError(
             f"there is no device {found}: this machine has {available or 'no'} "
             f"usable {'GPU' if found.kind == 'cuda' else 'CPU device'}{'s' * (available > 1)}"
+            + ("" if available else _explain_absence(found))
         )
     return found
+
+
+def _explain_absence(device: Device) -> str:
+    try:
+        handle = _capi.create(library().mgDeviceGet, device.dlpack)
+        _capi.output_json(library().mgDeviceDescribe, handle)
+    except RuntimeError as reason:
+        return f" ({reason})"
+    return ""
 
 
 def cancel_on_interrupt() -> None:
@@ -155,6 +185,7 @@ class device:
 def synchronize(device: DeviceLike = None) -> None:
     """Waits for all work on a device, and raises the DeviceFault of a call if one is kept."""
     cancel_on_interrupt()
+    _capi.finish_releases()
     library().mgDeviceSynchronize(resolve(device).handle)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from . import _capi, _streams
+from . import _capi, _replays, _streams
 from ._calls import EntryPoint, Frame, Instance, to_arrays
 from ._capi import library
 from ._pools import MemPool, as_pool, use_mem_pool
@@ -62,6 +62,10 @@ class Recording:
         calls = (_capi.Call * len(self._frames))(*(frame.call for frame in self._frames))
         self._handle = _capi.create(library().mgGraphCreate, calls, len(calls))
         _capi.release_with(self, library().mgGraphRelease, self._handle)
+        self._in_flight = self._instances[0].in_flight
+        # The streams for which the tensors' allocators know to wait.
+        self._known_streams: set[int] = set()
+        self._holds_tensors = False
         self._frames = []
         self._device = self._instances[0].device
         self._launch = library().mgGraphLaunch
@@ -69,10 +73,22 @@ class Recording:
     def replay(self) -> None:
         if active.recording:
             raise RuntimeError("a replay cannot be recorded in a graph; call the program instead")
+        if self._holds_tensors:
+            self._in_flight.drop_finished()
         self._watch.check("replay was called", "Keep the tensors alive, or record the calls again.")
         for instance in self._instances:
             instance.loaded.check_weights("replay was called")
-        self._launch(self._handle, _streams.current_handle(self._device))
+        stream = _streams.current_handle(self._device)
+        _replays.notice_capture(stream)
+        if stream in self._known_streams or self._device.kind != "cuda":
+            self._launch(self._handle, stream)
+            return
+        tensors = self._watch.find_tensors()
+        self._launch(self._handle, stream)
+        if self._in_flight.keep(tensors, stream):
+            self._holds_tensors = True
+        else:
+            self._known_streams.add(stream)
 
 
 def _is_read_by_value(value: Any) -> bool:

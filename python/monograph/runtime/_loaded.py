@@ -3,8 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
-from ctypes import byref
+import threading
+from collections.abc import Container, Iterable, Mapping
+from ctypes import POINTER, byref, pointer
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +21,17 @@ Path = str | os.PathLike[str]
 Weights = Mapping[str, Any] | Path
 
 _TENSOR_ALIGNMENT = 16
+
+# Held while weights change. A call takes it only if it finds that they may have.
+_swap_lock = threading.RLock()
+
+
+def _renew_swap_lock() -> None:
+    global _swap_lock
+    _swap_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_swap_lock)
 
 
 class Origin(Protocol):
@@ -54,6 +66,10 @@ class Artifact:
         except (ValueError, KeyError, TypeError):
             self.structures = {}
 
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Artifact":
+        return cls(_capi.create(library().mgArtifactFromBytes, bytes(data), len(data)))
+
     def choose_device(self, device: DeviceLike) -> Device:
         if device is None:
             tied = max(pool["device"] for pool in self.description["pools"])
@@ -83,7 +99,7 @@ class Artifact:
             v.tensor.device.index for v in views.values() if v.tensor.device.type == _capi.DL_CUDA
         }
         for index in gpus:
-            _streams.get_current(_devices.find("cuda", index)).record_event().synchronize()
+            _streams.wait_for_current(_devices.find("cuda", index), "weights cannot change")
         return views
 
     def save(self, path: Path, tensors: Mapping[str, Any]) -> None:
@@ -94,7 +110,7 @@ class Artifact:
 
 
 class Loaded:
-    def __init__(self, artifact: Artifact, device: Device, check: int | None) -> None:
+    def __init__(self, artifact: Artifact, device: Device, check: int | None = None) -> None:
         self.artifact = artifact
         self.device = device
         try:
@@ -121,17 +137,6 @@ class Loaded:
         is_array = isinstance(given, np.ndarray) and view.owner is given
         return is_array and given.flags.c_contiguous and self.device.kind == "cpu"
 
-    def _set_weight(self, name: str, view: View, given: Any) -> None:
-        loan = None
-        if self._can_borrow(name, view, given):
-            loan = _capi.Loan(next(_capi.loan_contexts), _capi.END_LOAN)
-            _capi.loans[loan.context, view.address] = view, find_owner(given)
-        arguments = name.encode(), byref(view.tensor), loan and byref(loan)
-        library().mgProgramSetWeight(self.handle, *arguments)
-        self._forget(name)
-        if loan:
-            self._borrowed[name] = view
-
     def _needs_mirror(self, name: str, given: Any) -> bool:
         is_here = is_torch(given) and str(given.device) == str(self.device) and not given.is_sparse
         if self.artifact.globals[name]["is_state"] or not is_here:
@@ -141,53 +146,78 @@ class Loaded:
     def _refresh_mirrors(self) -> None:
         """Copies on every call, because a write through `.data` leaves no trace on a tensor."""
         with sys.modules["torch"].inference_mode():
-            for name, (source, mirror) in list(self._mirrored.items()):
+            for name, (source, mirror) in self._mirrored.items():
                 if source.dtype != mirror.dtype or source.shape != mirror.shape:
                     raise DeadInputError(f"weight {name!r} has changed its type or shape")
                 mirror.copy_(source)
 
-    def _forget(self, name: str) -> None:
-        self._borrowed.pop(name, None)
-        self._mirrored.pop(name, None)
+    def _lend(self, view: View, given: Any) -> Any:
+        loan = _capi.Loan(next(_capi.loan_contexts), _capi.END_LOAN)
+        _capi.loans[loan.context, view.address] = view, find_owner(given)
+        return pointer(loan)
+
+    def _set_tensors(self, given: Mapping[str, Any]) -> None:
+        mirrored = {
+            name: (tensor, tensor.new_empty(tensor.shape).copy_(tensor.detach()))
+            for name, tensor in given.items()
+            if self._needs_mirror(name, tensor)
+        }
+        tensors = {**given, **{name: mirror for name, (_, mirror) in mirrored.items()}}
+        views = self.artifact.view_globals(tensors)
+        borrowed = {n: view for n, view in views.items() if self._can_borrow(n, view, tensors[n])}
+        weights = [_capi.Weight(name.encode(), view.tensor) for name, view in views.items()]
+        loans = [self._lend(views[n], tensors[n]) if n in borrowed else None for n in views]
+        library().mgProgramSetWeights(
+            self.handle,
+            (_capi.Weight * len(views))(*weights),
+            (POINTER(_capi.Loan) * len(views))(*loans),
+            len(views),
+        )
+        self._note_sources(views, borrowed, mirrored)
+
+    def _note_sources(
+        self, names: Container[str], borrowed: dict[str, View], mirrored: dict[str, tuple[Any, Any]]
+    ) -> None:
+        """Replaces what is known of those weights. Calls read the tables without the lock."""
+        self._borrowed = {n: v for n, v in self._borrowed.items() if n not in names} | borrowed
+        self._mirrored = {n: m for n, m in self._mirrored.items() if n not in names} | mirrored
+        watch = Watch()
+        for name, view in self._borrowed.items():
+            watch.add(f"weight {name!r}", view.owner, view.address)
+        self._watch = watch
 
     def set_weights(self, weights: Weights, strict: bool) -> None:
-        self._set_weights(weights, strict)
-        if self.origin:
-            names = weights if isinstance(weights, Mapping) else _read_tensor_names(weights)
-            self.origin.disown(self.artifact.match_globals(dict.fromkeys(names), strict=False))
-
-    def _set_weights(self, weights: Weights, strict: bool) -> None:
-        try:
+        """A call sees all of the change, or none of it."""
+        with _swap_lock:
             if isinstance(weights, Mapping):
-                weights = self.artifact.match_globals(weights, strict)
-                dense = {
-                    name: t.new_empty(t.shape).copy_(t.detach())
-                    if self._needs_mirror(name, t)
-                    else t
-                    for name, t in weights.items()
-                }
-                for name, view in self.artifact.view_globals(dense).items():
-                    self._set_weight(name, view, dense[name])
-                    if dense[name] is not weights[name]:
-                        self._mirrored[name] = weights[name], dense[name]
+                changed = self.artifact.match_globals(weights, strict)
+                self._set_tensors(changed)
             else:
                 library().mgProgramLoadWeights(self.handle, os.fsencode(weights))
                 names = dict.fromkeys(_read_tensor_names(weights))
-                for name in self.artifact.match_globals(names, strict=False):
-                    self._forget(name)
-        finally:
-            watch = Watch()
-            for name, view in self._borrowed.items():
-                watch.add(f"weight {name!r}", view.owner, view.address)
-            self._watch = watch
+                changed = self.artifact.match_globals(names, strict=False)
+                self._note_sources(changed, {}, {})
+            if self.origin:
+                self.origin.disown(changed)
+
+    def _follow_origin(self, origin: Origin) -> None:
+        with _swap_lock:
+            if replaced := origin.find_replaced_weights():
+                self._set_tensors(self.artifact.match_globals(replaced, strict=True))
+                origin.accept(replaced)
 
     def check_weights(self, verb: str) -> None:
-        if self.origin and (replaced := self.origin.find_replaced_weights()):
-            self._set_weights(replaced, strict=True)
-            self.origin.accept(replaced)
+        if self.origin and self.origin.find_replaced_weights():
+            self._follow_origin(self.origin)
         if self._mirrored:
             self._refresh_mirrors()
-        self._watch.check(verb, "Give the program its weights again, with set_weights.")
+        advice = "Give the program its weights again, with set_weights."
+        try:
+            return self._watch.check(verb, advice)
+        except DeadInputError:
+            pass  # Another thread may have replaced the dead weight since.
+        with _swap_lock:
+            self._watch.check(verb, advice)
 
 
 def _read_tensor_names(path: Path) -> list[str]:

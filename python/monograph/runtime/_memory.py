@@ -38,6 +38,7 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
 def empty_cache(device: DeviceLike = None) -> None:
     """Waits for the device, and gives back the memory that nothing uses."""
     if has_started():
+        _capi.finish_releases()
         library().mgMemoryEmptyCache(_devices.resolve(device).handle)
 
 

@@ -79,11 +79,11 @@ class MemPool:
             or (tensor.strides and tensor.strides[0] != 1)
         ):
             raise ValueError(f"a pool's memory must be a dense, nonempty vector, got {kind}")
-        if isinstance(source, np.ndarray) and not source.flags.writeable:
+        if view.is_read_only:
             raise ValueError("a pool's memory must be writable")
         is_on_gpu = tensor.device.type == _capi.DL_CUDA
         self._device = _devices.resolve(f"cuda:{tensor.device.index}" if is_on_gpu else "cpu")
-        _streams.get_current(self._device).record_event().synchronize()
+        _streams.wait_for_current(self._device, "a pool cannot take over memory")
         _capi.loans[context, view.address] = view, find_owner(source)
         return _capi.PoolSource(context, view.address, kind.byte_size, release=_capi.END_LOAN)
 
@@ -178,7 +178,8 @@ class Buffer:
         if module.__name__ != "torch":
             return module.from_dlpack(self)
         tensor = module.from_dlpack(self._export())
-        tensor.untyped_storage()._monograph_pool_id = self.pool_id
+        storage = tensor.untyped_storage()
+        storage._monograph_pool_id, storage._monograph_stream = self.pool_id, self._stream
         return tensor
 
     @property

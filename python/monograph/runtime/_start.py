@@ -1,5 +1,6 @@
 """The runtime's lazy start, and the calls that wait for it."""
 
+import os
 import threading
 import traceback
 from collections import deque
@@ -11,6 +12,14 @@ _lock = threading.RLock()
 _queue: deque[tuple[Callable[[], object], list[str]]] = deque()
 _is_starting = False
 _has_started = False
+
+
+def _forget_other_threads() -> None:
+    global _lock, _is_starting
+    _lock, _is_starting = threading.RLock(), False
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 def has_started() -> bool:

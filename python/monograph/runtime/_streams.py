@@ -132,6 +132,13 @@ def get_current(device: Device) -> Stream:
     return stream if stream and stream.cuda_stream == handle else Stream._borrow(device, handle)
 
 
+def wait_for_current(device: Device, refusal: str) -> None:
+    """Waits for the current stream's work. Inside a capture it raises, and leaves that whole."""
+    if device.kind == "cuda" and _capi.is_torch_capturing():
+        raise RuntimeError(f"{refusal} while torch.cuda.graph is capturing; do that beforehand")
+    get_current(device).record_event().synchronize()
+
+
 def _set_current(stream: Stream) -> None:
     device, handle = stream._device, stream.cuda_stream
     _current.streams[device] = stream

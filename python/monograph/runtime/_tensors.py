@@ -5,13 +5,13 @@ import functools
 import math
 import sys
 from collections.abc import Sequence
-from ctypes import c_char_p, c_int64, c_void_p, py_object
+from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._capi import DL_CPU, DL_CUDA, DLDataType, DLDevice, DLTensor
+from ._capi import DL_CPU, DL_CUDA, DLDataType, DLDevice, DLManagedTensorVersioned, DLTensor
 
 HOST = DLDevice(DL_CPU, 0)
 _INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL = 0, 1, 2, 4, 5, 6
@@ -31,6 +31,11 @@ _ELEMENT_NAMES = {(code, bits): element for element, (_, code, bits) in _ELEMENT
 _get_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_is_capsule_named = ctypes.PYFUNCTYPE(c_int, py_object, c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_DLPACK_VERSION = (1, 0)
+_READ_ONLY, _COPIED = 1, 2
 
 
 @dataclass(frozen=True)
@@ -108,12 +113,16 @@ class View:
 
     def __init__(self, value: Any, what: str, *, may_copy: bool = True, stream: int = 0) -> None:
         self.owner = value
+        # Whether it was made from a Python number, or came through DLPack.
+        self.is_number = self.is_foreign = False
+        self.is_read_only = False
         if is_torch(value):
             self.tensor = self._describe_torch(what, may_copy)
         elif isinstance(value, np.ndarray | np.generic):
             self.tensor = self._describe_numpy(what, may_copy)
         elif is_tensor(value):
-            self.tensor = self._describe_dlpack(stream)
+            self.is_foreign = True
+            self.tensor = self._describe_dlpack(what, may_copy, stream)
         else:
             raise TypeError(f"{what}: expected a tensor, got {type(value).__name__}")
 
@@ -141,19 +150,33 @@ class View:
             if not may_copy:
                 raise ValueError(f"{what}: a byte-swapped or packed array cannot be used in place")
             array = array.astype(array.dtype.newbyteorder("="), order="C")
+        self.is_read_only = isinstance(self.owner, np.generic) or not array.flags.writeable
         self.owner = array
         strides = [step // array.itemsize for step in array.strides]
         dtype = _find_data_type(array.dtype.name, what)
         return _make(array.ctypes.data, HOST, dtype, array.shape, strides)
 
-    def _describe_dlpack(self, stream: int) -> DLTensor:
-        if self.owner.__dlpack_device__()[0] == DL_CUDA:
-            # The producer makes our stream wait for its own. To DLPack, the default stream is 1.
-            self.owner = self.owner.__dlpack__(stream=stream or 1)
-        else:
-            self.owner = self.owner.__dlpack__()
+    def _describe_dlpack(self, what: str, may_copy: bool, stream: int) -> DLTensor:
+        # The producer makes our stream wait for its own. To DLPack, the default stream is 1.
+        is_on_gpu = self.owner.__dlpack_device__()[0] == DL_CUDA
+        options = {"stream": stream or 1} if is_on_gpu else {}
         # The capsule is not marked as used, so it frees the tensor when it is dropped.
-        return DLTensor.from_address(_get_capsule_pointer(self.owner, b"dltensor"))
+        try:
+            self.owner = self.owner.__dlpack__(max_version=_DLPACK_VERSION, **options)
+        except TypeError:  # The protocol has a producer from before version 1 say so like this.
+            self.owner = self.owner.__dlpack__(**options)
+        if _is_capsule_named(self.owner, b"dltensor"):
+            return DLTensor.from_address(_get_capsule_pointer(self.owner, b"dltensor"))
+
+        address = _get_capsule_pointer(self.owner, b"dltensor_versioned")
+        managed = DLManagedTensorVersioned.from_address(address)
+        if managed.major != _DLPACK_VERSION[0]:
+            raise ValueError(f"{what}: expected version 1 of DLPack, got {managed.major}")
+        if managed.flags & _COPIED and not may_copy:
+            raise ValueError(f"{what}: its library gave a copy, which cannot be used in place")
+        self.is_read_only = bool(managed.flags & _READ_ONLY)
+        tensor: DLTensor = managed.tensor
+        return tensor
 
 
 def view_scalar(value: bool | int | float, expected: TensorType, what: str) -> View:
@@ -164,9 +187,11 @@ def view_scalar(value: bool | int | float, expected: TensorType, what: str) -> V
         raise ValueError(f"{what}: expected {expected}, got the {type(value).__name__} {value!r}")
     if not is_float and name != "bool" and not np.iinfo(name).min <= value <= np.iinfo(name).max:
         raise ValueError(f"{what}: {value} is out of the range of {expected.element}")
-    if name != "bfloat16":
-        return View(np.array(value, name), what)
-    bits = int(np.float32(value).view(np.uint32))
-    view = View(np.array((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16), what)
-    view.tensor.dtype = _DATA_TYPES[name]
+    if name == "bfloat16":
+        bits = int(np.float32(value).view(np.uint32))
+        array = np.array((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
+    else:
+        array = np.array(value, name)
+    view = View(array, what)
+    view.tensor.dtype, view.is_number = _DATA_TYPES[name], True
     return view

@@ -90,6 +90,17 @@ class Watch:
             self._kept.append(owner)
         self._probes = None
 
+    def find_tensors(self) -> list[Any]:
+        """Returns something that holds the memory of each tensor. They must all be alive."""
+        found = []
+        for watched in self._watched:
+            value = watched.tensor() if watched.tensor else watched.owner()
+            if value is None and (storage := watched.owner()) is not None:
+                torch = sys.modules["torch"]
+                value = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+            found.append(value)
+        return found
+
     def check(self, verb: str, advice: str) -> None:
         if self._probes and not self._deaths:
             tensors, storages, addresses, storage_addresses = self._probes

@@ -1,6 +1,7 @@
 """Arguments and results of a plain call."""
 
 import collections
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -296,3 +297,39 @@ def test_calls_are_ordered_on_the_current_torch_stream():
             results.append(spin(x + 1, 2001) + 1)
     torch.cuda.synchronize()
     assert [result.unique().tolist() for result in results] == [[2003]] * 2
+
+
+def test_a_written_input_is_refused_only_if_it_shares_an_element(samples, device):
+    rng, outcomes = random.Random(0), set()
+    for _ in range(200):
+        memory = torch.arange(40.0, device=device)
+        x, y = (memory[rng.randrange(8) :: rng.randrange(1, 9)][:4] for _ in range(2))
+        sums, is_shared = (x + y).tolist(), bool(set(x.tolist()) & set(y.tolist()))
+        outcomes.add(is_shared)
+        if is_shared:
+            with pytest.raises(ValueError, match="is written, and overlaps"):
+                samples.entry("add_to")(x, y)
+        else:
+            samples.entry("add_to")(x, y)
+            assert x.tolist() == sums
+    assert outcomes == {False, True}
+
+
+def test_versioned_capsules_say_what_is_read_only():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    program, x = load_text(SAMPLES, "cpu"), np.ones(4, np.float32)
+    x.flags.writeable = False
+    assert np.from_dlpack(program(Foreign(x), Foreign(x))).tolist() == [2] * 4
+    with pytest.raises(ValueError, match="is written, but the array is read-only"):
+        program.entry("add_to")(Foreign(x), np.ones(4, np.float32))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_only_the_compiler_decodes_a_file(device, tmp_path, encoding):
+    path = tmp_path / "-samples.mlir"
+    path.write_text("// 5 µs\r\n" + SAMPLES, encoding=encoding)
+    x = vector(device)
+    assert monograph.compile(path, (x, x))(x, x).tolist() == [2, 4, 6, 8]

@@ -1,5 +1,7 @@
 """The lazy start, devices, streams, events and random state."""
 
+import subprocess
+
 import pytest
 import torch
 from runtime_helpers import SAMPLES, compile_text, needs_gpu, run_python
@@ -177,7 +179,8 @@ def test_the_cpu_works_in_a_forked_child(tmp_path):
 def test_cuda_is_refused_in_a_forked_child(start):
     script = f"""
     {start}
-    uses = [runtime.synchronize, runtime.Stream, runtime.memory_allocated, runtime.current_device]
+    functions = runtime.synchronize, runtime.Stream, runtime.memory_allocated, runtime.set_device
+    uses = [lambda function=function: function("cuda") for function in functions]
     """
     assert run_python(script + FORK) == "spawn\n" * 4 + "exit 0\n"
 
@@ -202,3 +205,38 @@ def test_a_stream_is_a_context_that_can_be_entered_again(device):
         assert runtime.current_stream(device) == outer
     with pytest.raises(ValueError, match="priority 0"):
         runtime.Stream(device, priority=-1)
+
+
+DRIVERS = {
+    "supports CUDA 12.2, and CUDA 12.4 is needed": 12020,
+    "no GPU can be used: initialization error": 13000,
+}
+DRIVER = """
+#include <string.h>
+static int fail(void) { return 3; }
+static int explain(int error, const char **text) { *text = "initialization error"; return 0; }
+int cuDriverGetVersion(int *version) { *version = VERSION; return 0; }
+int cuGetProcAddress_v2(const char *name, void **function) {
+  *function = strcmp(name, "cuGetErrorString") == 0 ? (void *)explain : (void *)fail;
+  return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("cause", DRIVERS)
+def test_a_driver_that_cannot_serve_is_named_and_leaves_the_cpu(tmp_path, cause):
+    flags = ["-shared", "-fPIC", f"-DVERSION={DRIVERS[cause]}", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(["cc", *flags, "-xc", "-"], input=DRIVER, text=True, check=True)
+    script = """
+        class OnGpu:
+            def __dlpack_device__(self):
+                return 2, 0
+        print(runtime.is_available("cuda"), monograph.compile(sys.argv[1]).device)
+        try:
+            monograph.compile(sys.argv[1], (OnGpu(),))
+        except RuntimeError as error:
+            print(error)
+    """
+    first, refusal = run_python(script, SAMPLES, LD_LIBRARY_PATH=str(tmp_path)).splitlines()
+    assert first == "False cpu"
+    assert cause in refusal or "built without the CUDA toolkit" in refusal

@@ -206,3 +206,39 @@ def test_a_gpu_program_without_a_gpu(tmp_path):
 def test_code_for_an_older_gpu_runs_from_its_ptx():
     program = monograph.Program.from_bytes(compile_text(SAMPLES, "sm_80"))
     assert program.entry("spin")(torch.zeros(64, 64, device="cuda"), 9)[0, 0] == 9
+
+
+def test_mlir_may_get_its_weights_after_compiling(device):
+    program = monograph.compile(AFFINE, (vector(device),))
+    with pytest.raises(ValueError, match="they were not given: 'scale', 'shift'"):
+        program(vector(device))
+    for name, weight in affine_weights(device).items():
+        program.set_weights({name: weight})
+    assert program(vector(device)).tolist() == [12, 24, 36, 48]
+
+
+@pytest.mark.parametrize("size", [4, 5 << 20], ids=["small", "large"])
+@pytest.mark.parametrize("embeds", [False, True], ids=["safetensors", "artifact"])
+def test_a_file_that_is_overwritten_changes_nothing(device, tmp_path, embeds, size):
+    text, x = AFFINE.replace("4xf32", f"{size}xf32"), torch.ones(size, device=device)
+    weights, artifact = {"scale": x * 2, "shift": x * 3}, tmp_path / "affine.mgx"
+    load_text(text, device, weights=weights).save(artifact, embed_weights=embeds)
+    path = artifact if embeds else tmp_path / "weights.safetensors"
+    if not embeds:
+        safetensors.torch.save_file(weights, path)
+    program = monograph.load(artifact, weights=None if embeds else path)
+    for contents in bytes(path.stat().st_size), b"":
+        path.write_bytes(contents)
+        assert program.instance()(x).unique().tolist() == [5]
+    program.save(artifact)
+    assert monograph.load(artifact)(x).unique().tolist() == [5]
+
+
+def test_a_weight_of_a_type_that_no_program_has_is_refused(device, tmp_path):
+    program, path = load_text(AFFINE, device, weights=affine_weights(device)), tmp_path / "f8"
+    safetensors.torch.save_file(
+        {"scale": torch.ones(4).to(torch.float8_e4m3fn), "shift": torch.zeros(4)}, path
+    )
+    with pytest.raises(ValueError, match=r"'scale' in .*: expected 4xf32, got a tensor of F8_E4M3"):
+        program.set_weights(path)
+    assert program(vector(device)).tolist() == [12, 24, 36, 48]

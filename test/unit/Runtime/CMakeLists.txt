@@ -10,6 +10,7 @@ add_monograph_unittest(MonographRuntimeTests
   FormatTest.cpp
   FuzzTest.cpp
   Sketch.cpp
+  SoakTest.cpp
   ValidatorTest.cpp
   LINK monograph MonographRunTool)
 add_dependencies(MonographRuntimeTests MonographTestKernels)

@@ -140,7 +140,7 @@ TEST(Fuzz, Safetensors) {
     auto parsed = parseSafetensors(data, error);
     if (!parsed)
       fail(MG_INVALID_FILE, error);
-    for (const NamedTensor &tensor : *parsed) {
+    for (const NamedTensor &tensor : parsed->tensors) {
       EXPECT_EQ(getByteSize(tensor.element, tensor.shape), tensor.bytes.size());
       EXPECT_LE(tensor.bytes.data() + tensor.bytes.size(),
                 data.data() + data.size());
