@@ -133,6 +133,7 @@ def test_python_arithmetic_on_items():
         n, r = integer.item(), real.item()
         numbers = [round(n, -1), round(n, -2), round(n, 1), n // -4, n % -4, n / 4, abs(n), n**2]
         numbers += [round(r), r // 0.1, 7 // r, r % -0.3, n // r, math.floor(r), math.trunc(r)]
+        numbers += [r * 1e300 // 3]
         return [real.new_ones(()) * number for number in numbers]
 
     def arguments(n, r):

@@ -70,7 +70,7 @@ def _floor_divide_floats(dividend: Any, divisor: Any) -> Any:
     if not isinstance(divisor, int | float | torch.SymInt | torch.SymFloat):
         return NotImplemented
     dividend, divisor = torch.sym_float(dividend), torch.sym_float(divisor)
-    return torch.sym_float(round((dividend - dividend % divisor) / divisor))
+    return round((dividend - dividend % divisor) / divisor, 0)
 
 
 @contextlib.contextmanager

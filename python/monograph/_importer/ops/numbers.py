@@ -34,7 +34,7 @@ def convert_number(out: TensorType, x: Value) -> Tensor:
 
 def _rounding(function: str) -> Any:
     def lower(out: TensorType, x: Tensor, digits: int | None = None) -> Tensor:
-        if digits is not None:
+        if digits:
             raise Unsupported("rounds a number to digits; use torch.round before item()")
         return generate(out, lambda _: x[()].math(function)) if x.dtype.is_float else x
 
