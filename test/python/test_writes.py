@@ -40,6 +40,7 @@ def through_overlapping_views(x):
     rows[0, :1].expand(7).fill_(9)
     strided[1].as_strided((2, 2), (5, 1)).zero_()
     x.diagonal(1).add_(1)
+    torch.meshgrid(x[0], x[:, 1], indexing="xy")[0][2].sub_(4)
     return (
         windows,
         rows,
@@ -230,6 +231,22 @@ def test_a_write_that_is_refused(function, problem):
         monograph.compile(function, (grid(),))
 
 
+@needs_writes_in_bodies
+def test_a_write_to_a_carry():
+    def count_up(x):
+        def step(trip, y):
+            return trip + 1, y.add_(1) * 2
+
+        return torch.while_loop(lambda trip, _: trip < 3, step, (x[0, 0].long(), x))[1]
+
+    def on_a_copy(x):
+        return count_up(x + 1)
+
+    assert_agrees(monograph.compile(on_a_copy, (grid(),)), on_a_copy, grid)
+    with pytest.raises(monograph.CompileError, match=f"{where(count_up, 4)}: .*only for some data"):
+        monograph.compile(count_up, (grid(),))
+
+
 def test_a_write_to_what_only_one_arm_returns_is_refused():
     def function(x):
         y = torch.cond(x.sum() > 0, lambda: functional.dropout(x, 0.5, False), lambda: -x, ())
@@ -317,6 +334,16 @@ class TestBackend:
                 return lambda x: run(x.view(-1)[:4], x.view(-1)[start : start + 4])
 
             assert_agrees(on_parts(compiled), on_parts(function), grid)
+
+    @torch.no_grad()
+    def test_an_offset_that_matters_is_checked(self):
+        def function(x):
+            return x.as_strided((2,), (1,), 5) + 1
+
+        compiled = torch.compile(function, backend="monograph")
+        assert_agrees(compiled, function, lambda: grid()[:2])
+        with pytest.raises(ValueError, match=f"storage offset 0, got 4.*{where(function, 1)}"):
+            compiled(grid()[1:])
 
     def test_changing_sizes_and_numbers(self):
         def function(x, rate):

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .. import _pool as _pool
+from .._importer.registry import op_name
 from .._importer.rewriting import all_nodes
 from .aot import compile_with_aot
 from .corrections import correct
@@ -43,7 +44,9 @@ def backend(
     correct(graph)
     tensors = _examples(graph, with_inputs=True)
     may_write = any(x.is_inference() or x._version for x in tensors)
-    if not may_write or any(map(is_traceable_wrapper_subclass, tensors)):
+    # Dynamo does not guard an input's offset, on which `as_strided` may depend.
+    addresses_memory = any("as_strided" in op_name(node.target) for node in all_nodes(graph))
+    if not (may_write or addresses_memory) or any(map(is_traceable_wrapper_subclass, tensors)):
         return compile_with_aot(graph, examples, options or {})
     if any(x.requires_grad for x in _examples(graph, with_inputs=torch.is_grad_enabled())):
         return CheckedWrites(graph, compile_with_aot(graph, examples, options or {}))

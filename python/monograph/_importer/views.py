@@ -99,6 +99,13 @@ def _strided_view(operand: View, example: torch.Tensor) -> View:
     raise Unsupported("reaches memory outside its operand; call contiguous() on that first")
 
 
+def _grid_view(line: View, example: torch.Tensor) -> View:
+    """Takes steps to a result of `meshgrid` that do not involve its other operands."""
+    shape = [n if stride else 1 for n, stride in zip(example.shape, example.stride(), strict=True)]
+    upright = View(line.example.view(shape), line, Step(aten.reshape.default, (BASE, shape)))
+    return View(example, upright, Step(aten.expand.default, (BASE, [*example.shape])))
+
+
 def _view_of(source: fx.Node, parent: View, example: torch.Tensor, call: Step) -> View:
     if example is parent.example:
         return parent
@@ -106,6 +113,8 @@ def _view_of(source: fx.Node, parent: View, example: torch.Tensor, call: Step) -
         return View(example)
     if call.op is aten.as_strided.default:
         return _strided_view(parent, example)
+    if getattr(call.op, "overloadpacket", None) is aten.meshgrid:
+        return _grid_view(parent, example)
     bound: Any = fx.map_arg((call.args, call.kwargs), lambda n: BASE if n is source else n)
     step = Step(call.op, bound[0], dict(bound[1]), call.item)
     if call.op is aten.unbind.int:

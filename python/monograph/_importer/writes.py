@@ -12,6 +12,7 @@ writes through overlapping views and through views that an op does not declare.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -206,11 +207,12 @@ class _Rewriter:
     def _rewrite(self, node: fx.Node) -> None:
         made = pytree.tree_leaves(self._aliases.values[node])
         views = [view for view in made if isinstance(view, View)]
-        for view in views:
-            if view.step and view not in self._memory:
-                self._memory.steps[view] = _with_operands(view.step, self._read)
-                # Even if nothing reads it, making it checks its index.
-                self._memory.read(view)
+        for view in [view for view in views if view.step and view not in self._memory]:
+            for new in itertools.takewhile(lambda v: v not in self._memory, view.ancestry()):
+                if new.step:
+                    self._memory.steps[new] = _with_operands(new.step, self._read)
+            # Even if nothing reads it, making it checks its index.
+            self._memory.read(view)
         if op_name(node.target) in CONTROL_FLOW:
             self._rewrite_control_flow(node)
         elif node in self._aliases.targets:

@@ -105,7 +105,7 @@ class Generator:
         if x.ndim < 4 and size % 2 == 0:
             yield f"{v}.unflatten({dim}, (2, -1))"
         if x.ndim > 1:
-            yield from (f"{v}.mT", f"torch.einsum('...ij->...ji', {v})")
+            yield from (f"{v}.transpose(-1, -2)", f"torch.einsum('...ij->...ji', {v})")
             yield f"{v}.diagonal({choice([0, 1 - x.shape[0], x.shape[1] - 1])})"
 
     def add_view(self):
