@@ -5,10 +5,16 @@ in float64, or the type's usual tolerance if that is more.
 """
 
 import copy
+import math
 
 import torch
 import torch.nn.functional as F
+from forward import Forward
+from generation import Generation
+from loops import Ensemble, KMeans, PortableLoop, State, TorchArrays
 from peers_torch import eager
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 from workloads import (
     AdaptiveOde,
     ConjugateGradient,
@@ -19,6 +25,9 @@ from workloads import (
 )
 
 from monograph._verify import difference, rounding_error
+
+# At the full size, points that change clusters early move the final cost by up to 2e-4 of itself.
+KMEANS_TOLERANCE = 5e-4
 
 
 def in_float64(model, inputs=()):
@@ -40,14 +49,14 @@ def require_similar_trips(ours, expected):
     assert abs(ours - expected) <= 0.02 * expected, f"{ours} trips, but eager takes {expected}"
 
 
-def is_near_top(scores, exact):
+def is_near_top(scores, exact, dim=-1):
     """Says for each token whether rounding could have made it the best."""
     top = scores.double().amax(-1, keepdim=True)
-    return top - scores.double() <= rounding_error(scores, exact, dim=-1).amax(-1, keepdim=True)
+    return top - scores.double() <= rounding_error(scores, exact, dim).amax(-1, keepdim=True)
 
 
-def require_near_top(tokens, scores, exact):
-    is_possible = is_near_top(scores, exact).gather(-1, tokens[..., None])
+def require_near_top(tokens, scores, exact, dim=-1):
+    is_possible = is_near_top(scores, exact, dim).gather(-1, tokens[..., None])
     assert is_possible.all(), f"eager would not choose the token at {(~is_possible).nonzero()[0]}"
 
 
@@ -134,14 +143,102 @@ def check_decoder(model, inputs, results):
         require_near_top(tokens, *(run.head(x) for run, x in zip(runs, parts, strict=True)))
 
 
-def check_generation(model, prompt, tokens, banned=()):
-    """Checks greedy generation by a Hugging Face decoder."""
-    length = prompt.shape[1]
-    assert torch.equal(tokens[:, :length], prompt), "the tokens do not start with the prompt"
-    scores = [run(tokens[:, :-1]).logits[:, length - 1 :] for run in (model, in_float64(model)[0])]
-    for table in scores:
-        table[..., list(banned)] = table.min()
-    require_near_top(tokens[:, length:], *scores)
+def require_same_stop(model: PortableLoop, inputs: State, results: State, expected: State) -> None:
+    require_similar_trips(int(results[-1]), int(expected[-1]))
+    assert not model.keep_going(TorchArrays(inputs[-1]), *inputs, *results), "it stopped too soon"
+
+
+def check_portable_loop(model: PortableLoop, inputs: State, results: State) -> None:
+    """Compares the whole state with eager's after as many trips."""
+    require_same_stop(model, inputs, results, model.run_eagerly(*inputs))
+    runs = inputs, in_float64(model, inputs)[1]
+    references = (model.run_eagerly(*run, trips=int(results[-1])) for run in runs)
+    # What a loop measures of its last step is a small difference of large numbers.
+    for place, values in enumerate(zip(results, *references, strict=True)):
+        if values[0].dim():
+            require_close(f"result {place}", *values)
+
+
+def check_ensemble(model: Ensemble, inputs: State, results: State) -> None:
+    """Rounding changes the steps that are taken, but not where they lead."""
+    expected, exact = reference_runs(model, inputs)
+    require_same_stop(model, inputs, results, expected)
+    ours, theirs = ((run[0].double() - exact[0]).abs() for run in (results, expected))
+    # A few oscillators accept a step that eager rejects, which costs the solver's own tolerance.
+    allowed = rounding_error(expected[0], exact[0]) + 4e-4 * (1 + exact[0].abs())
+    assert (ours <= allowed).all(), f"an oscillator is off by {ours.max()}"
+    assert ours.median() <= max(4 * theirs.median(), 1e-5), f"most are off by {ours.median()}"
+
+
+def check_kmeans(model: KMeans, inputs: State, results: State) -> None:
+    """A point that rounding puts in another cluster leads to other centers, but to as good ones."""
+    points, expected = inputs[0].double(), model.run_eagerly(*inputs)
+    require_same_stop(model, inputs, results, expected)
+
+    def cost(centers: Tensor) -> float:
+        return float(torch.cdist(points, centers.double()).amin(1).square().sum())
+
+    def next_move(state: State) -> float:
+        return float(model.step(TorchArrays(points), points, state[0].double(), *state[1:])[1])
+
+    ours, theirs = cost(results[0]), cost(expected[0])
+    assert abs(ours - theirs) <= KMEANS_TOLERANCE * theirs, f"the cost is {ours}, not {theirs}"
+    allowed = max(4 * next_move(expected), 1e-4)
+    assert next_move(results) <= allowed, f"another trip moves a center by {next_move(results)}"
+
+
+def check_forward(model: Forward, inputs: tuple[Tensor], result: Tensor) -> None:
+    require_close("the last hidden state", result, *reference_runs(model, inputs))
+
+
+class Widen(nn.Module):
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight.double()
+
+
+def widened_at_each_use(model: nn.Module) -> nn.Module:
+    """Returns a model in float64 that shares the weights, as a GPU may have no room for a copy."""
+    shared = {id(weight): nn.Parameter(weight.data, False) for weight in model.parameters()}
+    wide = copy.deepcopy(model, shared)
+    if has_experts(wide):
+        wide.set_experts_implementation("eager")  # Grouped products take no float64.
+    for module in list(wide.modules()):
+        for name, _ in list(module.named_parameters(recurse=False)):
+            parametrize.register_parametrization(module, name, Widen(), unsafe=True)
+    return wide
+
+
+def has_experts(model: nn.Module) -> bool:
+    return hasattr(model.config, "num_local_experts")
+
+
+def require_drawn_from_nucleus(tokens: Tensor, scores: Tensor, error: Tensor, top_p: float) -> None:
+    chances, own = scores.softmax(-1), scores.gather(-1, tokens[:, None])
+    surely_ahead = (chances * (scores > own + error)).sum(-1)
+    assert (surely_ahead < top_p).all(), "a token is from outside the nucleus"
+    # The chance of a likelier token is uniform up to top_p, and five deviations are allowed.
+    ahead = float((chances * ((scores > own) + 0.5 * (scores == own))).sum(-1).mean())
+    allowed = 5 * top_p / math.sqrt(12 * len(tokens))
+    assert abs(ahead - top_p / 2) <= allowed, (
+        f"on average, {ahead} of the chance is ahead of a draw"
+    )
+
+
+def check_generation(task: Generation, inputs: tuple[Tensor], tokens: Tensor) -> None:
+    (prompt,), model, new = inputs, task.model, task.options["max_new_tokens"]
+    assert tokens.shape[1] == prompt.shape[1] + new, f"there are {tokens.shape[1]} tokens"
+    assert torch.equal(tokens[:, :-new], prompt), "the tokens do not start with the prompt"
+    runs = model, widened_at_each_use(model)
+    for row in tokens:
+        scores, exact = (run(row[None, :-1], logits_to_keep=new).logits[0] for run in runs)
+        for table in (scores, exact):
+            table[:, model.generation_config.eos_token_id] = table.min()
+        if task.options.get("do_sample"):
+            error = rounding_error(scores, exact, dim=-1).amax(-1, keepdim=True)
+            require_drawn_from_nucleus(row[-new:], scores.double(), error, task.options["top_p"])
+        else:
+            # Rounding can pick another expert, and at other positions than it does for eager.
+            require_near_top(row[-new:], scores, exact, dim=None if has_experts(model) else -1)
 
 
 CHECKS = {
@@ -150,6 +247,11 @@ CHECKS = {
     Transducer: check_transducer,
     EarlyExit: check_early_exit,
     GreedyDecoder: check_decoder,
+    KMeans: check_kmeans,
+    Ensemble: check_ensemble,
+    PortableLoop: check_portable_loop,
+    Forward: check_forward,
+    Generation: check_generation,
 }
 
 

@@ -1,39 +1,73 @@
-"""Generation with Hugging Face models of real shape and seeded weights."""
+"""Generation with Hugging Face models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
+from hf_shapes import EXPERTS, GPT2, LLAMA_1B, LLAMA_8B, Shape
+from torch import Tensor, nn
 
-PROMPT_TOKENS, NEW_TOKENS = 32, 224
-OPTIONS = {"max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS, "pad_token_id": 0}
-LLAMA_1B = {
-    "vocab_size": 128256,
-    "hidden_size": 2048,
-    "intermediate_size": 8192,
-    "num_hidden_layers": 16,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "tie_word_embeddings": True,
+
+@dataclass(frozen=True)
+class Request:
+    shape: Shape = LLAMA_1B
+    batch: int = 1
+    prompt: int = 32
+    new: int = 128
+    max_length: int = 256
+    # The prompt's tokens are below this, or are any if it is None.
+    token_limit: int | None = 99
+    sampling: dict[str, Any] = field(default_factory=dict)
+
+
+SHORT = {
+    "generate_gpt2": Request(GPT2, new=224, token_limit=None),
+    "generate_llama": Request(new=224, token_limit=None),
 }
-MODELS = {
-    "generate_gpt2": ("gpt2", {}, "float32"),
-    "generate_llama": ("llama", LLAMA_1B, "bfloat16"),
+LONG = {
+    "first_token_of_2000": Request(prompt=2000, new=1, max_length=2304),
+    "after_2000": Request(prompt=2000, max_length=2304),
+    "room_for_256": Request(),
+    "room_for_4099": Request(max_length=4099),
+    "room_for_16k": Request(max_length=16384),
+    "batch_32": Request(batch=32, prompt=128),
+    "top_p": Request(sampling={"do_sample": True, "top_p": 0.9, "top_k": 0}),
+    "experts": Request(EXPERTS),
+    "llama_8b": Request(LLAMA_8B),
 }
+REQUESTS = SHORT | LONG
 
 
-def make(name, device):
-    import transformers
-
-    family, sizes, dtype = MODELS[name]
-    config = transformers.AutoConfig.for_model(family, **sizes)
-    torch.manual_seed(0)
-    with torch.device(device):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
-        return model.eval(), (torch.randint(1, config.vocab_size, (1, PROMPT_TOKENS)),)
+@dataclass(frozen=True)
+class Generation:
+    model: nn.Module
+    max_length: int
+    options: dict[str, Any]
 
 
-def hf_eager(model, inputs):
-    return lambda prompt: model.generate(prompt, **OPTIONS)
+def make(name: str, size: str = "full", device: str = "cpu") -> tuple[Generation, tuple[Tensor]]:
+    request = REQUESTS[name]
+    if size == "tiny":
+        batch, new = min(request.batch, 3), min(request.new, 40)
+        request = replace(request, batch=batch, prompt=6, new=new, max_length=48)
+    model = request.shape.build("AutoModelForCausalLM", size, device)
+    limit = request.token_limit or model.config.vocab_size
+    prompt = torch.randint(1, limit, (request.batch, request.prompt), device=device)
+    options = {"max_new_tokens": request.new, "min_new_tokens": request.new, "pad_token_id": 0}
+    return Generation(model, request.max_length, options | request.sampling), (prompt,)
 
 
-def hf_compiled(model, inputs):
+def hf_eager(task: Generation, inputs: tuple[Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda prompt: task.model.generate(prompt, **task.options)
+
+
+def hf_compiled(task: Generation, inputs: tuple[Tensor]) -> Callable[[Tensor], Tensor]:
     """With a static cache, Transformers compiles the decode step and replays it as a graph."""
-    return lambda prompt: model.generate(prompt, cache_implementation="static", **OPTIONS)
+
+    def generate(prompt: Tensor) -> Tensor:
+        return task.model.generate(prompt, cache_implementation="static", **task.options)
+
+    # A second call may compile or record again, and must not be one that is timed.
+    generate(*inputs)
+    return generate

@@ -1,5 +1,6 @@
 """Builds, times and checks one workload with one system, in a process of its own."""
 
+import functools
 import os
 import statistics
 import tempfile
@@ -23,7 +24,9 @@ class Measurement:
     """Imports wait until the environment has been set for the system."""
 
     def __init__(self, name, system, device, size):
+        import forward
         import generation
+        import loops
         import torch
         import variants
         import workloads
@@ -31,13 +34,18 @@ class Measurement:
         torch._dynamo.config.recompile_limit = 64
         torch.set_grad_enabled(False)
         self.system, self.device, self.figures = system, device, {}
-        self.generates = name in generation.MODELS
-        if name in workloads.NAMES:
-            self.model, self.inputs = workloads.make(name, size, device)
+        self.generates = name in generation.REQUESTS
+        if name in variants.VARIANTS:
+            self.model, self.inputs = variants.make(name, device)
         else:
-            self.model, self.inputs = (generation if self.generates else variants).make(
-                name, device
-            )
+            homes = {
+                workloads: workloads.NAMES,
+                loops: loops.NAMES,
+                forward: forward.PASSES,
+                generation: generation.REQUESTS,
+            }
+            home = next(module for module, names in homes.items() if name in names)
+            self.model, self.inputs = home.make(name, size, device)
         self.synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
 
     def build_peer(self):
@@ -53,22 +61,19 @@ class Measurement:
 
     def build_ours(self):
         """Does what `monograph.compile` does, timing each step."""
-        import generation
-
         import monograph
         from monograph import _compile
 
         if self.generates:
-            length = generation.PROMPT_TOKENS + generation.NEW_TOKENS
-            generate = monograph.hf.compile_generate(self.model, max_length=length)
-            self.program = generate.programs[0]
-            return lambda prompt: generate(prompt, **generation.OPTIONS)
+            task, batch = self.model, len(self.inputs[0])
+            generate = monograph.hf.compile_generate(task.model, task.max_length, batch_size=batch)
+            return functools.partial(generate, **task.options)
         cond = self.system.partition("_")[2] or "auto"
         self.figures["trace_s"], module = timed(_compile._import, self.model, self.inputs, None, ())
         target = _compile._target_of(module.gpu)
         self.figures["compile_s"], _ = timed(_compile.compile_mlir, module.mlir, target, cond)
-        self.figures["load_s"], self.program = timed(_compile.build, module, target, cond)
-        return self.program
+        self.figures["load_s"], program = timed(_compile.build, module, target, cond)
+        return program
 
     def build(self):
         start = time.perf_counter()
@@ -112,19 +117,20 @@ class Measurement:
         if self.device == "cuda":
             self.figures.update(peak_bytes=self.peak_bytes(), hardware=torch.cuda.get_device_name())
         self.results = self.call()
-        self.figures["work"] = self.results.shape[1] if self.generates else float(self.results[1])
+        if self.generates:
+            self.figures["work"] = self.results.shape[1]
+        elif not isinstance(self.results, torch.Tensor):
+            self.figures["work"] = float(self.results[-1])
 
     def check(self):
         import agreement
 
-        self.program.check()
-        report = self.program.report()
+        # Sampling compiles a second program, at the first call.
+        program = self.run.func.programs[-1] if self.generates else self.run
+        program.check()
+        report = program.report()
         self.figures.update(nodes=report["nodes"], pools=report["pools"])
-        if self.generates:
-            stop = self.model.generation_config.eos_token_id
-            agreement.check_generation(self.model, *self.inputs, self.results, banned=[stop])
-        else:
-            agreement.check(self.model, self.inputs, self.results)
+        agreement.check(self.model, self.inputs, self.results)
         self.figures["agrees"] = True
 
 

@@ -4,6 +4,7 @@ import os
 
 import jax
 import jax.numpy as jnp
+import loops
 import variants
 import workloads
 from jax import lax
@@ -175,6 +176,33 @@ def decode(model, w, token, stop):
     return s[2], s[1]
 
 
+class JaxArrays:
+    """The counterpart of `loops.TorchArrays`."""
+
+    def __init__(self) -> None:
+        self.where, self.sqrt, self.stack = jnp.where, jnp.sqrt, jnp.stack
+        self.minimum, self.clip, self.amax = jnp.minimum, jnp.clip, jnp.amax
+        self.full, self.arange = jnp.full, jnp.arange
+
+    def row(self, table: jax.Array, i: jax.Array) -> jax.Array:
+        return table[i]
+
+    def put(self, table: jax.Array, i: jax.Array, row: jax.Array) -> jax.Array:
+        return table.at[i].set(row)
+
+    def real(self, values: jax.Array) -> jax.Array:
+        return values.astype("float32")
+
+
+def portable(model: loops.PortableLoop, w: dict[str, jax.Array], *inputs: jax.Array) -> loops.State:
+    x = JaxArrays()
+    return while_loop(
+        lambda s: model.keep_going(x, *inputs, *s),
+        lambda s: model.step(x, *inputs, *s),
+        model.start(x, *inputs),
+    )
+
+
 PROGRAMS = {
     workloads.ConjugateGradient: cg,
     workloads.AdaptiveOde: ode,
@@ -182,6 +210,7 @@ PROGRAMS = {
     workloads.EarlyExit: early_exit,
     workloads.GreedyDecoder: decode,
     variants.BatchDecoder: decode,
+    **dict.fromkeys(loops.PortableLoop.__subclasses__(), portable),
 }
 
 

@@ -1,13 +1,21 @@
 """PyTorch's ways to run a workload. Each builder takes (model, inputs) and returns a callable."""
 
 import functools
+from collections.abc import Callable
 
 import torch
+from forward import Forward
+from loops import PortableLoop
+from torch import Tensor
 from workloads import EarlyExit, Transducer
 
 
 def eager(model, inputs):
     """Python decides every branch and every iteration."""
+    if isinstance(model, Forward):
+        return model
+    if isinstance(model, PortableLoop):
+        return model.run_eagerly
 
     def exit_early(x, threshold):
         confidence = torch.zeros_like(threshold)
@@ -143,3 +151,36 @@ def graphed(model, inputs, options=None):
 
 def graphed_tuned(model, inputs):
     return graphed(model, inputs, {"coordinate_descent_tuning": True})
+
+
+def captured(model: Forward, x: Tensor, fuses: bool) -> Callable[[Tensor], Tensor]:
+    """A forward pass in one CUDA graph, set up as an expert would."""
+    from transformers import masking_utils
+
+    # Once traced or captured, Transformers makes a mask of ones, which rules out flash attention.
+    masking_utils._ignore_bidirectional_mask_sdpa = lambda *args, **kwargs: True
+    if model.model.config.model_type == "resnet":
+        torch.backends.cudnn.benchmark = True
+        model, x = (each.to(memory_format=torch.channels_last) for each in (model, x))
+    run = torch.compile(model) if fuses else model
+    for _ in range(3):
+        run(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = run(x)
+
+    def replay(_: Tensor) -> Tensor:
+        graph.replay()
+        return result
+
+    # The graph holds only addresses.
+    replay.keeps = run, x
+    return replay
+
+
+def eager_graph(model: Forward, inputs: tuple[Tensor]) -> Callable[[Tensor], Tensor]:
+    return captured(model, *inputs, fuses=False)
+
+
+def inductor_graph(model: Forward, inputs: tuple[Tensor]) -> Callable[[Tensor], Tensor]:
+    return captured(model, *inputs, fuses=True)

@@ -6,15 +6,19 @@ Python, until its results are ready on the device. Monograph's results are check
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import chart
+import forward
 import generation
+import loops
 import measure
 import variants
 import workloads
@@ -22,7 +26,10 @@ import workloads
 GROUPS = {
     "main": workloads.NAMES,
     "variants": tuple(variants.VARIANTS),
-    "generation": tuple(generation.MODELS),
+    "generation": tuple(generation.SHORT),
+    "loops": loops.NAMES,
+    "forward": tuple(forward.PASSES),
+    "long_generation": tuple(generation.LONG),
 }
 OURS = ("monograph", "monograph_native", "monograph_paired")
 PEERS = (
@@ -35,23 +42,40 @@ PEERS = (
     "jax_graphs",
     "jax_unrolled",
 )
+LOOP_PEERS = tuple(peer for peer in PEERS if not peer.startswith("graphed"))
+FORWARD_PEERS = ("eager", "eager_graph", "inductor_graph")
 GENERATION_PEERS = ("hf_eager", "hf_compiled")
-# The peers that come first or close to it, by the start of a workload's name.
+# A group's peers, and those that come first or close to it.
+GROUP_PEERS = {
+    "generation": (GENERATION_PEERS, GENERATION_PEERS),
+    "loops": (LOOP_PEERS, ("jax_graphs", "jax_unrolled")),
+    "forward": (FORWARD_PEERS, ("inductor_graph",)),
+    "long_generation": (GENERATION_PEERS, ("hf_compiled",)),
+}
+# The strongest in the other groups, by the start of a workload's name.
 STRONGEST = {
     "early_exit": ("graphed_tuned",),
     "decode": ("graphed_tuned", "jax", "jax_graphs"),
-    "generate": GENERATION_PEERS,
     "": ("graphed_tuned", "jax_graphs", "jax_unrolled"),
 }
+# These leave a GPU no room for other workloads.
+LARGE = ("llama_8b",)
 
 
 def systems_for(name, asked):
-    generates = name in generation.MODELS
-    peers = GENERATION_PEERS if generates else PEERS
+    group = next(group for group, names in GROUPS.items() if name in names)
     strongest = next(best for start, best in STRONGEST.items() if name.startswith(start))
-    groups = {"best": strongest, "all": peers}
-    chosen = [system for word in asked for system in groups.get(word, [word])]
-    return [s for s in dict.fromkeys(chosen) if s in (*peers, *(OURS[:1] if generates else OURS))]
+    peers, strongest = GROUP_PEERS.get(group, (PEERS, strongest))
+    words = {"best": strongest, "all": peers}
+    chosen = [system for word in asked for system in words.get(word, [word])]
+    ours = OURS[:1] if name in generation.REQUESTS else OURS
+    return [system for system in dict.fromkeys(chosen) if system in (*peers, *ours)]
+
+
+def rounds(pairs: list[tuple[str, str]], jobs: int) -> Iterator[list[tuple[str, str]]]:
+    for _, run in itertools.groupby(pairs, lambda pair: pair[0] in LARGE and pair[0]):
+        together = list(run)
+        yield from (together[start : start + jobs] for start in range(0, len(together), jobs))
 
 
 def receive(process, pipe, deadline):
@@ -109,13 +133,13 @@ def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", default=["main"], help=f"any of {', '.join([*GROUPS, *names])}")
-    systems = ["best", "all", *OURS, *PEERS, *GENERATION_PEERS]
+    systems = dict.fromkeys(["best", "all", *OURS, *PEERS, *FORWARD_PEERS, *GENERATION_PEERS])
     add("--systems", nargs="+", choices=systems, default=["monograph", "best"])
     add("--output", type=Path, default=Path("build/benchmarks"), help="for the JSON and the chart")
     add("--jobs", type=int, default=os.cpu_count(), help="how many build at once")
     add("--timeout", type=float, default=400, help="seconds to build, and to time and check")
     add("--device", choices=["cuda", "cpu"], default="cuda")
-    add("--size", choices=["full", "tiny"], default="full", help="of the main workloads")
+    add("--size", choices=["full", "tiny"], default="full", help="variants have one size")
     options = parser.parse_args()
     options.workloads = [name for word in options.workloads for name in GROUPS.get(word, [word])]
     if unknown := [name for name in options.workloads if name not in names]:
@@ -128,8 +152,8 @@ def main():
     pairs = [(n, system) for n in options.workloads for system in systems_for(n, options.systems)]
     options.output.mkdir(parents=True, exist_ok=True)
     rows = []
-    for start in range(0, len(pairs), options.jobs):
-        for row in run_round(pairs[start : start + options.jobs], options):
+    for together in rounds(pairs, options.jobs):
+        for row in run_round(together, options):
             print(describe(row), flush=True)
             rows.append(row)
             (options.output / "results.json").write_text(json.dumps(rows, indent=1))

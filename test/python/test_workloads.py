@@ -1,4 +1,4 @@
-"""The six benchmark programs agree with PyTorch eager."""
+"""The benchmark programs agree with PyTorch eager."""
 
 import functools
 import json
@@ -6,12 +6,15 @@ import subprocess
 import sys
 
 import agreement
+import forward
+import generation
+import loops
 import pytest
 import torch
 import variants
 import workloads
 from peers_torch import eager
-from torch_helpers import CONDS, TARGETS, build, needs_gpu, trace
+from torch_helpers import CONDS, DEVICE, TARGETS, build, needs_gpu, trace
 
 import monograph
 
@@ -62,6 +65,66 @@ def test_the_checks_accept_eager_and_refuse_a_wrong_result(name):
         agreement.check(model, inputs, (first, second))
 
 
+@functools.cache
+def tiny_loop(name):
+    model, inputs = loops.make(name, "tiny")
+    return model, inputs, trace(model, inputs)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", loops.NAMES)
+def test_tiny_loop(name, target):
+    model, inputs, module = tiny_loop(name)
+    agreement.check(model, inputs, build(module, target)(*inputs))
+
+
+@pytest.mark.parametrize("name", loops.NAMES)
+def test_the_checks_refuse_a_wrong_loop(name):
+    model, inputs = loops.make(name, "tiny")
+    results = model.run_eagerly(*inputs)
+    agreement.check(model, inputs, results)
+    with pytest.raises(AssertionError):
+        agreement.check(model, inputs, model.run_eagerly(*inputs, trips=int(results[-1]) - 1))
+    results[0].view(-1)[1] += 0.01
+    with pytest.raises(AssertionError):
+        agreement.check(model, inputs, results)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", forward.PASSES)
+def test_tiny_forward(name):
+    model, inputs = forward.make(name, "tiny", DEVICE)
+    result = monograph.compile(model, inputs)(*inputs)
+    agreement.check(model, inputs, result)
+    result[(0,) * result.dim()] += result.abs().max() / 4
+    with pytest.raises(AssertionError):
+        agreement.check(model, inputs, result)
+
+
+# The others are the same as one of these at the tiny size.
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name", ["generate_gpt2", "first_token_of_2000", "batch_32", "top_p", "experts"]
+)
+def test_tiny_generation(name):
+    task, (prompt,) = generation.make(name, "tiny", DEVICE)
+    generate = monograph.hf.compile_generate(task.model, task.max_length, batch_size=len(prompt))
+    tokens = generate(prompt, **task.options)
+    agreement.check(task, (prompt,), tokens)
+    tokens[-1, -1] = task.model(tokens[-1:, :-1]).logits[0, -1].argmin()
+    with pytest.raises(AssertionError):
+        agreement.check(task, (prompt,), tokens)
+
+
+@pytest.mark.full
+def test_the_check_of_sampling_refuses_greedy_tokens():
+    task, inputs = generation.make("top_p", "tiny")
+    agreement.check(task, inputs, generation.hf_eager(task, inputs)(*inputs))
+    greedy = task.model.generate(*inputs, **task.options | {"do_sample": False})
+    with pytest.raises(AssertionError, match="ahead of a draw"):
+        agreement.check(task, inputs, greedy)
+
+
 @needs_gpu
 @pytest.mark.parametrize("name", workloads.NAMES)
 def test_full_size(name):
@@ -73,10 +136,15 @@ def test_full_size(name):
 
 
 @pytest.mark.full
-def test_benchmark_command(tmp_path):
-    command = [sys.executable, workloads.__file__.replace("workloads.py", "run.py"), "cg"]
+@pytest.mark.parametrize(
+    ("name", "system"),
+    [("cg", "eager"), ("viterbi", "eager"), ("bert_1x128", "eager"), ("top_p", "hf_eager")],
+)
+def test_benchmark_command(name, system, tmp_path):
+    command = [sys.executable, workloads.__file__.replace("workloads.py", "run.py"), name]
     options = ["--device=cpu", "--size=tiny", f"--output={tmp_path}"]
-    subprocess.run([*command, *options, "--systems", "monograph", "eager"], check=True)
+    subprocess.run([*command, *options, "--systems", "monograph", system], check=True)
     ours, peer = json.loads((tmp_path / "results.json").read_text())
-    assert ours["agrees"] and ours["work"] == peer["work"]
-    assert "eager" in (tmp_path / "results.svg").read_text()
+    assert ours["agrees"] and ours.get("work") == peer.get("work")
+    assert ("work" in ours) == (name not in forward.PASSES)
+    assert system in (tmp_path / "results.svg").read_text()
