@@ -30,7 +30,8 @@ def describe_dialect() -> str:
     for pattern, replacement in [
         (r"\A.*", "# The `mg` dialect"),
         (r"^(\[TOC\]|Syntax:|(Traits|Interfaces|Effects): .*)$", ""),
-        (r"^#### (Attributes|Operands|Results):\n\n(.+\n)+", ""),
+        (r"^#### (Attributes|Operands|Parameters|Results):\n\n(.+\n)+", ""),
+        (r"^```text\n#mg\.\w+<\n(.+\n)+", ""),
         (r" \(::monograph::\w+\)$", ""),
         (r"^```mlir$", "<!-- test: fragment -->\n```mlir"),
     ]:

@@ -22,6 +22,8 @@ from monograph import _compile
 from monograph._compiler import compile_mlir
 
 FORK = multiprocessing.get_context("fork")
+# An architecture, and its multiprocessors.
+Target = tuple[str, int]
 Row = dict[str, Any]
 
 
@@ -39,11 +41,12 @@ def _start_compiler() -> None:
     importlib.import_module("monograph._importer.sources")
 
 
-def _compile_case(name: str, target: str) -> tuple[bytes | None, Row]:
+def _compile_case(name: str, target: Target) -> tuple[bytes | None, Row]:
     case, start = CASES[name], time.perf_counter()
     try:
         mlir = monograph.to_mlir(case.function, case.empty_inputs("cpu"))
-        return compile_mlir(mlir, target, "auto"), {"compile_s": time.perf_counter() - start}
+        artifact = compile_mlir(mlir, target[0], "auto", target[1])
+        return artifact, {"compile_s": time.perf_counter() - start}
     except Exception as error:
         return None, _failure(error)
 
@@ -57,7 +60,9 @@ def _is_usable(device: str) -> bool:
 
 
 def _serve(parent: Connection, device: str) -> None:
-    parent.send(_compile._target_of(0 if device == "cuda" else None))
+    gpu = 0 if device == "cuda" else None
+    target = _compile._target_of(gpu)
+    parent.send((target, _compile._multiprocessors_of(gpu, target)))
     timing.prepare(device)
     hardware = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     # Collecting in the middle of a capture would free graphs, so it is done between cases.
@@ -85,9 +90,9 @@ class Timer:
         self._process = FORK.Process(target=_serve, args=(theirs, self._device), daemon=True)
         self._process.start()
         theirs.close()
-        self._target: str | None = None
+        self._target: Target | None = None
 
-    def target(self) -> str:
+    def target(self) -> Target:
         """Waits for the process to find the device."""
         try:
             self._target = self._target or self._pipe.recv()

@@ -71,7 +71,8 @@ class Measurement:
         cond = self.system.partition("_")[2] or "auto"
         self.figures["trace_s"], module = timed(_compile._import, self.model, self.inputs, None, ())
         target = _compile._target_of(module.gpu)
-        self.figures["compile_s"], _ = timed(_compile.compile_mlir, module.mlir, target, cond)
+        options = target, cond, _compile._multiprocessors_of(module.gpu, target)
+        self.figures["compile_s"], _ = timed(_compile.compile_mlir, module.mlir, *options)
         self.figures["load_s"], program = timed(_compile.build, module, target, cond)
         return program
 

@@ -17,21 +17,24 @@ std::optional<MatrixProduct> MatrixProduct::match(Operation *stage) {
   if (!reduce || reduce.getCombiner() != Combiner::Add ||
       !isStraightLine(reduce))
     return std::nullopt;
-  auto term =
-      StageOp(reduce).getYieldedValues()[0].getDefiningOp<arith::MulFOp>();
-  if (!term || term.getType().getIntOrFloatBitWidth() < 32)
+  Value value = StageOp(reduce).getYieldedValues()[0];
+  Operation *term = value.getDefiningOp();
+  Type type = value.getType();
+  if (!isa_and_present<arith::MulFOp, arith::MulIOp>(term) ||
+      !(type.isF32() || type.isF64() || type.isInteger(32)))
     return std::nullopt;
 
   MatrixProduct product = {reduce,
-                           lookThroughWidening(term.getLhs()),
-                           lookThroughWidening(term.getRhs()),
+                           lookThroughWidening(term->getOperand(0)),
+                           lookThroughWidening(term->getOperand(1)),
                            {},
                            {}};
-  if (product.lhs.getType() != product.rhs.getType() ||
-      term.getType().isF64()) {
-    product.lhs = term.getLhs();
-    product.rhs = term.getRhs();
+  if (product.lhs.getType() != product.rhs.getType() || type.isF64()) {
+    product.lhs = term->getOperand(0);
+    product.rhs = term->getOperand(1);
   }
+  if (type.isInteger() && !product.lhs.getType().isInteger(8))
+    return std::nullopt;
 
   ArrayRef<int64_t> shape = reduce.getType().getShape();
   llvm::SmallBitVector inLhs = getUsedDims(product.lhs, reduce);
@@ -68,25 +71,84 @@ MatrixProduct::getPoint(ArrayRef<AffineExpr> positions) const {
   return point;
 }
 
-bool MatrixProduct::suitsTiles() const {
-  if (lhs.getType().isF64() || sizes[Batch] != 1 || sizes[K] % 8 != 0)
-    return false;
-  // Below these sizes a plain reduction fuses with more, and above them a
-  // library's deeper pipelines win. Only 16-bit floats have tensor cores.
-  int64_t numProducts = getNumPoints(reduce),
-          small = std::min(sizes[M], sizes[N]);
-  bool isInRange =
-      lhs.getType().isF32()
-          ? numProducts >= 1 << 22 && (small <= 8 || numProducts < 1 << 26)
-          : numProducts >= 1 << 18 &&
-                small <= (numProducts <= 1 << 29 ? 64 : 16);
-  if (!isInRange)
-    return false;
-  size_t rank = getOutputShape(reduce).size();
-  return llvm::all_of(getLoads(reduce), [&](LoadOp load) {
-    return getNumElements(load.getTensor()) < small * sizes[K] ||
-           isContiguous(load, rank, rank + shapes[K].size());
+bool MatrixProduct::canBeTiled() const {
+  return (lhs.getType().isF32() || usesTensorCores()) && sizes[Batch] == 1 &&
+         sizes[K] % fragmentLength == 0;
+}
+
+int64_t MatrixProduct::getNumSteps(int64_t numThreads) const {
+  constexpr int64_t threadsPerRow = 4;
+  return llvm::divideCeil(sizes[K],
+                          numThreads / warpSize * fragmentLength *
+                              (usesTensorCores() ? threadsPerRow : 1));
+}
+
+/// Returns true if all but the small operands are contiguous along K.
+static bool liesAlongK(const MatrixProduct &product) {
+  using enum MatrixProduct::Axis;
+  size_t rank = getOutputShape(product.reduce).size();
+  int64_t smallFactor =
+      std::min(product.sizes[M], product.sizes[N]) * product.sizes[K];
+  return llvm::all_of(getLoads(product.reduce), [&](LoadOp load) {
+    return getNumElements(load.getTensor()) < smallFactor ||
+           isContiguous(load, rank, rank + product.shapes[K].size());
   });
+}
+
+/// Returns why generated tiles beat a library and a plain reduction, if so.
+static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
+                                                 const Target &target) {
+  using enum MatrixProduct::Axis;
+  if (!target.hasThreads() || !product.canBeTiled() || !liesAlongK(product))
+    return std::nullopt;
+  ArrayRef<int64_t> sizes = product.sizes;
+  int64_t numProducts = getNumPoints(product.reduce),
+          small = std::min(sizes[M], sizes[N]);
+  // A tile's warps share K, so it must give each a step. But a block reads its
+  // rows whole, so a long K needs tiles enough to occupy the device.
+  constexpr int64_t leastDepth = 64, mostDepthAlone = 4096,
+                    smallestTile = 8 * 16;
+  if (sizes[K] < leastDepth ||
+      (sizes[K] > mostDepthAlone &&
+       sizes[M] * sizes[N] < smallestTile * target.multiprocessors / 2))
+    return std::nullopt;
+  // Below these sizes a plain reduction fuses with more, and above them a
+  // library's deeper pipelines win.
+  bool isHalf = product.usesTensorCores();
+  if (numProducts < (isHalf ? 1 << 18 : 1 << 22))
+    return std::nullopt;
+  if (small <= (isHalf ? 16 : 8))
+    return "one side has so few rows that the time goes to reading the other";
+  if (isHalf ? small <= 64 && numProducts / small <= 1 << 23
+             : numProducts < 1 << 26)
+    return "it is too small for a library to make up for its start";
+  return std::nullopt;
+}
+
+ProductAttr MatrixProduct::choose(const Target &target,
+                                  int64_t minLibraryProducts) const {
+  MLIRContext *context = lhs.getContext();
+  if (std::optional<StringRef> reason = findCaseForTiles(*this, target))
+    return ProductAttr::get(context, ProductLowering::Tiles, *reason);
+  // A reduction is several times slower if it cannot load whole vectors.
+  constexpr int64_t lanes = 4;
+  bool hasLanes = sizes[liesAlongK(*this) ? K : N] % lanes == 0;
+  if (getNumPoints(reduce) < minLibraryProducts / (hasLanes ? 1 : lanes))
+    return ProductAttr::get(context, ProductLowering::Reduction,
+                            "it is small, and fuses with its neighbours");
+  constexpr int64_t fewHostRows = 8;
+  if (!target.hasThreads() && std::min(sizes[M], sizes[N]) <= fewHostRows &&
+      liesAlongK(*this))
+    return ProductAttr::get(
+        context, ProductLowering::Reduction,
+        "it has too few rows to pay for packing the other side");
+  return ProductAttr::get(context, ProductLowering::Library, "it is large");
+}
+
+bool MatrixProduct::wantsTiles(const Target &target) const {
+  auto product = getAnnotation<ProductAttr>(reduce);
+  return (product ? product : choose(target)).getLowering() ==
+         ProductLowering::Tiles;
 }
 
 std::optional<MatrixProduct>
@@ -98,11 +160,19 @@ monograph::matchTiledKernel(ArrayRef<StageOp> splitStages, int64_t rows) {
     if (!isa<ReduceOp>(*stage))
       continue;
     std::optional<MatrixProduct> product = MatrixProduct::match(stage);
-    if (!product || !product->suitsTiles() ||
+    if (!product || !product->canBeTiled() ||
         (found &&
          found->sizes[MatrixProduct::N] != product->sizes[MatrixProduct::N]))
       return std::nullopt;
     found = product;
   }
   return found;
+}
+
+bool monograph::isMarkedForTiles(Operation *stage) {
+  auto choice = getAnnotation<ProductAttr>(stage);
+  if (!choice || choice.getLowering() != ProductLowering::Tiles)
+    return false;
+  std::optional<MatrixProduct> product = MatrixProduct::match(stage);
+  return product && product->canBeTiled();
 }

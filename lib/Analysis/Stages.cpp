@@ -49,6 +49,37 @@ SmallVector<LoadOp> monograph::getLoads(StageOp stage) {
   return loads;
 }
 
+/// Returns the load that moves the most bytes, if any moves more than a scalar.
+static LoadOp getMainLoad(StageOp stage) {
+  LoadOp main;
+  int64_t most = 0;
+  for (LoadOp load : getLoads(stage)) {
+    int64_t count =
+        std::min(getNumElements(load.getTensor()), getNumPoints(stage));
+    int64_t bytes = count * getByteSize(load.getType());
+    if (count > 1 && bytes > most)
+      std::tie(main, most) = std::pair(load, bytes);
+  }
+  return main;
+}
+
+bool monograph::isColumnWise(StageOp stage) {
+  LoadOp load = getMainLoad(stage);
+  if (!load || !isa<ReduceOp>(*stage))
+    return false;
+  size_t rank = getOutputShape(stage).size();
+  return isContiguous(load, 0, rank) &&
+         !isContiguous(load, rank, stage.getDomain().size());
+}
+
+int64_t monograph::getElementBytes(StageOp stage) {
+  if (LoadOp load = getMainLoad(stage))
+    return getByteSize(load.getType());
+  return stage->getNumResults() == 0
+             ? 4
+             : getByteSize(getElementTypeOrSelf(stage->getResult(0)));
+}
+
 llvm::SmallBitVector monograph::getUsedDims(Value value, StageOp stage) {
   llvm::SmallBitVector used(stage.getDomain().size());
   SetVector<Operation *> slice;
@@ -124,6 +155,13 @@ double monograph::estimateWork(StageOp stage) {
     outputBytes += getByteSize(getElementTypeOrSelf(result));
   return std::max(pointWork, 1.0) * numPoints +
          outputBytes * getNumOutputs(stage);
+}
+
+double monograph::estimateWork(KernelOp kernel) {
+  double work = 0;
+  for (StageOp stage : kernel.getOps<StageOp>())
+    work += estimateWork(stage);
+  return work;
 }
 
 TypedAttr monograph::getIdentity(Combiner combiner, Type type) {

@@ -6,6 +6,7 @@ add_monograph_library(MonographConversion
   GuardScalars.cpp
   LowerArgReduce.cpp
   LowerControlFlow.cpp
+  LowerConvolution.cpp
   LowerIndexing.cpp
   LowerLinalg.cpp
   LowerRandom.cpp

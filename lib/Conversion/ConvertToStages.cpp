@@ -125,6 +125,13 @@ Value Converter::lowerConstant(OpBuilder &builder, arith::ConstantOp op) {
                               cast<ElementsAttr>(op.getValue()));
 }
 
+/// Returns true if a composite op has no results, or sums nothing into them.
+static bool hasNoWork(Operation *op) {
+  auto isEmpty = [](Value tensor) { return getNumElements(tensor) == 0; };
+  return isEmpty(op->getResult(0)) ||
+         (isa<ConvolutionOp>(op) && llvm::any_of(op->getOperands(), isEmpty));
+}
+
 Values Converter::lower(OpBuilder &builder, Operation *op) {
   if (isScalarOnly(op))
     return lowerScalars(builder, op);
@@ -134,6 +141,12 @@ Values Converter::lower(OpBuilder &builder, Operation *op) {
     return {lowerConstant(builder, constant)};
   if (auto argReduce = dyn_cast<ArgReduceOp>(op))
     return {lowerArgReduce(builder, argReduce)};
+  if (isa<CompositeOp>(op))
+    return llvm::map_to_vector(op->getResults(), [&](Value result) {
+      return createSplat(builder, op->getLoc(),
+                         builder.getZeroAttr(getElementTypeOrSelf(result)),
+                         getShape(result));
+    });
   if (canLowerTensorOp(op))
     return {lowerTensorOp(builder, op)};
   if (isIndexingOp(op))
@@ -182,7 +195,7 @@ bool Converter::finish(Operation *op) {
   }
   if (!isBranchOrLoop(op) &&
       !isa<YieldOp, func::ReturnOp, ml_program::GlobalStoreOp>(op))
-    return isStandIn(op) || isa<AttentionOp>(op);
+    return isStandIn(op) || (isa<CompositeOp>(op) && !hasNoWork(op));
 
   makeOperandsTensors(op);
   OpBuilder builder(op->getContext());

@@ -347,6 +347,8 @@ LogicalResult conversion::checkLinalgOp(Operation *op) {
 }
 
 Values conversion::lowerLinalgOp(OpBuilder &builder, Operation *op) {
+  if (Value result = lowerConvolution(builder, op))
+    return {result};
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return StructuredOp(structured).lower(builder);
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))

@@ -58,6 +58,9 @@ bool canLowerLinalgOp(mlir::Operation *op);
 mlir::LogicalResult checkLinalgOp(mlir::Operation *op);
 Values lowerLinalgOp(mlir::OpBuilder &builder, mlir::Operation *op);
 
+/// Lowers a named linalg op to mg.convolution, or returns null.
+mlir::Value lowerConvolution(mlir::OpBuilder &builder, mlir::Operation *op);
+
 /// Lowers linalg.pack or linalg.unpack.
 mlir::Value lowerRelayout(mlir::OpBuilder &builder, mlir::Operation *op);
 

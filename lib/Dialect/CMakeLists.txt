@@ -1,9 +1,14 @@
 add_monograph_library(MonographDialect
+  Attributes.cpp
+  Calls.cpp
+  Combiners.cpp
+  CompositeOps.cpp
   ControlFlowOps.cpp
   Dialect.cpp
   GraphOps.cpp
   MemoryOps.cpp
   StageOps.cpp
+  Target.cpp
   TensorOps.cpp)
 
 # The Dialect component of the CMake package, for outside passes.

@@ -25,6 +25,8 @@ static LogicalResult verifySingleInteger(Operation *op, Value value,
   return error;
 }
 
+/// This comes before the regions' own verifiers and the interfaces', whose
+/// messages say less.
 static LogicalResult verifyArms(Operation *op) {
   for (Region &arm : op->getRegions()) {
     TypeRange yielded;
@@ -50,13 +52,13 @@ static LogicalResult verifyArms(Operation *op) {
   return success();
 }
 
-LogicalResult CondOp::verifyRegions() {
+LogicalResult CondOp::verify() {
   if (failed(verifySingleInteger(*this, getPredicate(), 1, "predicate")))
     return failure();
   return verifyArms(*this);
 }
 
-LogicalResult SwitchOp::verifyRegions() {
+LogicalResult SwitchOp::verify() {
   if (getArms().empty())
     return emitOpError("expected at least one arm");
   if (failed(verifySingleInteger(*this, getSelector(), 32, "selector")))
@@ -64,7 +66,7 @@ LogicalResult SwitchOp::verifyRegions() {
   return verifyArms(*this);
 }
 
-LogicalResult WhileOp::verifyRegions() {
+LogicalResult WhileOp::verify() {
   auto yield = dyn_cast<YieldOp>(getBody()->back());
   if (!yield || yield.getValues().empty())
     return emitOpError("expected the body to end by yielding a predicate");
@@ -91,3 +93,88 @@ void WhileOp::getEffects(
   if (isa<MemRefType>(getPredicate().getType()))
     effects.emplace_back(MemoryEffects::Write::get(), FaultResource::get());
 }
+
+//===----------------------------------------------------------------------===//
+// What upstream's analyses ask
+//===----------------------------------------------------------------------===//
+
+using Successors = SmallVectorImpl<RegionSuccessor>;
+
+MutableOperandRange YieldOp::getMutableSuccessorOperands(RegionSuccessor) {
+  // A loop keeps the predicate to itself.
+  unsigned first =
+      isa<WhileOp>((*this)->getParentOp()) && getNumOperands() != 0;
+  return {*this, first, getNumOperands() - first};
+}
+
+/// An arm that is left out leads straight to the end of its branch.
+static RegionSuccessor getSuccessor(Region &arm) {
+  Operation *branch = arm.getParentOp();
+  return arm.empty() ? RegionSuccessor(branch, branch->getResults())
+                     : RegionSuccessor(&arm);
+}
+
+static void getArmSuccessors(Operation *branch, RegionBranchPoint point,
+                             Successors &successors) {
+  if (point.isParent())
+    llvm::append_range(successors,
+                       llvm::map_range(branch->getRegions(), getSuccessor));
+  else
+    successors.emplace_back(branch, branch->getResults());
+}
+
+/// Returns the integer that a scalar or a tensor is known to hold.
+static std::optional<uint64_t> getKnownInteger(Attribute constant) {
+  if (auto dense = dyn_cast_if_present<DenseIntElementsAttr>(constant))
+    return dense.getSplatValue<APInt>().getZExtValue();
+  if (auto integer = dyn_cast_if_present<IntegerAttr>(constant))
+    return integer.getValue().getZExtValue();
+  return std::nullopt;
+}
+
+void CondOp::getSuccessorRegions(RegionBranchPoint point,
+                                 Successors &successors) {
+  getArmSuccessors(*this, point, successors);
+}
+
+void CondOp::getEntrySuccessorRegions(ArrayRef<Attribute> operands,
+                                      Successors &successors) {
+  if (std::optional<uint64_t> isTrue = getKnownInteger(operands.front()))
+    return successors.push_back(
+        getSuccessor(*isTrue ? getThenArm() : getElseArm()));
+  getSuccessorRegions(RegionBranchPoint::parent(), successors);
+}
+
+void SwitchOp::getSuccessorRegions(RegionBranchPoint point,
+                                   Successors &successors) {
+  getArmSuccessors(*this, point, successors);
+}
+
+void SwitchOp::getEntrySuccessorRegions(ArrayRef<Attribute> operands,
+                                        Successors &successors) {
+  if (std::optional<uint64_t> arm = getKnownInteger(operands.front()))
+    return successors.push_back(getSuccessor(
+        getArms()[std::min<uint64_t>(*arm, getArms().size() - 1)]));
+  getSuccessorRegions(RegionBranchPoint::parent(), successors);
+}
+
+void WhileOp::getSuccessorRegions(RegionBranchPoint, Successors &successors) {
+  successors.emplace_back(&getRegion(), getRegionIterArgs());
+  successors.emplace_back(*this, getResults());
+}
+
+OperandRange WhileOp::getEntrySuccessorOperands(RegionSuccessor) {
+  return getInits();
+}
+
+SmallVector<Region *> WhileOp::getLoopRegions() { return {&getRegion()}; }
+
+Block::BlockArgListType WhileOp::getRegionIterArgs() {
+  return getBody()->getArguments();
+}
+
+std::optional<MutableArrayRef<OpOperand>> WhileOp::getYieldedValuesMutable() {
+  return getBody()->back().getOpOperands().drop_front();
+}
+
+std::optional<ResultRange> WhileOp::getLoopResults() { return getResults(); }

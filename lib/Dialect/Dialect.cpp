@@ -27,9 +27,13 @@ static ParseResult parseIndexMap(OpAsmParser &parser, AffineMapAttr &map) {
   return parser.parseAttribute(map);
 }
 
+#include "monograph/Dialect/AttrInterfaces.cpp.inc"
 #include "monograph/Dialect/Dialect.cpp.inc"
 #include "monograph/Dialect/Enums.cpp.inc"
 #include "monograph/Dialect/Interfaces.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "monograph/Dialect/Attributes.cpp.inc"
 
 #define GET_TYPEDEF_CLASSES
 #include "monograph/Dialect/Types.cpp.inc"
@@ -49,6 +53,10 @@ struct FoldInterface : DialectFoldInterface {
 } // namespace
 
 void MonographDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "monograph/Dialect/Attributes.cpp.inc"
+      >();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "monograph/Dialect/Types.cpp.inc"

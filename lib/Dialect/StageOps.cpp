@@ -42,17 +42,22 @@ SmallVector<int64_t> ReduceOp::getDomain() {
   return domain;
 }
 
+LogicalResult monograph::verifyCombiner(Operation *op, Combiner combiner,
+                                        Type type) {
+  bool isGeneric = llvm::is_contained(
+      {Combiner::Add, Combiner::Mul, Combiner::Max, Combiner::Min}, combiner);
+  bool needsFloat =
+      combiner == Combiner::MaxNum || combiner == Combiner::MinNum;
+  if (isGeneric || needsFloat == isa<FloatType>(type))
+    return success();
+  return op->emitOpError() << "cannot combine " << type << " with '"
+                           << stringifyCombiner(combiner) << "'";
+}
+
 LogicalResult ReduceOp::verifyRegions() {
   Type element = getType().getElementType();
-  bool isGeneric = llvm::is_contained(
-      {Combiner::Add, Combiner::Mul, Combiner::Max, Combiner::Min},
-      getCombiner());
-  bool needsFloat =
-      getCombiner() == Combiner::MaxNum || getCombiner() == Combiner::MinNum;
-  if (!isGeneric && needsFloat != isa<FloatType>(element))
-    return emitOpError() << "cannot combine " << element << " with '"
-                         << stringifyCombiner(getCombiner()) << "'";
-  return verifyStage(*this, element);
+  return failure(failed(verifyCombiner(*this, getCombiner(), element)) ||
+                 failed(verifyStage(*this, element)));
 }
 
 SmallVector<int64_t> ScatterOp::getDomain() {

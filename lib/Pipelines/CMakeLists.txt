@@ -3,10 +3,12 @@ add_monograph_library(MonographPipelines
   VerifyLevel.cpp
   LINK_LIBS
   MonographConversion
+  MonographExpansionTransforms
   MonographFusionTransforms
   MonographGraphTransforms
   MonographInputTransforms
-  MonographProfileTransforms)
+  MonographProfileTransforms
+  MonographScheduleTransforms)
 
 add_monograph_library(MonographOptimizer
   Files.cpp

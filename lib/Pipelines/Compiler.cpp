@@ -9,6 +9,7 @@
 
 #include "Files.h"
 #include "Watchdog.h"
+#include "monograph/Dialect/Ops.h"
 #include "monograph/Target/Report.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -124,6 +125,11 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options,
     passes.enableVerifier(false);
     bool isFirst = level == options.from;
     if (isFirst) {
+      bool needsTarget =
+          options.to.value_or(Level::Scheduled) == Level::Scheduled;
+      if (options.target || (needsTarget && !getAnnotation<TargetAttr>(module)))
+        passes.addPass(
+            createSetTarget(options.target.value_or(SetTargetOptions())));
       addChecksFor(level, passes);
     } else {
       addPassesFor(level, passes, options.cond);
@@ -133,7 +139,7 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options,
     if ((options.configure && failed(options.configure(passes))) ||
         failed(passes.run(module)) || (!isFirst && failed(verify(module))))
       return failure();
-    if (level >= options.to.value_or(Level::Planned))
+    if (level >= options.to.value_or(Level::Scheduled))
       return success();
   }
 }
@@ -149,8 +155,8 @@ static LogicalResult write(ModuleOp module, const CompileOptions &options,
   if (options.showsProgress)
     llvm::errs() << "generating kernels\n";
   llvm::json::Value report = buildReport(module);
-  if (failed(translate(module, options.target, options.kind,
-                       llvm::formatv("{0}", report).str(), output)))
+  if (failed(translate(module, options.kind, llvm::formatv("{0}", report).str(),
+                       output)))
     return failure();
   for (auto [path, file] :
        llvm::zip_equal(options.reports, llvm::drop_begin(files))) {

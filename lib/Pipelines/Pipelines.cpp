@@ -20,8 +20,9 @@ using namespace mlir;
 using namespace monograph;
 
 StringRef monograph::getLevelName(Level level) {
-  static constexpr std::array names = {"input",    "pooled", "staged", "fused",
-                                       "buffered", "graph",  "planned"};
+  static constexpr std::array names = {"input",   "pooled",   "staged",
+                                       "fused",   "buffered", "graph",
+                                       "planned", "scheduled"};
   return names[llvm::to_underlying(level)];
 }
 
@@ -36,12 +37,13 @@ llvm::cl::ValuesClass monograph::getLevelValues() {
       describe(Level::Fused, "Kernels and library calls"),
       describe(Level::Buffered, "Launches on buffers"),
       describe(Level::Graph, "Conditional nodes and guards"),
-      describe(Level::Planned, "Offsets and edges"));
+      describe(Level::Planned, "Offsets and edges"),
+      describe(Level::Scheduled, "Threads, shared memory and barriers"));
 }
 
 void monograph::addChecksFor(Level level, OpPassManager &passes) {
   passes.addPass(createVerifyLevel(level));
-  if (level == Level::Planned)
+  if (level >= Level::Planned)
     passes.addPass(createVerifyPlan());
 }
 
@@ -59,6 +61,10 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createSimplify());
     break;
   case Level::Fused:
+    passes.addPass(createOrderScatters());
+    passes.addPass(createExpandSort());
+    passes.addPass(createExpandScan());
+    passes.addPass(createExpandConvolution());
     if (cond == CondLowering::Auto)
       passes.addPass(createFuseControlFlow());
     passes.addPass(createInlineStages({.viewsOnly = true}));
@@ -69,6 +75,8 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createForwardScatters());
     passes.addPass(createInlineStages());
     passes.addPass(createSimplify());
+    // Inlining may have brought a product and its sum together.
+    passes.addPass(createSelectLibraryCalls());
     passes.addPass(createShapeReductions());
     passes.addPass(createFormKernels());
     break;
@@ -84,10 +92,30 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createOrderNodes());
     passes.addPass(createVerifyPlan());
     break;
+  case Level::Scheduled:
+    passes.addPass(createSchedule());
+    passes.addPass(createVerifyPlan());
+    break;
   }
 }
 
+static void addPassesBetween(OpPassManager &passes, Level from, Level to,
+                             CondLowering cond) {
+  addChecksFor(from, passes);
+  for (Level level = from; level < to;)
+    addPassesFor(level = getNextLevel(level), passes, cond);
+}
+
 namespace {
+struct Pipeline : PipelineInterface {
+  using PipelineInterface::PipelineInterface;
+
+  void addPasses(OpPassManager &passes, Level from, Level to,
+                 CondLowering cond) const final {
+    addPassesBetween(passes, from, to, cond);
+  }
+};
+
 struct LowerOptions : PassPipelineOptions<LowerOptions> {
   Option<CondLowering> cond{
       *this, "cond", llvm::cl::desc("How to lower control flow"),
@@ -96,6 +124,8 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
                      llvm::cl::init(Level::Input), getLevelValues()};
   Option<Level> to{*this, "to", llvm::cl::desc("The level to stop at"),
                    llvm::cl::init(Level::Planned), getLevelValues()};
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The device to compile for")};
 };
 } // namespace
 
@@ -105,9 +135,9 @@ void monograph::registerPassesAndPipelines() {
   PassPipelineRegistration<LowerOptions>(
       "monograph-lower", "Lower a tensor program to a planned graph",
       [](OpPassManager &passes, const LowerOptions &options) {
-        addChecksFor(options.from, passes);
-        for (Level level = options.from; level < options.to;)
-          addPassesFor(level = getNextLevel(level), passes, options.cond);
+        if (!options.target.empty())
+          passes.addPass(createSetTarget({.name = options.target}));
+        addPassesBetween(passes, options.from, options.to, options.cond);
       });
 }
 
@@ -117,4 +147,7 @@ void monograph::registerDialects(DialectRegistry &registry) {
                   func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
                   ml_program::MLProgramDialect, scf::SCFDialect,
                   tensor::TensorDialect, ub::UBDialect>();
+  registry.addExtension(+[](MLIRContext *, MonographDialect *dialect) {
+    dialect->addInterfaces<Pipeline>();
+  });
 }

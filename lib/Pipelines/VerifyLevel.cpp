@@ -17,6 +17,7 @@
 
 #include "VerifyLevel.h"
 
+#include "monograph/Analysis/Schedule.h"
 #include "monograph/Conversion/Checks.h"
 #include "monograph/Transforms/InputLimits.h"
 
@@ -152,7 +153,8 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
   if (name == Dialect::overwritesAttrName)
     return isa<IntegerAttr>(value);
   if (name == Dialect::unsignedAttrName ||
-      name == Dialect::GeneratorAttrHelper::getNameStr())
+      name == Dialect::GeneratorAttrHelper::getNameStr() ||
+      name == Dialect::DeterministicAttrHelper::getNameStr())
     return isa<UnitAttr>(value);
   if (name == Dialect::resultAttrName || name == Dialect::mutatedAttrName)
     return level >= Level::Buffered && isa<UnitAttr>(value);
@@ -160,8 +162,18 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
     return level >= Level::Fused && isa<ArrayAttr>(value) &&
            llvm::all_of(cast<ArrayAttr>(value), isDecision);
   if (name == Dialect::ArenasAttrHelper::getNameStr())
-    return level == Level::Planned && isa<DictionaryAttr>(value) &&
+    return level >= Level::Planned && isa<DictionaryAttr>(value) &&
            llvm::all_of(cast<DictionaryAttr>(value), isArena);
+  if (name == Dialect::UnorderedAttrHelper::getNameStr())
+    return isa<LocationAttr>(value);
+  if (name == Dialect::EarlyAttrHelper::getNameStr())
+    return level >= Level::Planned && isa<DenseI32ArrayAttr>(value);
+  if (isa<TargetAttr, ProductAttr>(value))
+    return name == value.getAbstractAttribute().getName();
+  // Earlier passes would not keep a schedule true.
+  if (isa<GridAttr, TilingAttr, PlacesAttr, BarriersAttr>(value))
+    return name == value.getAbstractAttribute().getName() &&
+           level >= Level::Planned;
   // A misspelt name would be ignored, and the program would mean another thing.
   return !name.starts_with("mg.");
 }
@@ -234,7 +246,7 @@ LogicalResult LevelVerifier::verifyStage(StageOp stage) const {
 
 LogicalResult LevelVerifier::verifyKernel(KernelOp kernel) const {
   if (failed(
-          expectLevel(kernel, "'mg.kernel'", {Level::Fused, Level::Planned})))
+          expectLevel(kernel, "'mg.kernel'", {Level::Fused, Level::Scheduled})))
     return failure();
   for (Value argument : kernel.getArguments())
     if (failed(verifyValue(kernel, argument, Level::Fused)))
@@ -260,17 +272,17 @@ static Levels getLevels(Operation *op) {
     return [=](Operation *) { return Levels{first, last}; };
   };
   return TypeSwitch<Operation *, Levels>(op)
-      .Case<YieldOp, func::ReturnOp>(span(Input, Planned))
+      .Case<YieldOp, func::ReturnOp>(span(Input, Scheduled))
       .Case<MemPoolBeginOp, MemPoolEndOp, func::CallOp>(span(Input, Input))
-      .Case<StageOp, AttentionOp>(span(Input, Staged))
+      .Case<StageOp, CompositeOp>(span(Input, Staged))
       .Case<ReshapeOp, GlobalLoadOp, GlobalLoadConstOp, GlobalStoreOp>(
           span(Input, Fused))
       .Case<CondOp, SwitchOp, WhileOp>(span(Input, Buffered))
-      .Case<DispatchOp, GemmOp, CopyOp>(span(Fused, Fused))
+      .Case<DispatchOp, LibraryOp, CopyOp>(span(Fused, Fused))
       .Case<HandleOp, SignalOp, LoopSignalOp, IfNodeOp, IfElseNodeOp,
-            SwitchNodeOp, WhileNodeOp>(span(Graph, Planned))
-      .Case<NodeOp, RunOp, GlobalBufferOp, AllocOp>(span(Buffered, Planned))
-      .Case<DeallocOp>(span(Planned, Planned))
+            SwitchNodeOp, WhileNodeOp>(span(Graph, Scheduled))
+      .Case<NodeOp, RunOp, GlobalBufferOp, AllocOp>(span(Buffered, Scheduled))
+      .Case<DeallocOp>(span(Planned, Scheduled))
       .Default(span(Input, Pooled));
 }
 
@@ -304,9 +316,9 @@ LogicalResult LevelVerifier::verifyStep(Operation *op) const {
       return failure();
 
   if (auto node = dyn_cast<NodeOp>(op); node && !node.getAfter().empty())
-    return expectLevel(op, "an edge", {Level::Planned, Level::Planned});
+    return expectLevel(op, "an edge", {Level::Planned, Level::Scheduled});
   if (auto alloc = dyn_cast<AllocOp>(op); alloc && alloc.getOffset())
-    return expectLevel(op, "an offset", {Level::Planned, Level::Planned});
+    return expectLevel(op, "an offset", {Level::Planned, Level::Scheduled});
   if (auto dispatch = dyn_cast<DispatchOp>(op); dispatch && dispatch.getPools())
     for (Attribute pool : dispatch.getPoolsAttr())
       if (!isa<UnitAttr>(pool) && !isPool(pool))
@@ -341,7 +353,7 @@ LogicalResult LevelVerifier::verifyFunction(func::FuncOp function) const {
     return failure();
   if (level >= Level::Buffered && function.getNumResults() != 0)
     return refuse(function) << "expected the results to be arguments";
-  if (level == Level::Planned &&
+  if (level >= Level::Planned &&
       !getMonographDialect(module)->getArenasAttrHelper().isAttrPresent(
           function))
     return refuse(function) << "the function has no 'mg.arenas'";
@@ -390,6 +402,12 @@ LogicalResult LevelVerifier::verify() {
   }
   if (failed(verifyAttributes(module)))
     return failure();
+  bool hasRuns = module.walk([](RunOp) { return WalkResult::interrupt(); })
+                     .wasInterrupted();
+  if (level == Level::Scheduled &&
+      (!getAnnotation<TargetAttr>(module) || (hasRuns && !isScheduled(module))))
+    return refuse(module)
+           << "it has no 'mg.target' or no schedules; first run 'mg-schedule'";
   return checkEach(module, [&](Operation *op) { return verifyAttributes(op); });
 }
 

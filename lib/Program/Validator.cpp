@@ -237,7 +237,8 @@ bool Validator::checkMatrix(const fb::Matrix &matrix, int64_t batch,
                             int64_t rows, int64_t columns) {
   const fb::Buffer *buffer = findBuffer(matrix.buffer());
   if (!buffer ||
-      !require(isFloat(matrix.element()), "a matrix does not hold floats") ||
+      !require(matrix.element() <= fb::ElementType::MAX,
+               "a matrix has an unknown element type") ||
       !require(matrix.row_stride() == 1 || matrix.column_stride() == 1,
                "a matrix has no stride of 1") ||
       !require(std::min({matrix.offset(), matrix.batch_stride(),
@@ -277,8 +278,12 @@ bool Validator::checkMatmul(const fb::MatmulNode &matmul) {
   fb::ElementType operand = matmul.lhs()->element();
   bool widens = result.element() == fb::ElementType::F32 &&
                 operand != fb::ElementType::F64;
-  return require(matmul.rhs()->element() == operand &&
-                     (result.element() == operand || widens),
+  bool agrees = isFloat(operand)
+                    ? result.element() == operand || widens
+                    : operand == fb::ElementType::I8 &&
+                          result.element() == fb::ElementType::I32 &&
+                          matmul.bias() == -1;
+  return require(matmul.rhs()->element() == operand && agrees,
                  "its element types do not agree") &&
          require(result.column_stride() == 1, "its result is not row-major");
 }

@@ -22,6 +22,7 @@ add_library(MonographRuntime STATIC
   CPU/HostExecutable.cpp
   CPU/HostModule.cpp
   CPU/Matmul.cpp
+  CPU/Overlap.cpp
   CPU/ThreadPool.cpp
 )
 target_link_libraries(MonographRuntime

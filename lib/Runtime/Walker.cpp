@@ -18,6 +18,7 @@ void Walker::walkGraph(uint32_t index, Profile *profile) {
     const fb::Node &node = *nodes[order.empty() ? i : order[i]];
     if (node.operation_type() == fb::Operation::ConditionalNode) {
       walkConditional(node, profile);
+      finishConditional();
     } else if (profile) {
       NodeTime &total = (*profile)[&node];
       total.seconds += time(node);

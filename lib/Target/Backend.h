@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_LIB_TARGET_BACKEND_H
 #define MONOGRAPH_LIB_TARGET_BACKEND_H
 
-#include "monograph/Target/Target.h"
+#include "monograph/Dialect/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/IR/Module.h"

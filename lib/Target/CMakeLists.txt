@@ -15,12 +15,10 @@ add_monograph_library(MonographTarget
   Kernel/ProductEmitter.cpp
   Kernel/ReductionEmitter.cpp
   Kernel/RunEmitter.cpp
-  Kernel/Schedule.cpp
   LowerToLLVM.cpp
   NVPTX/CUDABackend.cpp
   NVPTX/CUDAMachine.cpp
   Serializer.cpp
-  Target.cpp
   Translate.cpp
   LINK_LIBS MonographAnalysis MonographMemoryAnalysis MonographProgram)
 add_dependencies(MonographTarget MonographSchema)

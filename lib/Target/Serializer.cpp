@@ -179,7 +179,7 @@ fb::KernelNodeT Serializer::serializeLaunch(LaunchOp launch) {
   return node;
 }
 
-fb::MatmulNodeT Serializer::serializeGemm(GemmNodeOp gemm) {
+fb::MatmulNodeT Serializer::serializeCall(MatmulAttr matmul, CallNode call) {
   auto getMatrix = [&](Value buffer, ArrayRef<int64_t> layout) {
     auto matrix = std::make_unique<fb::MatrixT>();
     matrix->buffer = numbers.at(buffer);
@@ -191,16 +191,18 @@ fb::MatmulNodeT Serializer::serializeGemm(GemmNodeOp gemm) {
     return matrix;
   };
   fb::MatmulNodeT node;
-  ArrayRef<int64_t> sizes = gemm.getSizes();
+  ArrayRef<int64_t> sizes = matmul.getSizes();
+  SmallVector<Value> inputs = call.getInputBuffers();
   std::tie(node.batch, node.m, node.n, node.k) =
       std::tuple(sizes[0], sizes[1], sizes[2], sizes[3]);
-  node.lhs = getMatrix(gemm.getLhs(), gemm.getLhsLayout());
-  node.rhs = getMatrix(gemm.getRhs(), gemm.getRhsLayout());
-  node.result = getMatrix(gemm.getOutput(), {0, node.m * node.n, node.n, 1});
-  if (gemm.getBias())
-    node.bias = numbers.at(gemm.getBias());
-  if (gemm.getWorkspace())
-    node.workspace = numbers.at(gemm.getWorkspace());
+  node.lhs = getMatrix(inputs[0], matmul.getLhsLayout());
+  node.rhs = getMatrix(inputs[1], matmul.getRhsLayout());
+  node.result =
+      getMatrix(call.getOutputBuffers()[0], {0, node.m * node.n, node.n, 1});
+  if (inputs.size() > 2)
+    node.bias = numbers.at(inputs[2]);
+  if (call.getWorkspace())
+    node.workspace = numbers.at(call.getWorkspace());
   return node;
 }
 
@@ -209,9 +211,12 @@ LogicalResult Serializer::setOperation(fb::NodeT &node, NodeOp op) {
     node.operation.Set(serializeLaunch(launch));
     return success();
   }
-  if (auto gemm = dyn_cast<GemmNodeOp>(*op)) {
-    kernels.noteWrites(gemm);
-    node.operation.Set(serializeGemm(gemm));
+  if (auto call = dyn_cast<CallNode>(*op)) {
+    auto matmul = dyn_cast<MatmulAttr>(call.getCallee());
+    if (!matmul)
+      return op.emitOpError() << "calls " << call.getCallee()
+                              << ", which the runtime does not have";
+    node.operation.Set(serializeCall(matmul, call));
     return success();
   }
 

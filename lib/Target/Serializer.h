@@ -39,7 +39,7 @@ private:
   mlir::FailureOr<uint32_t> addGraph(mlir::Block &block);
   mlir::LogicalResult setOperation(fb::NodeT &node, NodeOp op);
   fb::KernelNodeT serializeLaunch(LaunchOp launch);
-  fb::MatmulNodeT serializeGemm(GemmNodeOp gemm);
+  fb::MatmulNodeT serializeCall(MatmulAttr matmul, CallNode call);
 
   mlir::ModuleOp module;
   mlir::SymbolTable symbols;

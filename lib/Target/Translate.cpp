@@ -1,4 +1,5 @@
-//===- Translate.cpp - A planned module as an artifact --------------------===//
+//===- Translate.cpp - A scheduled module as an artifact
+//--------------------===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -55,20 +56,21 @@ static LogicalResult write(Location location, const fb::ProgramT &program,
   return success();
 }
 
-LogicalResult monograph::translate(ModuleOp planned, const Target &target,
-                                   OutputKind kind, StringRef report,
-                                   raw_ostream &os) {
+LogicalResult monograph::translate(ModuleOp scheduled, OutputKind kind,
+                                   StringRef report, raw_ostream &os) {
+  Target target = getTarget(scheduled);
   if (kind == OutputKind::PTX && target.kind != Target::Kind::CUDA)
-    return emitError(planned.getLoc(), "PTX needs a GPU target, such as sm_90");
-  planned.getContext()
+    return emitError(scheduled.getLoc(),
+                     "PTX needs a GPU target, such as sm_90");
+  scheduled.getContext()
       ->loadDialect<cf::ControlFlowDialect, func::FuncDialect,
                     LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                     scf::SCFDialect>();
 
-  KernelGenerator kernels(planned, target);
+  KernelGenerator kernels(scheduled, target);
   fb::ProgramT program;
   EmbeddedTensors tensors;
-  if (failed(Serializer(planned, kernels, program, tensors).serialize()) ||
+  if (failed(Serializer(scheduled, kernels, program, tensors).serialize()) ||
       failed(verify(kernels.getCode())))
     return failure();
 
@@ -85,7 +87,7 @@ LogicalResult monograph::translate(ModuleOp planned, const Target &target,
                                          ? compileForCUDA(*module, target)
                                          : compileForHost(*module, target);
   if (!code)
-    return emitError(UnknownLoc::get(planned.getContext()),
+    return emitError(UnknownLoc::get(scheduled.getContext()),
                      llvm::toString(code.takeError()));
   if (kind == OutputKind::PTX) {
     os << code->assembly;
@@ -94,5 +96,5 @@ LogicalResult monograph::translate(ModuleOp planned, const Target &target,
 
   program.code = describeCode(target, kernels.getFunctions(), std::move(*code));
   program.report = report;
-  return write(planned.getLoc(), program, tensors, os);
+  return write(scheduled.getLoc(), program, tensors, os);
 }

@@ -71,6 +71,13 @@ def _target_of(gpu: int | None) -> str:
     return "sm_{}{}".format(*runtime.get_device_capability(f"cuda:{gpu}"))
 
 
+def _multiprocessors_of(gpu: int | None, target: str) -> int:
+    """Returns 0, which stands for the usual number, unless the target is this GPU's."""
+    if gpu is None or target != _target_of(gpu):
+        return 0
+    return runtime.get_device_properties(f"cuda:{gpu}").multi_processor_count
+
+
 def _runs_on_host(target: str) -> bool:
     return target == "cpu" or target.endswith("-emulated")
 
@@ -78,7 +85,7 @@ def _runs_on_host(target: str) -> bool:
 def build(module: ImportedModule, target: str | None, cond: str) -> Program:
     """Compiles an imported module, and loads it with the module's own weights."""
     target = target or _target_of(module.gpu)
-    data = compile_mlir(module.mlir, target, cond)
+    data = compile_mlir(module.mlir, target, cond, _multiprocessors_of(module.gpu, target))
     device = "cpu" if _runs_on_host(target) else module.gpu
     program = Program.from_bytes(data, device=device, weights=module.weights)
     if module.survey and program._running:
@@ -124,5 +131,5 @@ def compile(
         if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
-        data = compile_mlir(_as_mlir(source), target, cond)
+        data = compile_mlir(_as_mlir(source), target, cond, _multiprocessors_of(gpu, target))
         return Program._awaiting_weights(data, "cpu" if _runs_on_host(target) else gpu)

@@ -54,7 +54,7 @@ class Function:
         entry, inputs, out = self._choose(args, kwargs)
         if recording := _graphs.active.recording:
             return recording.add(entry, inputs, out)
-        self._instance.loaded.check_weights("the program was called")
+        self._instance.loaded.check_call("the program was called")
         stream = _streams.current_handle(self._instance.device)
         frame, results, module = entry.prepare(inputs, out, stream)
         self._launch(frame.address, stream)
@@ -71,7 +71,7 @@ class Function:
         Returns each node's `name`, source `location`, number of `runs` and total `microseconds`.
         """
         entry, inputs, out = self._choose(args, kwargs)
-        self._instance.loaded.check_weights("the program was called")
+        self._instance.loaded.check_call("the program was called")
         stream = _streams.current_handle(self._instance.device)
         frame, _results, _ = entry.prepare(inputs, out, stream)
         return list(_capi.output_json(library().mgProfile, frame.address, stream))
@@ -249,7 +249,7 @@ class Program:
 
     def report(self) -> dict[str, Any]:
         """Returns the compiler's report: nodes, pools, peak memory and more."""
-        return dict(_capi.output_json(library().mgArtifactReport, self._artifact.handle))
+        return self._artifact.report()
 
     def describe(self) -> dict[str, Any]:
         """Returns the program's target, pools, globals and entries."""

@@ -269,10 +269,10 @@ func.func @order_lowers_the_peak(%x: !vector) -> (!flag, !flag) {
 
 // A product never works in place. One with a long reduction gets a workspace.
 // CHECK-LABEL: func @products(
-// CHECK: %[[WORK:.*]] = mg.alloc in @kv : memref<512xi8>
+// CHECK: %[[WORK:.*]] = mg.alloc in @kv : memref<589824xi8>
 // CHECK: mg.run @copy_16f32(%arg0) -> (%[[T:.*]]) {copy
-// CHECK: mg.gemm_node [1, 4, 4, 4] %[[T]] [0, 0, 4, 1], %[[T]] [0, 0, 4, 1] -> %arg0 :
-// CHECK: mg.gemm_node [1, 4, 4, 2048] {{.*}} -> %arg3 bias(%arg2 : memref<4xf32>) workspace(%[[WORK]] :
+// CHECK: mg.call_node #mg.matmul<sizes = [1, 4, 4, 4], {{.*}}> (%[[T]], %[[T]]) -> (%arg0) :
+// CHECK: mg.call_node #mg.matmul<sizes = [1, 4, 4, 2048], {{.*}}> (%arg1, %arg1, %arg2) -> (%arg3) workspace(%[[WORK]] :
 func.func @products(%x: tensor<4x4xf32>, %w: tensor<4x2048xf32>, %b: tensor<4xf32>)
     -> (tensor<4x4xf32> {mg.overwrites = 0}, tensor<4x4xf32>) {
   %y = mg.gemm [1, 4, 4, 4] %x [0, 0, 4, 1], %x [0, 0, 4, 1]

@@ -138,3 +138,27 @@ def test_more_than_two_billion_elements():
     y, total, last, picked = monograph.compile(program, inputs)(*inputs)
     assert torch.equal(y, x.flip(0) + 1)
     assert (total.item(), last.item(), picked.item()) == (size + 31, 13, 11)
+
+
+@pytest.mark.parametrize("shape", [(9000, 16), (9001, 3), (2, 20011, 8), (6000, 520)])
+def test_long_columns_are_split(shape):
+    check(lambda x: (x.sum(-2), x.argmax(-2)), integers(*shape))
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(130, 256, 256), (130, 260, 252), (33, 515, 512)])
+def test_products_of_bytes(m, k, n):
+    def multiply(a, b, transposed):
+        return a.int() @ b.int(), a.int() @ transposed.int().T
+
+    shapes = (m, k), (k, n), (n, k)
+    check(multiply, *(integers(*shape, dtype=torch.int8, limit=127) for shape in shapes))
+
+
+@pytest.mark.parametrize("keys", [511, 512, 513, 1021])
+def test_attention_at_any_length(keys):
+    def attend(query, key, value, visible):
+        return [F.scaled_dot_product_attention(query, key, value, m) for m in (None, visible)]
+
+    shapes = (1, 2, 1, 8), (1, 2, keys, 8), (1, 2, keys, 8)
+    visible = (torch.arange(keys) % 3 != 1)[None]
+    check(attend, *(integers(*shape) for shape in shapes), visible, atol=1e-5)

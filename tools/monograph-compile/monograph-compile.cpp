@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "monograph/Dialect/Target.h"
 #include "monograph/Pipelines/Compiler.h"
 #include "monograph/Pipelines/Optimizer.h"
 
@@ -27,9 +28,18 @@ static int runCompiler(int argc, char **argv) {
                               cl::cat(category));
   cl::opt<std::string> targetName(
       "target",
-      cl::desc("cpu (the default), x86-64, x86-64-v3, or a GPU such as "
+      cl::desc("cpu (unless the module names one), x86-64, x86-64-v3, or a GPU "
+               "such as "
                "sm_90; sm_90-emulated runs its kernels on the CPU"),
-      cl::value_desc("name"), cl::init("cpu"), cl::cat(category));
+      cl::value_desc("name"), cl::cat(category));
+  cl::opt<int64_t> multiprocessors(
+      "multiprocessors",
+      cl::desc("Those of the device, if not the architecture's usual"),
+      cl::cat(category));
+  cl::opt<int64_t> sharedBytes(
+      "shared-bytes",
+      cl::desc("The shared memory that a block may have, likewise"),
+      cl::cat(category));
   cl::opt<CondLowering> cond("cond", cl::desc("How to lower control flow"),
                              cl::init(CondLowering::Auto),
                              getCondLoweringValues(), cl::cat(category));
@@ -72,9 +82,15 @@ static int runCompiler(int argc, char **argv) {
     return 1;
   };
   CompileOptions options;
-  if (Error error =
-          monograph::Target::parse(targetName).moveInto(options.target))
-    return fail(toString(std::move(error)));
+  if (targetName.getNumOccurrences() != 0) {
+    if (Error error =
+            monograph::Target::parse(targetName, multiprocessors, sharedBytes)
+                .takeError())
+      return fail(toString(std::move(error)));
+    options.target = {targetName, multiprocessors, sharedBytes};
+  } else if (multiprocessors != 0 || sharedBytes != 0) {
+    return fail("--multiprocessors and --shared-bytes go with --target");
+  }
   if (to.getNumOccurrences() != 0) {
     if (to < from || !reports.empty() || emit != OutputKind::Artifact)
       return fail(

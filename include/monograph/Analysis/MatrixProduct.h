@@ -27,10 +27,21 @@ struct MatrixProduct {
   llvm::SmallVector<mlir::AffineExpr>
   getPoint(llvm::ArrayRef<mlir::AffineExpr> positions) const;
 
-  /// Returns true if generated tiles do it better than a library or a plain
-  /// reduction: its factors lie along K, and it is of middling size or has so
-  /// few rows on one side that the time goes to reading the other.
-  bool suitsTiles() const;
+  /// Returns the lowering that suits it best. It takes a library for granted
+  /// from `minLibraryProducts` on, where tiles are no better.
+  ProductAttr choose(const Target &target,
+                     int64_t minLibraryProducts = 1 << 23) const;
+  /// Returns true if it is marked for tiles, or has no mark and suits them.
+  bool wantsTiles(const Target &target) const;
+
+  /// Tiles take each row of a factor in fragments of this many values.
+  static constexpr int64_t fragmentLength = 8;
+  bool canBeTiled() const;
+  bool usesTensorCores() const {
+    return lhs.getType().isF16() || lhs.getType().isBF16();
+  }
+  /// Returns the steps along K of a tile whose block has `numThreads`.
+  int64_t getNumSteps(int64_t numThreads) const;
 
   ReduceOp reduce;
   /// The factors in the body, before they are widened.
@@ -39,15 +50,22 @@ struct MatrixProduct {
   std::array<int64_t, 4> sizes;
 };
 
-/// If the stages of a kernel that are not replicated are such products of one
-/// shape, and work on their single elements, returns one of the products. A
-/// block may then take any tile of the elements, and not only a run of them.
+/// If the stages of a kernel that are not replicated are products of one shape
+/// that can be tiled, and work on their single elements, returns one of the
+/// products. A block may then take any tile of the elements, and not only a run
+/// of them.
 std::optional<MatrixProduct>
 matchTiledKernel(llvm::ArrayRef<StageOp> splitStages, int64_t rows);
 
+/// Returns true if `stage` is a product that was chosen for tiles, and still
+/// can have them.
+bool isMarkedForTiles(mlir::Operation *stage);
+
 inline mlir::Value lookThroughWidening(mlir::Value value) {
-  auto widening = value.getDefiningOp<mlir::arith::ExtFOp>();
-  return widening ? widening.getIn() : value;
+  mlir::Operation *op = value.getDefiningOp();
+  return llvm::isa_and_present<mlir::arith::ExtFOp, mlir::arith::ExtSIOp>(op)
+             ? op->getOperand(0)
+             : value;
 }
 
 } // namespace monograph

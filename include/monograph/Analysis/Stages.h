@@ -15,10 +15,6 @@
 
 namespace monograph {
 
-/// The number of multiprocessors that work is spread for. It is an H100's, and
-/// other devices only lose a little speed by it.
-constexpr int64_t numMultiprocessors = 132;
-
 /// Returns the dimensions of the domain that are not reduced.
 llvm::SmallVector<int64_t> getOutputShape(StageOp stage);
 
@@ -41,6 +37,16 @@ bool isContiguous(LoadOp load, size_t begin, size_t end);
 /// Returns the loads in a stage, nested ones too.
 llvm::SmallVector<LoadOp> getLoads(StageOp stage);
 
+/// The least that a GPU reads from memory at once.
+constexpr int64_t sectorBytes = 32;
+
+/// Returns true if neighbouring outputs of a reduction read neighbouring
+/// elements, as the sums of a matrix's columns do.
+bool isColumnWise(StageOp stage);
+
+/// Returns the size of the elements that a stage mostly moves.
+int64_t getElementBytes(StageOp stage);
+
 /// Returns which dimensions of its stage a scalar value depends on.
 llvm::SmallBitVector getUsedDims(mlir::Value value, StageOp stage);
 
@@ -51,6 +57,14 @@ bool isStraightLine(StageOp stage);
 /// Estimates the time that a stage takes, as the number of bytes that one
 /// multiprocessor could read from the L2 cache meanwhile.
 double estimateWork(StageOp stage);
+double estimateWork(KernelOp kernel);
+
+/// Returns the type in which elements of `type` are combined.
+inline mlir::Type getAccumulatorType(mlir::Type type) {
+  return type.isF16() || type.isBF16()
+             ? mlir::Float32Type::get(type.getContext())
+             : type;
+}
 
 /// Returns the value that leaves any other unchanged.
 mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);

@@ -22,7 +22,7 @@ def Monograph_Dialect : Dialect {
     and high-level ops on tensors; stages, which say how to compute one element;
     kernels, which group stages; and the nodes and buffers of the graph.
 
-    It defines these attributes on other dialects' ops:
+    It defines these attributes on ops, beside those that are named after their kinds below:
 
     | Attribute | On | Meaning |
     |---|---|---|
@@ -32,17 +32,24 @@ def Monograph_Dialect : Dialect {
     | `mg.overwrites` | A function's result | It is not returned, but written over the argument of this number |
     | `mg.metadata` | The module | A string that the artifact keeps for the front end |
     | `mg.aliases` | An `ml_program.global` | Other names that it may be set by, as a tied weight has |
+    | `mg.deterministic` | The module | Results must be the same from run to run |
+    | `mg.unordered` | The module | The place of a scatter whose updates may meet in no set order |
+    | `mg.early` | An `mg.run` | The inputs that it may read before its producers have ended |
     | `mg.generator` | An `ml_program.global` | It is the device's random state |
     | `mg.result`, `mg.mutated` | A buffer argument | It receives a result, or is an input that is written |
     | `mg.arenas` | A planned function | The size and lower bound of each pool's arena |
     | `mg.decisions` | A function | How each branch and loop was lowered, and why |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let discardableAttrs = (ins
     "::mlir::StringAttr":$metadata,
     "::mlir::ArrayAttr":$aliases,
     "::mlir::UnitAttr":$generator,
+    "::mlir::UnitAttr":$deterministic,
+    "::mlir::LocationAttr":$unordered,
+    "::mlir::DenseI32ArrayAttr":$early,
     "::mlir::DictionaryAttr":$arenas,
     "::mlir::ArrayAttr":$decisions);
   let extraClassDeclaration = [{
@@ -127,6 +134,53 @@ def Monograph_NodeOpInterface : OpInterface<"NodeOp"> {
                     "::mlir::MutableOperandRange", "getAfterMutable">,
     InterfaceMethod<"Returns the node's own token.", "::mlir::Value",
                     "getToken">];
+}
+
+def Monograph_CompositeOpInterface : OpInterface<"CompositeOp"> {
+  let cppNamespace = "::monograph";
+  let description = [{
+    A pure op on whole tensors that stays whole through the staged level, so
+    that a pass can choose its algorithm.
+  }];
+}
+
+def Monograph_CalleeInterface : AttrInterface<"Callee"> {
+  let cppNamespace = "::monograph";
+  let description = [{
+    A kind of library work, with all that is fixed about it.
+  }];
+  let methods = [
+    InterfaceMethod<"Verifies the tensors or buffers of a call by `op`.",
+                    "::llvm::LogicalResult", "verifyCall",
+                    (ins "::mlir::Operation *":$op, "::mlir::ValueRange":$inputs,
+                         "::mlir::ValueRange":$outputs)>,
+    InterfaceMethod<"Returns the scratch memory that lets it run at its best.",
+                    "int64_t", "getWorkspaceBytes",
+                    (ins "const ::monograph::Target &":$target)>];
+}
+
+def Monograph_LibraryOpInterface : OpInterface<"LibraryOp"> {
+  let cppNamespace = "::monograph";
+  let description = [{
+    Library work on tensors. Its operands and results become the inputs and
+    outputs of an `mg.call_node`.
+  }];
+  let methods = [
+    InterfaceMethod<"Returns the work.", "::monograph::Callee", "getCallee">];
+}
+
+def Monograph_CallNodeInterface : OpInterface<"CallNode"> {
+  let cppNamespace = "::monograph";
+  let description = [{
+    A node that a library runs. It reads its inputs, and writes its outputs and
+    its workspace.
+  }];
+  let methods = [
+    InterfaceMethod<"Returns the work.", "::monograph::Callee", "getCallee">,
+    InterfaceMethod<"", "::llvm::SmallVector<::mlir::Value>", "getInputBuffers">,
+    InterfaceMethod<"", "::llvm::SmallVector<::mlir::Value>", "getOutputBuffers">,
+    InterfaceMethod<"Returns null if there is none.", "::mlir::Value",
+                    "getWorkspace">];
 }
 
 #endif // MONOGRAPH_DIALECT_BASE_TD

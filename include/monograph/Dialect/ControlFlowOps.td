@@ -8,9 +8,12 @@
 #ifndef MONOGRAPH_DIALECT_CONTROLFLOWOPS_TD
 #define MONOGRAPH_DIALECT_CONTROLFLOWOPS_TD
 
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/LoopLikeInterface.td"
 include "monograph/Dialect/Base.td"
 
-def Monograph_YieldOp : Monograph_Op<"yield", [Pure, Terminator]> {
+def Monograph_YieldOp : Monograph_Op<"yield", [
+    Pure, Terminator, DeclareOpInterfaceMethods<RegionBranchTerminatorOpInterface>]> {
   let summary = "Ends a region";
   let description = [{
     Hands values to the enclosing op, which says what they mean.
@@ -24,7 +27,11 @@ class Monograph_RegionOp<string mnemonic, list<Trait> traits = []>
     : Monograph_Op<mnemonic, traits # [
         RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">]>;
 
-def Monograph_CondOp : Monograph_RegionOp<"cond", [NoRegionArguments]> {
+class Monograph_BranchOp<string mnemonic> : Monograph_RegionOp<mnemonic, [
+    NoRegionArguments,
+    DeclareOpInterfaceMethods<RegionBranchOpInterface, ["getEntrySuccessorRegions"]>]>;
+
+def Monograph_CondOp : Monograph_BranchOp<"cond"> {
   let summary = "A two-way branch";
   let description = [{
     Runs the first arm if the predicate is true and else the second, and gives
@@ -47,10 +54,10 @@ def Monograph_CondOp : Monograph_RegionOp<"cond", [NoRegionArguments]> {
     $predicate `:` type($predicate) (`->` type($results)^)? $thenArm
     (`else` $elseArm^)? attr-dict
   }];
-  let hasRegionVerifier = 1;
+  let hasVerifier = 1;
 }
 
-def Monograph_SwitchOp : Monograph_RegionOp<"switch", [NoRegionArguments]> {
+def Monograph_SwitchOp : Monograph_BranchOp<"switch"> {
   let summary = "A branch with any number of arms";
   let description = [{
     Runs the arm that the selector numbers, or the last if there is no such arm.
@@ -70,11 +77,14 @@ def Monograph_SwitchOp : Monograph_RegionOp<"switch", [NoRegionArguments]> {
   let assemblyFormat = [{
     $selector `:` type($selector) (`->` type($results)^)? $arms attr-dict
   }];
-  let hasRegionVerifier = 1;
+  let hasVerifier = 1;
 }
 
 def Monograph_WhileOp : Monograph_Op<"while", [
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>, RecursiveMemoryEffects,
+    DeclareOpInterfaceMethods<RegionBranchOpInterface, ["getEntrySuccessorOperands"]>,
+    DeclareOpInterfaceMethods<LoopLikeOpInterface, [
+        "getRegionIterArgs", "getYieldedValuesMutable", "getLoopResults"]>,
     SingleBlock, RangedTypesMatchWith<"results have the types of the carries",
                                       "inits", "results", "$_self">]> {
   let summary = "A loop";
@@ -104,7 +114,7 @@ def Monograph_WhileOp : Monograph_Op<"while", [
       return getBody()->back().getOperands().drop_front();
     }
   }];
-  let hasRegionVerifier = 1;
+  let hasVerifier = 1;
 }
 
 def Monograph_CheckOp : Monograph_Op<"check", [

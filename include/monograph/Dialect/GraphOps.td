@@ -106,11 +106,42 @@ def Monograph_LoopSignalOp : Monograph_Op<"loop_signal", [HasParent<"LaunchOp">]
   }];
 }
 
-def Monograph_GemmNodeOp : Monograph_Op<"gemm_node", [
-    AttrSizedOperandSegments, Monograph_NodeOpInterface]> {
-  let summary = "A library node for `mg.gemm`";
+def Monograph_CallNodeOp : Monograph_Op<"call_node", [
+    AttrSizedOperandSegments, Monograph_NodeOpInterface, Monograph_CallNodeInterface]> {
+  let summary = "A node of library work";
   let description = [{
-    The workspace is scratch memory, planned like any buffer.
+    The callee says what the work is. The workspace is scratch memory, planned
+    like any buffer.
+
+    ```mlir
+    %done = mg.call_node #mg.matmul<sizes = [1, 64, 32, 16], lhs_layout = [0, 0, 16, 1],
+                                    rhs_layout = [0, 0, 1, 16]> (%x, %w) -> (%y)
+        : (memref<64x16xf32>, memref<32x16xf32>) -> memref<64x32xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_CalleeInterface:$callee,
+                       Arg<Variadic<Monograph_Buffer>, "", [MemRead]>:$inputs,
+                       Arg<Variadic<Monograph_Buffer>, "", [MemWrite]>:$outputs,
+                       Arg<Optional<Monograph_Buffer>, "", [MemWrite]>:$workspace,
+                       Variadic<Monograph_TokenType>:$after);
+  let results = (outs Monograph_TokenType:$token);
+  let assemblyFormat = [{
+    $callee ` ` `(` $inputs `)` `->` `(` $outputs `)`
+    (`workspace` `(` $workspace^ `:` type($workspace) `)`)?
+    (`after` `(` $after^ `)`)? attr-dict `:` functional-type($inputs, $outputs)
+  }];
+  let extraClassDeclaration = [{
+    llvm::SmallVector<mlir::Value> getInputBuffers() { return getInputs(); }
+    llvm::SmallVector<mlir::Value> getOutputBuffers() { return getOutputs(); }
+  }];
+  let hasVerifier = 1;
+}
+
+def Monograph_GemmNodeOp : Monograph_Op<"gemm_node", [
+    AttrSizedOperandSegments, Monograph_NodeOpInterface, Monograph_CallNodeInterface]> {
+  let summary = "Another spelling of `mg.call_node` with `#mg.matmul`";
+  let description = [{
+    Every pass takes it, and none makes it.
 
     ```mlir
     %done = mg.gemm_node [1, 64, 32, 16] %x [0, 0, 16, 1], %w [0, 0, 1, 16] -> %y
@@ -131,6 +162,11 @@ def Monograph_GemmNodeOp : Monograph_Op<"gemm_node", [
     (`workspace` `(` $workspace^ `:` type($workspace) `)`)?
     (`after` `(` $after^ `)`)? attr-dict `:` type($lhs) `,` type($rhs) `,`
     type($output)
+  }];
+  let extraClassDeclaration = [{
+    Callee getCallee();
+    llvm::SmallVector<mlir::Value> getInputBuffers();
+    llvm::SmallVector<mlir::Value> getOutputBuffers() { return {getOutput()}; }
   }];
   let hasVerifier = 1;
 }

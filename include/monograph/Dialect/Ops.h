@@ -8,6 +8,8 @@
 #ifndef MONOGRAPH_DIALECT_OPS_H
 #define MONOGRAPH_DIALECT_OPS_H
 
+#include "monograph/Dialect/Target.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -15,7 +17,9 @@
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace monograph {
@@ -27,9 +31,13 @@ struct FaultResource : mlir::SideEffects::Resource::Base<FaultResource> {
 
 } // namespace monograph
 
+#include "monograph/Dialect/AttrInterfaces.h.inc"
 #include "monograph/Dialect/Dialect.h.inc"
 #include "monograph/Dialect/Enums.h.inc"
 #include "monograph/Dialect/Interfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "monograph/Dialect/Attributes.h.inc"
 
 #define GET_TYPEDEF_CLASSES
 #include "monograph/Dialect/Types.h.inc"
@@ -62,6 +70,28 @@ mlir::FlatSymbolRefAttr getPool(mlir::Operation *op);
 
 /// Annotates `op` with `pool`, unless that is null.
 void setPool(mlir::Operation *op, mlir::FlatSymbolRefAttr pool);
+
+/// Returns the attribute of `op` that is named after its kind, or null.
+template <typename Attr>
+Attr getAnnotation(mlir::Operation *op) {
+  return llvm::dyn_cast_if_present<Attr>(op->getDiscardableAttr(Attr::name));
+}
+
+/// Sets such an attribute, unless it is null.
+template <typename Attr>
+void annotate(mlir::Operation *op, Attr attribute) {
+  if (attribute)
+    op->setDiscardableAttr(Attr::name, attribute);
+}
+
+/// Returns the target of the module that is or holds `op`. For a module that
+/// names none, it is a typical GPU.
+Target getTarget(mlir::Operation *op);
+void setTarget(mlir::ModuleOp module, const Target &target);
+
+/// Verifies that `combiner` applies to elements of `type`.
+llvm::LogicalResult verifyCombiner(mlir::Operation *op, Combiner combiner,
+                                   mlir::Type type);
 
 /// Returns the mg dialect, which has accessors for its attributes.
 inline MonographDialect *getMonographDialect(mlir::Operation *op) {

@@ -61,35 +61,6 @@ def Monograph_ArgReduceOp : Monograph_Op<"arg_reduce", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Monograph_AttentionOp : Monograph_Op<"attention", [
-    Pure, AllElementTypesMatch<["query", "key", "value", "result"]>]> {
-  let summary = "Scaled dot-product attention";
-  let description = [{
-    Tensors are laid out as batch, head, position, feature. Keys and values may
-    have fewer heads than queries, each serving a run of query heads. The mask
-    is batch, head, query, key, where an extent of 1 is broadcast: booleans say
-    what is visible, and floats are added to the scores. With `causal`, query
-    `i` sees keys 0 to `i`. A query that sees nothing gives zeros.
-
-    ```mlir
-    %o = mg.attention causal %q, %k, %v scale 0.125
-        : (tensor<1x8x4x64xf16>, tensor<1x2x4x64xf16>, tensor<1x2x4x64xf16>)
-        -> tensor<1x8x4x64xf16>
-    ```
-  }];
-  let arguments = (ins StaticShapeTensorOf<[AnyFloat]>:$query,
-                       StaticShapeTensorOf<[AnyFloat]>:$key,
-                       StaticShapeTensorOf<[AnyFloat]>:$value,
-                       Optional<StaticShapeTensorOf<[I1, AnyFloat]>>:$mask,
-                       F64Attr:$scale, UnitAttr:$causal);
-  let results = (outs StaticShapeTensorOf<[AnyFloat]>:$result);
-  let assemblyFormat = [{
-    (`causal` $causal^)? $query `,` $key `,` $value (`mask` $mask^)?
-    `scale` $scale attr-dict `:` functional-type(operands, results)
-  }];
-  let hasVerifier = 1;
-}
-
 class Monograph_DrawOp<string mnemonic, list<Trait> traits = []>
     : Monograph_Op<mnemonic, traits # [MemoryEffects<[MemRead, MemWrite]>]>;
 
@@ -150,13 +121,14 @@ defvar Monograph_GemmLayouts = (ins
   ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>:$rhs_layout);
 
 def Monograph_GemmOp : Monograph_Op<"gemm", [
-    Pure, AllElementTypesMatch<["lhs", "rhs"]>]> {
+    Pure, AllElementTypesMatch<["lhs", "rhs"]>,
+    DeclareOpInterfaceMethods<Monograph_LibraryOpInterface>]> {
   let summary = "A batch of matrix products, left to a library";
   let description = [{
     The sizes are batch, m, n and k. An operand's layout is the offset of its
     first element, then its batch, row and column strides, of which one of the
     last two is 1. The bias is added to each row. Sums are kept in at least
-    32 bits, and the result is dense.
+    32 bits, and the result is dense. Factors of `i8` give `i32`, with no bias.
 
     ```mlir
     %y = mg.gemm [1, 64, 32, 16] %x [0, 0, 16, 1], %w [0, 0, 1, 16]

@@ -20,7 +20,8 @@ struct CompileOptions {
   std::string input, output;
   /// Where to write the report: as a page if the name ends in .html.
   std::vector<std::string> reports;
-  Target target;
+  /// If unset, it is the module's own target, or else the CPU.
+  std::optional<SetTargetOptions> target;
   CondLowering cond = CondLowering::Auto;
   /// The level that the input is at.
   Level from = Level::Input;

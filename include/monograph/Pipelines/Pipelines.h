@@ -8,14 +8,9 @@
 #ifndef MONOGRAPH_PIPELINES_PIPELINES_H
 #define MONOGRAPH_PIPELINES_PIPELINES_H
 
-#include "monograph/Transforms/Passes.h"
-
-#include "mlir/Pass/PassManager.h"
+#include "monograph/Transforms/Levels.h"
 
 namespace monograph {
-
-/// The forms that a program takes on its way to an artifact, in order.
-enum class Level { Input, Pooled, Staged, Fused, Buffered, Graph, Planned };
 
 inline Level getNextLevel(Level level) {
   return static_cast<Level>(llvm::to_underlying(level) + 1);

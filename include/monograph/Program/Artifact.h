@@ -19,7 +19,7 @@
 
 namespace monograph {
 
-inline constexpr uint32_t artifactVersion = 1;
+inline constexpr uint32_t artifactVersion = 2;
 
 /// Streams an artifact to `sink`. `program` is a finished FlatBuffer, and each
 /// tensor holds the contents of the global of its name. The output depends on

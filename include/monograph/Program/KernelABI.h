@@ -45,7 +45,7 @@ struct Status {
   FaultRecord *record;
 };
 
-/// Where a host function runs. Only emulated GPU threads make the two calls.
+/// Where a host function runs. Only emulated GPU threads make the calls.
 struct HostThread {
   uint32_t block;
   uint32_t thread;
@@ -55,6 +55,8 @@ struct HostThread {
   void (*barrier)(HostThread *self);
   /// Waits for the 32 threads of the warp, and returns the `value` of `lane`.
   uint32_t (*shuffle)(HostThread *self, uint32_t value, uint32_t lane);
+  /// Waits for the kernels before this one, if edges are programmatic.
+  void (*wait)(HostThread *self);
 };
 
 using HostFunction = void (*)(void *const *arguments, HostThread *thread);

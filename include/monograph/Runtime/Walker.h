@@ -28,6 +28,7 @@ protected:
   /// Does the same, and returns the seconds that it took.
   virtual double time(const fb::Node &node) = 0;
   virtual uint32_t readHandle(const fb::Node &conditional) = 0;
+  virtual void finishConditional() {}
   /// Returns the order in which to run the nodes, or nothing for their own.
   virtual std::vector<uint32_t> reorder(const fb::Graph &graph) { return {}; }
 

@@ -13,9 +13,9 @@
 
 namespace monograph {
 
-/// Describes the nodes and the memory of a module at the Planned level, with
+/// Describes the nodes and the memory of a module at the Scheduled level, with
 /// the keys that docs/memory.md lists.
-llvm::json::Value buildReport(mlir::ModuleOp planned);
+llvm::json::Value buildReport(mlir::ModuleOp scheduled);
 
 /// Draws a report as one HTML page that needs no other file.
 void writeReportPage(const llvm::json::Value &report, llvm::raw_ostream &os);

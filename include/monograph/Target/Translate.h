@@ -8,20 +8,17 @@
 #ifndef MONOGRAPH_TARGET_TRANSLATE_H
 #define MONOGRAPH_TARGET_TRANSLATE_H
 
-#include "monograph/Target/Target.h"
-
 #include "mlir/IR/BuiltinOps.h"
 
 namespace monograph {
 
 enum class OutputKind { Artifact, LLVMIR, PTX };
 
-/// Generates the kernels of a module at the Planned level, and writes them to
+/// Generates the kernels of a module at the Scheduled level, and writes them to
 /// `os`: as an artifact that also holds `report`, or as text. Writes nothing if
 /// it fails.
-mlir::LogicalResult translate(mlir::ModuleOp planned, const Target &target,
-                              OutputKind kind, llvm::StringRef report,
-                              llvm::raw_ostream &os);
+mlir::LogicalResult translate(mlir::ModuleOp scheduled, OutputKind kind,
+                              llvm::StringRef report, llvm::raw_ostream &os);
 
 } // namespace monograph
 

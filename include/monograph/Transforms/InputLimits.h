@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 //
 // Each limit is far above real use, and is checked before the work that it
-// bounds, so that a program past one is refused quickly. docs/mlir.md lists
+// bounds, so that a program past one is refused quickly. docs/limits.md lists
 // them.
 //
 //===----------------------------------------------------------------------===//

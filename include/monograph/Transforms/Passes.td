@@ -17,6 +17,21 @@ class MonographPass<string name> : Pass<name, "::mlir::ModuleOp"> {
     "::mlir::scf::SCFDialect"];
 }
 
+def SetTarget : MonographPass<"mg-set-target"> {
+  let summary = "Say which device the module is for";
+  let description = [{
+    Sets `mg.target`, which every cost model reads. A size that is not given is
+    that of the architecture's best-known device. A module that is already
+    scheduled keeps its target, and is refused for another architecture.
+  }];
+  let options = [
+    Option<"name", "name", "std::string", [{"cpu"}], "cpu, or a GPU such as sm_90">,
+    Option<"multiprocessors", "multiprocessors", "int64_t", "0",
+           "The device's multiprocessors">,
+    Option<"sharedBytes", "shared-bytes", "int64_t", "0",
+           "The most shared memory that a block may have">];
+}
+
 def HoistPools : MonographPass<"mg-hoist-pools"> {
   let summary = "Turn pool markers into an annotation on each allocating op";
   let description = [{
@@ -62,6 +77,36 @@ def FuseControlFlow : MonographPass<"mg-fuse-control-flow"> {
   }];
 }
 
+def OrderScatters : MonographPass<"mg-order-scatters"> {
+  let summary = "Make scatters whose places may repeat give one result";
+  let description = [{
+    If the module is `mg.deterministic`, such a scatter sorts its updates by
+    their places. Then the last replacement wins, and floats are added in a set
+    order. Otherwise `mg.unordered` notes the first.
+  }];
+}
+
+def ExpandSort : MonographPass<"mg-expand-sort"> {
+  let summary = "Rewrite sorts as stages";
+  let description = [{
+    A merge sort, which keeps only as much of each run as the result can need.
+  }];
+}
+
+def ExpandScan : MonographPass<"mg-expand-scan"> {
+  let summary = "Rewrite scans as stages";
+  let description = [{
+    A row is scanned in short blocks, and then so are the blocks' totals.
+  }];
+}
+
+def ExpandConvolution : MonographPass<"mg-expand-convolution"> {
+  let summary = "Rewrite convolutions as stages";
+  let description = [{
+    Each becomes one sum of products, which may then run as a matrix product.
+  }];
+}
+
 def ExpandAttention : MonographPass<"mg-expand-attention"> {
   let summary = "Rewrite attention as stages";
   let description = [{
@@ -81,11 +126,10 @@ def InlineStages : MonographPass<"mg-inline-stages"> {
 }
 
 def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
-  let summary = "Turn large matrix products into mg.gemm";
+  let summary = "Choose how each matrix product runs";
   let description = [{
-    A product stays a stage if it is small, has a vector on one side, or suits
-    generated tiles: it has few rows on one side, or is of middling size. A
-    generated kernel starts sooner and fuses with its neighbours.
+    Gives each product an `mg.product`, unless it has one, and turns those for
+    a library into `mg.gemm`.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 23",
@@ -168,11 +212,23 @@ def OrderNodes : MonographPass<"mg-order-nodes"> {
   }];
 }
 
+def Schedule : MonographPass<"mg-schedule"> {
+  let summary = "Decide all that the kernel emitter obeys";
+  let description = [{
+    Gives each kernel an `mg.grid`, each of its stages an `mg.tiling`,
+    `mg.places` and `mg.barriers`, and each run its `mg.early`. What is already
+    there is kept. A kernel is copied if its runs need different schedules. A
+    module that names no target gets the CPU.
+  }];
+}
+
 def VerifyPlan : MonographPass<"mg-verify-plan"> {
   let summary = "Check that a planned graph cannot overwrite live bytes";
   let description = [{
     Checks the memory rule, and that conflicting nodes are ordered, from the
-    graph's edges alone. It shares no code with the passes that made the plan.
+    graph's edges alone. If the module is scheduled, it also checks the early
+    loads, the barriers, the places in shared memory and the target's limits. It
+    shares no code with the passes that made these choices.
   }];
 }
 

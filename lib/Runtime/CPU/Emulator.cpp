@@ -92,6 +92,7 @@ private:
   }
   static void start(Fiber *fiber);
   static void barrier(abi::HostThread *thread);
+  static void wait(abi::HostThread *thread);
   static uint32_t shuffle(abi::HostThread *thread, uint32_t value,
                           uint32_t lane);
 
@@ -134,6 +135,15 @@ void Scheduler::barrier(abi::HostThread *thread) {
   self.suspend(fiber);
 }
 
+void Scheduler::wait(abi::HostThread *thread) {
+  Scheduler &self = *getFiber(thread).scheduler;
+  if (!self.block->finishEarlierKernels)
+    return;
+  if (self.atBarrier.size() + 1 == self.unfinished)
+    self.block->finishEarlierKernels();
+  barrier(thread);
+}
+
 uint32_t Scheduler::shuffle(abi::HostThread *thread, uint32_t value,
                             uint32_t lane) {
   Fiber &fiber = getFiber(thread);
@@ -161,7 +171,7 @@ void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   auto *frame = reinterpret_cast<void **>(top) - 2;
   frame[0] = reinterpret_cast<void *>(&start);
   frame[1] = nullptr;
-  fiber = {{block->index, thread, block->shared, barrier, shuffle},
+  fiber = {{block->index, thread, block->shared, barrier, shuffle, wait},
            this,
            static_cast<void *>(frame - savedRegisters)};
 }

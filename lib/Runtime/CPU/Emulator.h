@@ -10,6 +10,7 @@
 
 #include "monograph/Program/KernelABI.h"
 
+#include <functional>
 #include <optional>
 #include <random>
 #include <string>
@@ -22,6 +23,8 @@ struct Block {
   uint32_t index;
   uint32_t threads;
   void *shared;
+  /// Called once, when all threads have reached their wait for earlier kernels.
+  std::function<void()> finishEarlierKernels;
 };
 
 /// Runs one block of a GPU kernel. With `random`, its threads take their turns

@@ -9,6 +9,7 @@
 #include "Emulator.h"
 #include "HostModule.h"
 #include "Matmul.h"
+#include "Overlap.h"
 #include "ThreadPool.h"
 #include "monograph/Runtime/Walker.h"
 
@@ -73,6 +74,7 @@ private:
   }
 
   void run(const fb::Node &node) override;
+  void finishConditional() override { overlap.settle(); }
   double time(const fb::Node &node) override;
   uint32_t readHandle(const fb::Node &node) override;
   std::vector<uint32_t> reorder(const fb::Graph &graph) override {
@@ -84,6 +86,7 @@ private:
   abi::Status *status;
   std::vector<uint32_t> handles;
   std::optional<Checker> checker;
+  Overlap overlap;
   Bases bases;
   std::vector<void *> arguments;
 };
@@ -91,6 +94,7 @@ private:
 
 void HostExecutable::call(Bases addresses, Profile *times) {
   bases = addresses;
+  overlap.settle();
   if (entry.has_loops())
     status->stopped = 0;
   std::fill(handles.begin(), handles.end(), checker ? unsetHandle : 0);
@@ -100,6 +104,7 @@ void HostExecutable::call(Bases addresses, Profile *times) {
 }
 
 uint32_t HostExecutable::readHandle(const fb::Node &node) {
+  overlap.settle();
   uint32_t &handle = handles[node.operation_as_ConditionalNode()->handle()];
   if (!checker)
     return handle;
@@ -118,6 +123,12 @@ double HostExecutable::time(const fb::Node &node) {
 void HostExecutable::run(const fb::Node &node) {
   if (checker)
     checker->touchBuffers(node, bases);
+  if (module.program.code()->programmatic_edges()) {
+    std::map<uint32_t, std::span<char>> buffers;
+    for (uint32_t buffer : getBuffers(node))
+      buffers[buffer] = {locate(buffer), entry.buffers()->Get(buffer)->size()};
+    overlap.startNode(buffers);
+  }
   const fb::MatmulNode *matmul = node.operation_as_MatmulNode();
   if (!matmul)
     return runKernel(node);
@@ -153,11 +164,20 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
     void *shared =
         getSharedMemory(function.shared_bytes(), isEmulated || checker);
     if (!isEmulated) {
-      abi::HostThread thread = {block, 0, shared, nullptr, nullptr};
+      abi::HostThread thread = {block, 0, shared, nullptr, nullptr, nullptr};
       return body(arguments.data(), &thread);
     }
+    // Some blocks from all parts of the grid start as early as they could.
+    constexpr uint32_t earlyBlocks = 8;
+    std::function<void()> finish;
+    if (overlap.hasStaleBuffers() &&
+        (block % (function.blocks() / earlyBlocks + 1) == 0 ||
+         block + 1 == function.blocks())) {
+      overlap.exchange();
+      finish = [&] { overlap.exchange(); };
+    }
     if (auto hang = emulateBlock(
-            {body, arguments.data(), block, function.threads(), shared},
+            {body, arguments.data(), block, function.threads(), shared, finish},
             checker ? &checker->random : nullptr))
       failAt(node, concat("in kernel ", view(function.symbol()), ", ", *hang));
   };

@@ -117,8 +117,7 @@ static Element *locate(const char *buffer, const fb::Matrix &matrix,
 template <typename Operand, typename Result>
 static void computeTile(const Problem &problem, int64_t batch, int64_t row,
                         int64_t column) {
-  using Sum =
-      std::conditional_t<std::is_same_v<Operand, double>, double, float>;
+  using Sum = std::conditional_t<sizeof(Result) < sizeof(float), float, Result>;
   const fb::MatmulNode &node = problem.node;
   const fb::Matrix &lhs = *node.lhs(), &rhs = *node.rhs();
   int64_t rows = std::min(tileRows, node.m() - row);
@@ -162,6 +161,9 @@ static auto chooseTileFunction(const fb::MatmulNode &node) {
   case fb::ElementType::BF16:
     return widens ? computeTile<BFloat16, float>
                   : computeTile<BFloat16, BFloat16>;
+  case fb::ElementType::I8:
+    // Unsigned sums wrap, to the same bits.
+    return computeTile<int8_t, uint32_t>;
   case fb::ElementType::F64:
     return computeTile<double, double>;
   default:

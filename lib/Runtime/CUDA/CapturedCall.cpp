@@ -47,8 +47,6 @@ CapturedCall::CapturedCall(Context &context, std::unique_ptr<LibraryCall> given,
   }
   nodes = capture(first);
   isRelocatable = findRelocations(first, second);
-  if (!isRelocatable)
-    fprintf(stderr, "DEBUG not relocatable\n");
 }
 
 std::vector<LibraryNode> CapturedCall::capture(Addresses addresses) const {

@@ -94,15 +94,28 @@ DeviceModule::DeviceModule(Context &context, const fb::Program &program)
   captureLibraryCalls();
 }
 
+/// The kinds of library work. Returns null for a node of another kind.
+static std::unique_ptr<LibraryCall> makeLibraryCall(Context &context,
+                                                    const fb::Entry &entry,
+                                                    const fb::Node &node) {
+  switch (node.operation_type()) {
+  case fb::Operation::MatmulNode:
+    return std::make_unique<Matmul>(context, entry, node);
+  default:
+    return nullptr;
+  }
+}
+
 void DeviceModule::captureLibraryCalls() {
   std::vector<std::pair<const fb::Node *, std::unique_ptr<LibraryCall>>> calls;
   size_t scratchBytes = 0;
   for (const fb::Entry *entry : Items(program.entries()))
     forEachNode(*entry, [&](const fb::Node &node) {
-      if (!node.operation_as_MatmulNode())
+      std::unique_ptr<LibraryCall> call =
+          makeLibraryCall(context, *entry, node);
+      if (!call)
         return;
-      calls.emplace_back(&node,
-                         std::make_unique<Matmul>(context, *entry, node));
+      calls.emplace_back(&node, std::move(call));
       scratchBytes = std::max(
           scratchBytes, CapturedCall::getScratchBytes(*calls.back().second));
     });

@@ -76,6 +76,10 @@ static cudaDataType getDataType(fb::ElementType element) {
     return CUDA_R_16BF;
   case fb::ElementType::F64:
     return CUDA_R_64F;
+  case fb::ElementType::I8:
+    return CUDA_R_8I;
+  case fb::ElementType::I32:
+    return CUDA_R_32I;
   default:
     return CUDA_R_32F;
   }
@@ -182,11 +186,14 @@ uint32_t Matmul::getAlignment(size_t operand, const fb::Matrix &matrix) const {
 }
 
 bool Matmul::chooseAlgorithm(bool useEpilogue) {
-  bool isDouble = node.lhs()->element() == fb::ElementType::F64;
+  std::pair compute(CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  if (node.lhs()->element() == fb::ElementType::F64)
+    compute = {CUBLAS_COMPUTE_64F, CUDA_R_64F};
+  else if (node.lhs()->element() == fb::ElementType::I8)
+    compute = {CUBLAS_COMPUTE_32I, CUDA_R_32I};
   cublasLtMatmulDesc_t created;
-  CALL_LIBRARY(cublasLtMatmulDescCreate, &created,
-               isDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-               isDouble ? CUDA_R_64F : CUDA_R_32F);
+  CALL_LIBRARY(cublasLtMatmulDescCreate, &created, compute.first,
+               compute.second);
   operation.reset(created, FIND_LIBRARY(cublasLtMatmulDescDestroy));
   set(created, CUBLASLT_MATMUL_DESC_TRANSA,
       isRowMajor(*node.rhs(), node.k(), node.n()) ? CUBLAS_OP_N : CUBLAS_OP_T);
@@ -213,8 +220,6 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
   CALL_LIBRARY(cublasLtMatmulPreferenceCreate, &preference);
   Owned<cublasLtMatmulPreference_t> owned(
       preference, FIND_LIBRARY(cublasLtMatmulPreferenceDestroy));
-  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-      uint64_t(workspaceBytes));
   // The other schemes round partial sums to the result's type.
   set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
@@ -225,13 +230,24 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, resultAlignment);
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, resultAlignment);
 
-  cublasLtMatmulHeuristicResult_t best = {};
-  int count = 0;
-  cublasStatus_t status = FIND_LIBRARY(cublasLtMatmulAlgoGetHeuristic)(
-      handle, created, rhs.get(), lhs.get(), addend.get(), result.get(),
-      preference, 1, &best, &count);
-  algorithm = best.algo;
-  return status == CUBLAS_STATUS_SUCCESS && count == 1;
+  // Told of a little workspace, the heuristic ranks kernels first that are up
+  // to 40 times slower. So it is told of plenty, or else of none.
+  for (uint64_t allowance : {uint64_t{32} << 20, uint64_t{0}}) {
+    set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, allowance);
+    std::array<cublasLtMatmulHeuristicResult_t, 4> ranked = {};
+    int count = 0;
+    if (FIND_LIBRARY(cublasLtMatmulAlgoGetHeuristic)(
+            handle, created, rhs.get(), lhs.get(), addend.get(), result.get(),
+            preference, ranked.size(), ranked.data(),
+            &count) != CUBLAS_STATUS_SUCCESS)
+      continue;
+    for (const auto &candidate : std::span(ranked).first(count)) {
+      algorithm = candidate.algo;
+      if (candidate.workspaceSize <= workspaceBytes)
+        return true;
+    }
+  }
+  return false;
 }
 
 void Matmul::enqueue(Addresses addresses, CUstream stream) {
@@ -241,9 +257,12 @@ void Matmul::enqueue(Addresses addresses, CUstream stream) {
 
   static constexpr float floats[] = {0, 1};
   static constexpr double doubles[] = {0, 1};
+  static constexpr int32_t integers[] = {0, 1};
   auto getScale = [&](bool isOne) -> const void * {
     if (node.lhs()->element() == fb::ElementType::F64)
       return &doubles[isOne];
+    if (node.lhs()->element() == fb::ElementType::I8)
+      return &integers[isOne];
     return &floats[isOne];
   };
   CALL_LIBRARY(

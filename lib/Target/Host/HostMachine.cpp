@@ -12,7 +12,6 @@
 
 #include "../Kernel/Machine.h"
 #include "../Kernel/Primitives.h"
-#include "../Kernel/Schedule.h"
 #include "monograph/Program/KernelABI.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -24,10 +23,11 @@ using monograph::abi::HostThread;
 namespace {
 class HostMachine final : public Machine {
 public:
-  HostMachine(KernelBuilder &builder, StringRef name, size_t numArguments,
-              int64_t numThreads);
+  HostMachine(KernelBuilder &builder, const Target &target, StringRef name,
+              size_t numArguments, int64_t numThreads);
 
   void emitBarrier() override;
+  void emitWait() override;
   Value emitShuffle(Value value, int64_t mask) override;
   void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
                          MutableArrayRef<Value> sums) override;
@@ -45,12 +45,15 @@ private:
   Value callField(size_t offset, Type result, ValueRange operands);
 
   Value self;
+  bool hasProgrammaticEdges;
 };
 } // namespace
 
-HostMachine::HostMachine(KernelBuilder &builder, StringRef name,
-                         size_t numArguments, int64_t numThreads)
-    : Machine(builder, numThreads) {
+HostMachine::HostMachine(KernelBuilder &builder, const Target &target,
+                         StringRef name, size_t numArguments,
+                         int64_t numThreads)
+    : Machine(builder, numThreads),
+      hasProgrammaticEdges(target.hasProgrammaticEdges()) {
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
   function = LLVM::LLVMFuncOp::create(
       builder, name,
@@ -81,6 +84,12 @@ void HostMachine::emitBarrier() {
   if (numThreads > 1)
     callField(offsetof(HostThread, barrier),
               builder.getType<LLVM::LLVMVoidType>(), {});
+}
+
+void HostMachine::emitWait() {
+  if (hasProgrammaticEdges)
+    callField(offsetof(HostThread, wait), builder.getType<LLVM::LLVMVoidType>(),
+              {});
 }
 
 Value HostMachine::emitShuffle(Value value, int64_t mask) {
@@ -164,8 +173,10 @@ Value HostMachine::emitNarrow(Value value, Type type) {
 }
 
 std::unique_ptr<Machine> Machine::createForHost(KernelBuilder &builder,
+                                                const Target &target,
                                                 StringRef name,
                                                 size_t numArguments,
                                                 int64_t numThreads) {
-  return std::make_unique<HostMachine>(builder, name, numArguments, numThreads);
+  return std::make_unique<HostMachine>(builder, target, name, numArguments,
+                                       numThreads);
 }

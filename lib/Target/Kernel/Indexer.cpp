@@ -169,7 +169,7 @@ Value Indexer::loadRun(const Storage &storage, AffineExpr position,
                                      address, getAlignment(storage, length));
     if (storage.kind == Storage::Kind::Global ||
         storage.kind == Storage::Kind::Settled)
-      globalLoads.emplace_back(load, storage.kind);
+      globalLoads.emplace_back(load, storage);
     return load.getResult();
   });
 }

@@ -70,7 +70,7 @@ public:
   mlir::Value getAddress(const Storage &storage, mlir::AffineExpr position);
 
   /// The loads from device memory so far.
-  llvm::SmallVector<std::pair<mlir::LLVM::LoadOp, Storage::Kind>> globalLoads;
+  llvm::SmallVector<std::pair<mlir::LLVM::LoadOp, Storage>> globalLoads;
 
 private:
   /// Emits an expression as an i32 if it fits in one, and else as an i64.

@@ -18,6 +18,7 @@
 #include "LoadHoisting.h"
 #include "RunEmitter.h"
 #include "monograph/Analysis/SourceLocation.h"
+#include "monograph/Analysis/Stages.h"
 
 #include "llvm/Support/Path.h"
 
@@ -25,14 +26,7 @@ using namespace mlir;
 using namespace monograph;
 using Predicate = arith::CmpIPredicate;
 
-/// Returns something that is equal for all the values that name one buffer.
-static const void *getMemoryKey(Value buffer) {
-  if (auto global = buffer.getDefiningOp<GlobalBufferOp>())
-    return global.getGlobalAttr().getAsOpaquePointer();
-  return buffer.getAsOpaquePointer();
-}
-
-static Value getTarget(Operation *signal) {
+static Value getSignalTarget(Operation *signal) {
   return signal->getOperands().back();
 }
 
@@ -49,10 +43,11 @@ private:
     /// Null if the launch has only signals.
     RunOp run;
     KernelOp kernel;
-    std::optional<Schedule> schedule;
+    std::optional<Grid> grid;
+    double work = 0;
     SmallVector<Operation *> signals;
 
-    int64_t getNumBlocks() const { return schedule ? schedule->numBlocks : 1; }
+    int64_t getNumBlocks() const { return grid ? grid->numBlocks : 1; }
   };
 
   void createFunction();
@@ -84,7 +79,9 @@ LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
                                         generator.code->getBody())) {
   for (RunOp run : launch.getOps<RunOp>()) {
     auto kernel = generator.kernels.lookup<KernelOp>(run.getKernel());
-    parts.push_back({run, kernel, Schedule(kernel, generator.target), {}});
+    parts.push_back({run, kernel, Grid(kernel), estimateWork(kernel), {}});
+    function.sharedBytes =
+        std::max(function.sharedBytes, getSharedBytes(kernel));
     kernel.walk([&](Operation *op) {
       function.hasLoop |= isa<scf::WhileOp>(op);
       function.takesStatus |= isa<CheckOp>(op);
@@ -117,21 +114,15 @@ static std::string getSymbolName(Location location, size_t number) {
 }
 
 void LaunchEmitter::createFunction() {
-  const Part &main =
-      *llvm::max_element(parts, [](const Part &a, const Part &b) {
-        return a.schedule->work < b.schedule->work;
-      });
+  // The heaviest run names the function.
+  const Part &main = *llvm::max_element(
+      parts, [](const Part &a, const Part &b) { return a.work < b.work; });
   function.symbol =
       getSymbolName(main.run ? main.run->getLoc() : launch.getLoc(),
                     generator.functions.size());
-  function.numThreads = main.schedule ? main.schedule->preferredThreads : 1;
-  for (const Part &part : parts) {
+  function.numThreads = main.grid ? main.grid->numThreads : 1;
+  for (const Part &part : parts)
     function.numBlocks += part.getNumBlocks();
-    // A tile's shared memory grows with the warps.
-    if (part.schedule && part.schedule->tile)
-      function.numThreads =
-          std::min(function.numThreads, part.schedule->preferredThreads);
-  }
 
   SmallVector<Machine::Argument> kinds(call.buffers.size(),
                                        Machine::Argument::Address);
@@ -141,8 +132,8 @@ void LaunchEmitter::createFunction() {
     machine = Machine::createForCUDA(builder, generator.target, function.symbol,
                                      kinds, function.numThreads);
   else
-    machine = Machine::createForHost(builder, function.symbol, kinds.size(),
-                                     function.numThreads);
+    machine = Machine::createForHost(builder, generator.target, function.symbol,
+                                     kinds.size(), function.numThreads);
   for (auto [value, argument] :
        llvm::zip_first(llvm::concat<const Value>(call.buffers, call.handles),
                        machine->arguments))
@@ -179,9 +170,8 @@ void LaunchEmitter::emitParts(ArrayRef<Part> some, Value block) {
 }
 
 Storage LaunchEmitter::getStorage(Value buffer) {
-  return {call.settled.contains(buffer) ? Storage::Kind::Settled
-                                        : Storage::Kind::Global,
-          arguments.at(buffer), getRegisterType(getElementTypeOrSelf(buffer)),
+  return {Storage::Kind::Global, arguments.at(buffer),
+          getRegisterType(getElementTypeOrSelf(buffer)),
           getNumElements(buffer)};
 }
 
@@ -240,7 +230,7 @@ Value LaunchEmitter::computeSignal(Operation *signal, ValueRange inputs,
 
 void LaunchEmitter::send(Operation *signal, Value value) {
   value = emitResize(builder, value, builder.getI32Type(), /*isSigned=*/false);
-  Value target = getTarget(signal);
+  Value target = getSignalTarget(signal);
   if (isa<HandleType>(target.getType()))
     machine->emitSetHandle(arguments.at(target), value);
   else
@@ -283,15 +273,19 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
         return llvm::map_to_vector(
             buffers, [&](Value buffer) { return getStorage(buffer); });
       };
-      RunEmitter emitter(*machine, *faults, part.kernel, *part.schedule, block);
-      emitter.emit(getAll(run.getInputs()), getAll(run.getOutputs()));
-      function.sharedBytes =
-          std::max(function.sharedBytes, emitter.getSharedBytes());
+      SmallVector<Storage> inputs = getAll(run.getInputs());
+      if (auto early =
+              getMonographDialect(run)->getEarlyAttrHelper().getAttr(run))
+        for (int32_t number : early.asArrayRef())
+          inputs[number].kind = Storage::Kind::Settled;
+      RunEmitter emitter(*machine, *faults, part.kernel, *part.grid, block);
+      emitter.emit(inputs, getAll(run.getOutputs()));
       for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
-      if (generator.target.hasThreads())
-        hoistLoads(*machine, emitter.getIndexer(), beforeWait, afterWait);
+      if (part.grid->hoistedBytes >= 0)
+        hoistLoads(*machine, emitter.getIndexer(), part.grid->hoistedBytes,
+                   beforeWait, afterWait);
     }
     emitIf(builder, isFirst, [&] {
       for (auto [signal, inputs, source] :
@@ -305,14 +299,6 @@ KernelGenerator::KernelGenerator(ModuleOp program, const Target &target)
     : target(target), kernels(program),
       code(ModuleOp::create(UnknownLoc::get(program.getContext()))) {}
 
-void KernelGenerator::noteWrites(Operation *node) {
-  node->walk([&](Operation *op) {
-    for (Value operand : op->getOperands())
-      if (hasEffect<MemoryEffects::Write>(op, operand))
-        written.insert({node->getBlock(), getMemoryKey(operand)});
-  });
-}
-
 KernelCall KernelGenerator::generate(LaunchOp launch) {
   // Launches are alike if they differ only in which buffers and handles they
   // use.
@@ -325,14 +311,6 @@ KernelCall KernelGenerator::generate(LaunchOp launch) {
       (isa<HandleType>(operand.getType()) ? call.handles : call.buffers)
           .push_back(operand);
     key.append(position->second);
-    // Only the kernels of one graph overlap: a conditional node, and each run
-    // of a body, ends before what depends on it starts.
-    bool isSettled =
-        target.hasProgrammaticEdges() &&
-        !written.contains({launch->getBlock(), getMemoryKey(operand)});
-    if (isSettled)
-      call.settled.insert(operand);
-    key.append(isSettled);
     key.append(getElementTypeOrSelf(operand).getAsOpaquePointer());
   };
   key.append(launch.getGuard() != nullptr);
@@ -345,8 +323,6 @@ KernelCall KernelGenerator::generate(LaunchOp launch) {
       key.append(op.getLoc().getAsOpaquePointer());
     llvm::for_each(op.getOperands(), addOperand);
   }
-
-  noteWrites(launch);
 
   auto [number, isNew] = numbers.try_emplace(std::move(key), functions.size());
   call.function = number->second;

@@ -9,8 +9,8 @@
 #define MONOGRAPH_LIB_TARGET_KERNEL_LAUNCHEMITTER_H
 
 #include "Faults.h"
-#include "Schedule.h"
 #include "monograph/Analysis/Fingerprint.h"
+#include "monograph/Analysis/Schedule.h"
 
 namespace monograph {
 
@@ -27,8 +27,6 @@ struct KernelFunction {
 struct KernelCall {
   unsigned function;
   llvm::SmallVector<mlir::Value> buffers, handles;
-  /// The buffers that no kernel that may overlap with this one writes.
-  llvm::DenseSet<mlir::Value> settled;
 };
 
 /// Generates a function for each mg.launch, and one for all that are alike.
@@ -36,10 +34,7 @@ class KernelGenerator {
 public:
   KernelGenerator(mlir::ModuleOp program, const Target &target);
 
-  /// Each launch and library node of a block must be passed to one of these, in
-  /// order, as a kernel may start while any of those before it still runs.
   KernelCall generate(LaunchOp launch);
-  void noteWrites(mlir::Operation *node);
 
   llvm::ArrayRef<KernelFunction> getFunctions() const { return functions; }
   const FaultSites &getFaultSites() const { return faultSites; }
@@ -55,8 +50,6 @@ private:
   llvm::SmallVector<KernelFunction> functions;
   llvm::DenseMap<Fingerprint, unsigned> numbers;
   FaultSites faultSites;
-  /// The memory that the nodes so far write, in each block.
-  llvm::DenseSet<std::pair<mlir::Block *, const void *>> written;
 };
 
 } // namespace monograph

@@ -41,9 +41,8 @@ static int64_t getRegisterBytes(Type type) {
 }
 
 void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
-                           Operation *beforeWait, Operation *afterWait) {
-  // A block of 1,024 threads has 64 registers for each.
-  int64_t freeBytes = machine.numThreads > 512 ? 144 : 224;
+                           int64_t freeBytes, Operation *beforeWait,
+                           Operation *afterWait) {
   auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
     return !entry.first->template getParentOfType<LoopLikeOpInterface>();
   });
@@ -52,11 +51,11 @@ void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
   auto hoistRound = [&](Operation *point) {
     Slice moving;
     llvm::erase_if(pending, [&](auto entry) {
-      auto [load, kind] = entry;
+      auto [load, storage] = entry;
       int64_t bytes = getRegisterBytes(load.getType());
       Slice slice;
       if (bytes > freeBytes ||
-          (point == beforeWait && kind != Storage::Kind::Settled) ||
+          (point == beforeWait && storage.kind != Storage::Kind::Settled) ||
           !collectSlice(load, point, slice))
         return false;
       freeBytes -= bytes;
@@ -71,12 +70,19 @@ void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
     while (hoistRound(point)) {
     }
 
-  // What has no register to go to can at least come nearer.
+  // What has no register to go to can at least come nearer. But many blocks
+  // read the same lines of a small operand, and would queue up to ask for them.
+  constexpr int64_t smallFraction = 16;
+  int64_t largest = 0;
+  for (const Storage &storage : llvm::make_second_range(indexer.globalLoads))
+    largest = std::max(largest, storage.size);
   OpBuilder::InsertionGuard guard(machine.builder);
   machine.builder.setInsertionPoint(beforeWait);
-  for (auto [load, kind] : pending) {
+  for (auto [load, storage] : pending) {
     Slice slice;
-    if (kind != Storage::Kind::Settled || !isa<VectorType>(load.getType()) ||
+    if (storage.kind != Storage::Kind::Settled ||
+        storage.size < largest / smallFraction ||
+        !isa<VectorType>(load.getType()) ||
         !collectSlice(load, beforeWait, slice))
       continue;
     for (Operation *op : llvm::drop_end(slice))

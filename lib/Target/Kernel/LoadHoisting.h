@@ -14,13 +14,13 @@
 namespace monograph {
 
 /// A short kernel spends its time waiting for one load after another. This
-/// starts them together, as far as registers allow: those of settled memory
-/// before `beforeWait`, while the previous kernel still runs, and the others
-/// before `afterWait`. Loads in loops stay there.
+/// starts them together, up to `freeBytes` of registers: those of settled
+/// memory before `beforeWait`, while the previous kernel still runs, and the
+/// others before `afterWait`. Loads in loops stay there.
 ///
 /// A kernel never reads what it has written to device memory, and its addresses
 /// are always in range, so a load may move up past anything but the wait.
-void hoistLoads(Machine &machine, const Indexer &indexer,
+void hoistLoads(Machine &machine, const Indexer &indexer, int64_t freeBytes,
                 mlir::Operation *beforeWait, mlir::Operation *afterWait);
 
 } // namespace monograph

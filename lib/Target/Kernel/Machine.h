@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
 #define MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
 
-#include "monograph/Target/Target.h"
+#include "monograph/Dialect/Target.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
@@ -27,8 +27,8 @@ public:
                 llvm::StringRef name, llvm::ArrayRef<Argument> arguments,
                 int64_t numThreads);
   static std::unique_ptr<Machine>
-  createForHost(mlir::ImplicitLocOpBuilder &builder, llvm::StringRef name,
-                size_t numArguments, int64_t numThreads);
+  createForHost(mlir::ImplicitLocOpBuilder &builder, const Target &target,
+                llvm::StringRef name, size_t numArguments, int64_t numThreads);
 
   virtual ~Machine() = default;
 
@@ -46,7 +46,7 @@ public:
   virtual void emitPrefetch(mlir::Value address) {}
   /// Waits for the kernels that this one depends on. Until then it may read
   /// only what they do not write.
-  virtual void emitWait() {}
+  virtual void emitWait() = 0;
   /// Keeps the compiler from moving memory accesses past this point.
   virtual void emitSchedulingFence() {}
   virtual void emitSetHandle(mlir::Value handle, mlir::Value value) = 0;

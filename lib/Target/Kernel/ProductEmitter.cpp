@@ -11,11 +11,14 @@ using namespace mlir;
 using namespace monograph;
 using enum MatrixProduct::Axis;
 
-constexpr int64_t numLanes = 8, quadSize = 4, numQuads = warpSize / quadSize;
+constexpr int64_t numLanes = MatrixProduct::fragmentLength, quadSize = 4,
+                  numQuads = warpSize / quadSize;
 
-ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product)
+ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product,
+                               const Tiling &tiling)
     : run(run), builder(run.builder), indexer(run.indexer), product(product),
-      tile(*run.schedule.tile), usesTensorCores(isHalf(product.lhs.getType())),
+      tiling(tiling), tile(*run.grid.tile),
+      usesTensorCores(product.usesTensorCores()),
       numWarps(run.machine.numThreads / warpSize),
       warp(run.thread.floorDiv(warpSize)),
       quad((run.thread % warpSize).floorDiv(quadSize)),
@@ -102,18 +105,15 @@ std::pair<AffineExpr, AffineExpr> ProductEmitter::getPlace(int64_t sum) const {
 
 void ProductEmitter::combineInBlock(ValueRange sums) {
   int64_t stride = tile.getPaddedWidth(), partSize = tile.height * stride;
-  Storage scratch =
-      run.allocateScratch(builder.getF32Type(), numWarps * partSize);
+  Storage scratch = run.startScratch(product.reduce, builder.getF32Type(),
+                                     numWarps * partSize);
   for (auto [index, sum] : llvm::enumerate(sums)) {
     auto [row, column] = getPlace(index);
     indexer.store(scratch, warp * partSize + row * stride + column, sum);
   }
-  run.emitBarrier();
+  run.machine.emitBarrier();
 
-  int64_t count = tile.height * tile.width, lanes = 4;
-  while (lanes > 1 && (tile.numColumns % lanes != 0 ||
-                       lanes * run.machine.numThreads >= 2 * count))
-    lanes /= 2;
+  int64_t count = tile.height * tile.width, lanes = tiling.lanes;
   for (int64_t done = 0; done < count; done += lanes * run.machine.numThreads) {
     AffineExpr output = run.thread * lanes + done;
     AffineExpr position = output.floorDiv(tile.width) * stride +
@@ -133,14 +133,8 @@ void ProductEmitter::combineInBlock(ValueRange sums) {
 }
 
 void ProductEmitter::emit() {
-  int64_t numSteps = llvm::divideCeil(
-      product.sizes[K], numWarps * numLanes * (usesTensorCores ? quadSize : 1));
-  // The 16-byte loads in a step, and those that are worth having in flight.
-  int64_t numLoads = usesTensorCores
-                         ? (tile.width + tile.height) / numQuads
-                         : 2 * (tile.width / numQuads + tile.height / quadSize);
-  constexpr int64_t maxLoads = 32;
-  int64_t numUnrolled = chooseUnrolling(numSteps, maxLoads / numLoads);
+  int64_t numSteps = product.getNumSteps(run.machine.numThreads);
+  int64_t numUnrolled = tiling.unrolledSteps;
   Values zeros(tile.height * tile.width / warpSize,
                emitConstant(builder, builder.getF32FloatAttr(0)));
   combineInBlock(run.emitLoop(

@@ -18,7 +18,8 @@ namespace monograph {
 /// registers, eight values of a row at a time.
 class ProductEmitter {
 public:
-  ProductEmitter(RunEmitter &run, const MatrixProduct &product);
+  ProductEmitter(RunEmitter &run, const MatrixProduct &product,
+                 const Tiling &tiling);
 
   void emit();
 
@@ -43,6 +44,7 @@ private:
   KernelBuilder &builder;
   Indexer &indexer;
   const MatrixProduct &product;
+  const Tiling &tiling;
   Tile tile;
   bool usesTensorCores;
   int64_t numWarps;

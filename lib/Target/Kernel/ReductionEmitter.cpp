@@ -8,6 +8,7 @@
 #include "ReductionEmitter.h"
 
 #include "monograph/Analysis/Stages.h"
+#include "monograph/Dialect/Combiners.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -16,7 +17,7 @@ ReductionEmitter::ReductionEmitter(RunEmitter &run, ReduceOp reduce,
                                    const Tiling &tiling)
     : run(run), builder(run.builder), indexer(run.indexer), reduce(reduce),
       tiling(tiling), element(reduce.getType().getElementType()),
-      wide(isHalf(element) ? builder.getF32Type() : getRegisterType(element)),
+      wide(getRegisterType(getAccumulatorType(element))),
       width(tiling.isRowWise ? 1 : tiling.lanes),
       numTeams(run.machine.numThreads / tiling.teamSize),
       team(tiling.isRowWise ? run.thread.floorDiv(tiling.teamSize)
@@ -24,37 +25,9 @@ ReductionEmitter::ReductionEmitter(RunEmitter &run, ReduceOp reduce,
       member(tiling.isRowWise ? run.thread % tiling.teamSize
                               : run.thread.floorDiv(numTeams)) {}
 
-template <typename FloatOp, typename IntegerOp>
-static Value createEither(KernelBuilder &builder, Value a, Value b) {
-  if (isa<FloatType>(a.getType()))
-    return FloatOp::create(builder, a, b);
-  return IntegerOp::create(builder, a, b);
-}
-
 Value ReductionEmitter::combine(Value a, Value b) {
-  switch (reduce.getCombiner()) {
-  case Combiner::Add:
-    return createEither<arith::AddFOp, arith::AddIOp>(builder, a, b);
-  case Combiner::Mul:
-    return createEither<arith::MulFOp, arith::MulIOp>(builder, a, b);
-  case Combiner::Max:
-    return createEither<arith::MaximumFOp, arith::MaxSIOp>(builder, a, b);
-  case Combiner::Min:
-    return createEither<arith::MinimumFOp, arith::MinSIOp>(builder, a, b);
-  case Combiner::MaxNum:
-  case Combiner::UMax:
-    return createEither<arith::MaxNumFOp, arith::MaxUIOp>(builder, a, b);
-  case Combiner::MinNum:
-  case Combiner::UMin:
-    return createEither<arith::MinNumFOp, arith::MinUIOp>(builder, a, b);
-  case Combiner::And:
-    return arith::AndIOp::create(builder, a, b);
-  case Combiner::Or:
-    return arith::OrIOp::create(builder, a, b);
-  case Combiner::Xor:
-    return arith::XOrIOp::create(builder, a, b);
-  }
-  llvm_unreachable("unknown combiner");
+  return createCombination(builder, builder.getLoc(), reduce.getCombiner(), a,
+                           b);
 }
 
 Value ReductionEmitter::combineAll(Values values) {
@@ -177,7 +150,7 @@ void ReductionEmitter::combineInBlock(ArrayRef<AffineExpr> outputs,
                                       ValueRange values) {
   int64_t count = outputs.size() * tiling.outputsPerPass;
   int64_t partSize = tiling.teamSize / tiling.numParts;
-  Storage scratch = run.allocateScratch(wide, tiling.numParts * count);
+  Storage scratch = run.startScratch(reduce, wide, tiling.numParts * count);
   emitIf(builder, indexer.emitIsWithin(member % partSize, 1), [&] {
     for (size_t pass : llvm::seq(outputs.size()))
       indexer.store(scratch,
@@ -185,7 +158,7 @@ void ReductionEmitter::combineInBlock(ArrayRef<AffineExpr> outputs,
                         pass * tiling.outputsPerPass + team * width,
                     values.slice(pass * width, width));
   });
-  run.emitBarrier();
+  run.machine.emitBarrier();
 
   int64_t numThreads = run.machine.numThreads;
   AffineExpr start =
@@ -203,7 +176,7 @@ void ReductionEmitter::combineInBlock(ArrayRef<AffineExpr> outputs,
     });
   }
   if (tiling.getNumPasses() > tiling.unrolledPasses)
-    run.emitBarrier();
+    run.machine.emitBarrier();
 }
 
 void ReductionEmitter::emit() {

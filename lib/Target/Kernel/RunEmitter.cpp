@@ -17,16 +17,14 @@
 #include "ReductionEmitter.h"
 #include "monograph/Analysis/Stages.h"
 
-#include "llvm/Support/SaveAndRestore.h"
-
 using namespace mlir;
 using namespace monograph;
 
 RunEmitter::RunEmitter(Machine &machine, FaultEmitter &faults, KernelOp kernel,
-                       const Schedule &schedule, Value block)
-    : machine(machine), builder(machine.builder), kernel(kernel),
-      schedule(schedule), indexer(builder), body(machine, indexer, faults),
-      block(indexer.addVariable(block, schedule.numBlocks)),
+                       const Grid &grid, Value block)
+    : machine(machine), builder(machine.builder), kernel(kernel), grid(grid),
+      indexer(builder), body(machine, indexer, faults),
+      block(indexer.addVariable(block, grid.numBlocks)),
       thread(indexer.addVariable(machine.thread, machine.numThreads)) {}
 
 void RunEmitter::emit(ArrayRef<Storage> inputs, ArrayRef<Storage> outputs) {
@@ -44,14 +42,12 @@ Value RunEmitter::getScalarResult(unsigned number) {
   if (Value scalar = body.scalars.lookup(result))
     return scalar;
   // It was scattered, and the kernel has one block.
-  emitBarrier();
+  machine.emitBarrier();
   const Storage &storage = destinations[result].front();
   return emitLoad(builder, storage.element, storage.pointer);
 }
 
-Storage RunEmitter::allocateShared(Type element, int64_t size) {
-  int64_t offset = sharedBytes;
-  sharedBytes += llvm::alignTo(size * getByteSize(element), 16);
+Storage RunEmitter::getShared(int64_t offset, Type element, int64_t size) {
   // A pointer of its own tells this memory apart, also at offset 0.
   Value pointer = LLVM::GEPOp::create(
       builder, machine.sharedMemory.getType(), builder.getI8Type(),
@@ -59,26 +55,11 @@ Storage RunEmitter::allocateShared(Type element, int64_t size) {
   return {Storage::Kind::Shared, pointer, element, size};
 }
 
-Storage RunEmitter::allocateScratch(Type element, int64_t size) {
-  // Memory of its own saves a barrier, for as long as there is room.
-  constexpr int64_t plentyOfRoom = 48 << 10;
-  int64_t bytes = size * getByteSize(element);
-  if (bytes > scratchBytes) {
-    scratchOffset = sharedBytes;
-    scratchBytes = bytes;
-    return allocateShared(element, size);
-  }
-  if (sharedBytes + bytes <= plentyOfRoom)
-    return allocateShared(element, size);
-  emitBarrier();
-  llvm::SaveAndRestore reuse(sharedBytes, scratchOffset);
-  return allocateShared(element, size);
-}
-
-void RunEmitter::emitBarrier() {
-  machine.emitBarrier();
-  written.clear();
-  read.clear();
+Storage RunEmitter::startScratch(StageOp stage, Type element, int64_t size) {
+  if (getAnnotation<BarriersAttr>(stage).getScratch())
+    machine.emitBarrier();
+  return getShared(getAnnotation<PlacesAttr>(stage).getScratch(), element,
+                   size);
 }
 
 RunEmitter::Values RunEmitter::emitLoop(int64_t trips, ValueRange inits,
@@ -153,25 +134,24 @@ void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
 }
 
 AffineExpr RunEmitter::getPosition(StageOp stage, AffineExpr output) {
-  if (isTiled(stage)) {
-    auto [row, column] = schedule.tile->getPlace(block, output);
-    return row * schedule.tile->numColumns + column;
+  if (grid.isTiled(stage)) {
+    auto [row, column] = grid.tile->getPlace(block, output);
+    return row * grid.tile->numColumns + column;
   }
-  return schedule.isReplicated(stage)
-             ? output
-             : block * schedule.getShare(stage) + output;
+  return grid.isReplicated(stage) ? output
+                                  : block * grid.getShare(stage) + output;
 }
 
 Value RunEmitter::emitHasOutput(StageOp stage, AffineExpr output) {
-  Value hasOutput = indexer.emitIsWithin(output, schedule.getShare(stage));
-  if (isTiled(stage)) {
-    auto [row, column] = schedule.tile->getPlace(block, output);
+  Value hasOutput = indexer.emitIsWithin(output, grid.getShare(stage));
+  if (grid.isTiled(stage)) {
+    auto [row, column] = grid.tile->getPlace(block, output);
     hasOutput = emitAnd(builder, hasOutput,
-                        indexer.emitIsWithin(row, schedule.tile->numRows));
+                        indexer.emitIsWithin(row, grid.tile->numRows));
     return emitAnd(builder, hasOutput,
-                   indexer.emitIsWithin(column, schedule.tile->numColumns));
+                   indexer.emitIsWithin(column, grid.tile->numColumns));
   }
-  if (schedule.rows % schedule.rowsPerBlock == 0)
+  if (grid.rows % grid.rowsPerBlock == 0)
     return hasOutput;
   return emitAnd(
       builder, hasOutput,
@@ -183,14 +163,12 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
   auto stage = cast<StageOp>(result.getOwner());
   AffineExpr position = getPosition(stage, output);
   ArrayRef<Storage> buffers = destinations[result];
-  if (schedule.getShare(stage) == 1) {
+  if (grid.getShare(stage) == 1) {
     body.scalars[result] = elements.front();
     isWriter = indexer.emitIsWithin(thread, 1);
-    // Any thread may still have to read the element that this one replaces.
-    if (llvm::any_of(buffers, [&](const Storage &buffer) {
-          return read.contains(buffer.pointer);
-        }))
-      emitBarrier();
+    if (result.getResultNumber() == 0 &&
+        getAnnotation<BarriersAttr>(stage).getStore())
+      machine.emitBarrier();
   }
 
   isWriter = emitAnd(builder, isWriter, emitHasOutput(stage, output));
@@ -199,7 +177,7 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
            [&] { indexer.store(shared->second, output, elements); });
   if (buffers.empty())
     return;
-  if (schedule.isReplicated(stage))
+  if (grid.isReplicated(stage))
     isWriter = emitAnd(builder, isWriter, indexer.emitIsWithin(block, 1));
   emitIf(builder, isWriter, [&] {
     for (const Storage &buffer : buffers)
@@ -208,35 +186,20 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
 }
 
 void RunEmitter::emitStage(StageOp stage) {
-  bool mustWait = false;
-  SmallVector<Value> sources;
-  for (LoadOp load : getLoads(stage))
-    if (auto source = body.storage.find(load.getTensor());
-        source != body.storage.end())
-      sources.push_back(source->second.pointer);
-  for (Value source : sources)
-    mustWait |= written.contains(source);
-  Tiling tiling = schedule.getTiling(stage, machine.numThreads);
-  // A result in registers waits later, once this stage has read its operands.
-  if (tiling.numOutputs != 1 || isa<ScatterOp>(*stage))
-    for (Value result : stage->getResults())
-      for (const Storage &buffer : destinations[result])
-        mustWait |= read.contains(buffer.pointer);
-  if (mustWait)
-    emitBarrier();
-  read.insert_range(sources);
-
-  SmallVector<Value> tiles;
-  for (Value result : stage->getResults()) {
+  if (getAnnotation<BarriersAttr>(stage).getStart())
+    machine.emitBarrier();
+  Tiling tiling = grid.getTiling(stage);
+  ArrayRef<int64_t> offsets = getAnnotation<PlacesAttr>(stage).getResults();
+  for (auto [result, offset] : llvm::zip_equal(stage->getResults(), offsets)) {
     if (tiling.numOutputs == 1 || !isReadInKernel(result))
       continue;
-    Storage tile = allocateShared(getRegisterType(getElementTypeOrSelf(result)),
-                                  tiling.numOutputs);
-    tile.origin = getPosition(stage, indexer.getConstant(0));
-    if (isTiled(stage))
-      tile.kind = Storage::Kind::Tile;
-    body.storage[result] = tile;
-    tiles.push_back(tile.pointer);
+    Storage shared =
+        getShared(offset, getRegisterType(getElementTypeOrSelf(result)),
+                  tiling.numOutputs);
+    shared.origin = getPosition(stage, indexer.getConstant(0));
+    if (grid.isTiled(stage))
+      shared.kind = Storage::Kind::Tile;
+    body.storage[result] = shared;
   }
   if (tiling.numOutputs == 0)
     return;
@@ -245,11 +208,10 @@ void RunEmitter::emitStage(StageOp stage) {
     emitMap(map, tiling);
   else if (auto scatter = dyn_cast<ScatterOp>(*stage))
     emitScatter(scatter, tiling);
-  else if (isTiled(stage))
-    ProductEmitter(*this, *MatrixProduct::match(stage)).emit();
+  else if (grid.isTiled(stage))
+    ProductEmitter(*this, *MatrixProduct::match(stage), tiling).emit();
   else
     ReductionEmitter(*this, cast<ReduceOp>(*stage), tiling).emit();
-  written.insert_range(tiles);
 }
 
 void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
@@ -370,7 +332,7 @@ void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
       Value isActive = emitHasOutput(scatter, output);
       if (tiling.numOutputs == 1)
         isActive = emitAnd(builder, isActive, indexer.emitIsWithin(thread, 1));
-      if (schedule.isReplicated(scatter))
+      if (grid.isReplicated(scatter))
         isActive = emitAnd(builder, isActive, indexer.emitIsWithin(block, 1));
       if (isStraightLine(scatter))
         emitOutput(output, isActive);

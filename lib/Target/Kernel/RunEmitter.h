@@ -9,7 +9,7 @@
 #define MONOGRAPH_LIB_TARGET_KERNEL_RUNEMITTER_H
 
 #include "BodyEmitter.h"
-#include "Schedule.h"
+#include "monograph/Analysis/Schedule.h"
 
 namespace monograph {
 
@@ -19,14 +19,13 @@ class RunEmitter {
 public:
   /// `block` counts from the run's first block.
   RunEmitter(Machine &machine, FaultEmitter &faults, KernelOp kernel,
-             const Schedule &schedule, mlir::Value block);
+             const Grid &grid, mlir::Value block);
 
   /// Emits the stages, given the memory of the kernel's arguments and results.
   void emit(llvm::ArrayRef<Storage> inputs, llvm::ArrayRef<Storage> outputs);
 
   /// Returns the value of a one-element result, for the first thread.
   mlir::Value getScalarResult(unsigned number);
-  int64_t getSharedBytes() const { return sharedBytes; }
   const Indexer &getIndexer() const { return indexer; }
 
 private:
@@ -62,27 +61,18 @@ private:
   void deliver(mlir::OpResult result, mlir::AffineExpr output,
                mlir::ValueRange elements, mlir::Value isWriter);
 
-  bool isTiled(StageOp stage) const {
-    return schedule.tile && !schedule.isReplicated(stage);
-  }
-  Storage allocateShared(mlir::Type element, int64_t size);
-  /// Returns shared memory that stays valid until the next call.
-  Storage allocateScratch(mlir::Type element, int64_t size);
-  void emitBarrier();
+  Storage getShared(int64_t offset, mlir::Type element, int64_t size);
+  /// Returns the scratch memory of `stage`, which is about to be written.
+  Storage startScratch(StageOp stage, mlir::Type element, int64_t size);
 
   Machine &machine;
   KernelBuilder &builder;
   KernelOp kernel;
-  const Schedule &schedule;
+  const Grid &grid;
   Indexer indexer;
   BodyEmitter body;
   mlir::AffineExpr block, thread;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Storage, 1>> destinations;
-  int64_t sharedBytes = 0;
-  /// The shared memory written, and the buffers read, since the last barrier.
-  llvm::DenseSet<mlir::Value> written, read;
-  /// The largest scratch memory so far.
-  int64_t scratchOffset = 0, scratchBytes = 0;
 };
 
 } // namespace monograph

@@ -9,5 +9,5 @@ add_monograph_library(MonographReport
   Report.cpp
   ReportPage.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/Page.inc
-  LINK_LIBS MonographMemoryAnalysis)
+  LINK_LIBS MonographAnalysis MonographMemoryAnalysis)
 target_include_directories(MonographReport PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

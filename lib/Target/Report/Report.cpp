@@ -13,7 +13,9 @@
 
 #include "monograph/Target/Report.h"
 
+#include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/MemoryProfile.h"
+#include "monograph/Analysis/Schedule.h"
 #include "monograph/Analysis/SourceLocation.h"
 #include "monograph/Dialect/Ops.h"
 
@@ -43,7 +45,7 @@ static StringRef getNodeKind(Operation *node) {
         });
         return onlyCopies ? "copy" : "kernel";
       })
-      .Case([](GemmNodeOp) { return "library"; })
+      .Case([](CallNode) { return "library"; })
       .Case([](IfNodeOp) { return "if"; })
       .Case([](IfElseNodeOp) { return "if_else"; })
       .Case([](SwitchNodeOp) { return "switch"; })
@@ -75,6 +77,58 @@ static json::Array listCopies(func::FuncOp function) {
                                   {"reason", toText(*run.getCopy())}});
   });
   return copies;
+}
+
+static json::Object describeProduct(Operation *op, ArrayRef<int64_t> sizes,
+                                    ProductLowering lowering) {
+  auto product = getAnnotation<ProductAttr>(op);
+  StringRef reason =
+      product ? product.getReason() : "it was formed after the choice";
+  if (product && product.getLowering() != lowering)
+    reason = "the kernel or the target does not allow tiles";
+  return json::Object{{"location", toText(op->getLoc())},
+                      {"sizes", json::Array(sizes)},
+                      {"lowering", stringifyProductLowering(lowering).str()},
+                      {"reason", toText(reason)}};
+}
+
+/// Adds how the kernels and the products of `function` were scheduled.
+static void addSchedules(func::FuncOp function, json::Object &report) {
+  SymbolTable symbols(function->getParentOp());
+  json::Array kernels, products;
+  DenseSet<Operation *> seen;
+  function.walk([&](Operation *op) {
+    if (auto call = dyn_cast<CallNode>(op))
+      if (auto matmul = dyn_cast<MatmulAttr>(call.getCallee()))
+        products.push_back(
+            describeProduct(op, matmul.getSizes(), ProductLowering::Library));
+    auto run = dyn_cast<RunOp>(op);
+    auto kernel = run ? symbols.lookup<KernelOp>(run.getKernel()) : KernelOp();
+    if (!kernel || !getAnnotation<GridAttr>(kernel) ||
+        !seen.insert(kernel).second)
+      return;
+    Grid grid(kernel);
+    json::Object fields{
+        {"name", toText(kernel.getName())},
+        {"location", toText(kernel.getLoc())},
+        {"blocks", grid.numBlocks},
+        {"threads", grid.numThreads},
+        {"shared_bytes", getSharedBytes(kernel)},
+        {"reason", toText(getAnnotation<GridAttr>(kernel).getReason())}};
+    if (grid.tile)
+      fields["tile"] = json::Array{grid.tile->height, grid.tile->width};
+    else
+      fields["rows_per_block"] = grid.rowsPerBlock;
+    kernels.push_back(std::move(fields));
+    for (StageOp stage : kernel.getOps<StageOp>())
+      if (std::optional<MatrixProduct> product = MatrixProduct::match(stage))
+        products.push_back(describeProduct(stage, product->sizes,
+                                           grid.isTiled(stage)
+                                               ? ProductLowering::Tiles
+                                               : ProductLowering::Reduction));
+  });
+  report["kernels"] = std::move(kernels);
+  report["products"] = std::move(products);
 }
 
 static json::Array listDecisions(func::FuncOp function) {
@@ -262,13 +316,22 @@ json::Object EntryReport::build() {
     totalBytes += bytes;
   }
   report["total_bytes"] = totalBytes;
+  addSchedules(function, report);
+  Operation *module = function->getParentOp();
+  Target target = getTarget(module);
+  report["target"] = json::Object{{"architecture", target.getName()},
+                                  {"multiprocessors", target.multiprocessors},
+                                  {"shared_bytes", target.sharedBytes}};
+  if (LocationAttr scatter =
+          getMonographDialect(module)->getUnorderedAttrHelper().getAttr(module))
+    report["unordered"] = toText(scatter);
   return report;
 }
 
-json::Value monograph::buildReport(ModuleOp planned) {
+json::Value monograph::buildReport(ModuleOp scheduled) {
   json::Object report;
   json::Object entries;
-  for (auto function : planned.getOps<func::FuncOp>()) {
+  for (auto function : scheduled.getOps<func::FuncOp>()) {
     json::Object entry = EntryReport(function).build();
     if (report.empty() || function.getName() == "main")
       report = entry;

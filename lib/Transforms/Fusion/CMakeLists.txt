@@ -1,5 +1,4 @@
 add_monograph_library(MonographFusionTransforms
-  ExpandAttention.cpp
   FormKernels.cpp
   ForwardScatters.cpp
   FuseControlFlow.cpp

@@ -75,7 +75,7 @@ private:
 };
 } // namespace
 
-GroupGraph::GroupGraph(Block &block) {
+GroupGraph::GroupGraph(Block &block) : model(getTarget(block.getParentOp())) {
   for (Operation &op : block.without_terminator())
     add(op);
 }

@@ -63,10 +63,19 @@ static bool isView(MapOp map) {
            getNumElements(
                op.getOperand(0).getDefiningOp<LoadOp>().getTensor()) > 1;
   };
+  // A quantized weight is best widened where it is read.
+  auto isWideningByte = [](Operation &op) {
+    Operation *cast =
+        isa<arith::TruncFOp>(op) ? op.getOperand(0).getDefiningOp() : &op;
+    return isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(cast) &&
+           cast->getOperand(0).getType().isInteger(8);
+  };
   unsigned numTensorLoads = 0;
   for (Operation &op : map.getBody()->without_terminator()) {
     if (auto load = dyn_cast<LoadOp>(op))
       numTensorLoads += getNumElements(load.getTensor()) > 1;
+    else if (isWideningByte(op))
+      continue;
     else if (isNarrowing(op) ||
              !isa<IndexOp, arith::ConstantOp, arith::IndexCastOp, arith::ExtFOp,
                   arith::ExtSIOp, arith::ExtUIOp, arith::BitcastOp,
@@ -140,6 +149,27 @@ bool InlineStagesPass::wouldForceCopy(MapOp map, Operation *reader) {
   return false;
 }
 
+/// Returns true if `map` is large, and a reduction reads it in such a way that
+/// no block could keep it, as a softmax does over columns or long rows. Then it
+/// is cheaper to read its one source twice than to write it out.
+static bool wouldSpill(MapOp map, const Readers &readers) {
+  constexpr int64_t largeBytes = 1 << 20;
+  SmallVector<LoadOp> sources =
+      llvm::filter_to_vector(getLoads(map), [&](LoadOp load) {
+        return getNumElements(load.getTensor()) >= getNumOutputs(map);
+      });
+  int64_t bytes = getByteSize(map.getResult(0).getType());
+  if (bytes < largeBytes || sources.size() != 1 ||
+      getByteSize(sources[0].getTensor().getType()) > bytes)
+    return false;
+  int64_t rowBytes = getTarget(map).getSharedBudget() / 3;
+  return llvm::any_of(readers.keys(), [&](Operation *reader) {
+    auto reduce = dyn_cast<ReduceOp>(reader);
+    return reduce &&
+           (isColumnWise(reduce) || bytes / getNumOutputs(reduce) > rowBytes);
+  });
+}
+
 /// Returns true if inlining `map` into all its readers repeats little work.
 static bool isWorthInlining(MapOp map, const Readers &readers) {
   if (!isOnlyLoaded(map))
@@ -156,8 +186,10 @@ static bool isWorthInlining(MapOp map, const Readers &readers) {
           getNumOutputs(map) == 1 ? 1 : getNumPoints(cast<StageOp>(reader));
     }
   }
-  return evaluations <=
-         double(getNumOutputs(map)) * (readers.size() == 1 ? maxRepeats : 1);
+  double repeats = evaluations / getNumOutputs(map);
+  if (readers.size() == 1)
+    return repeats <= maxRepeats;
+  return repeats <= 1 || (repeats <= 2 && wouldSpill(map, readers));
 }
 
 void InlineStagesPass::inlineMap(MapOp map) {

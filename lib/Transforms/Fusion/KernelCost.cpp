@@ -25,12 +25,11 @@ using namespace monograph;
 constexpr double launchTime = 2.0;
 /// What one multiprocessor does in a microsecond. See estimateWork.
 constexpr double workRate = 85e3;
-/// The shared memory that one row may need. Any device has 48 KiB a block.
-constexpr int64_t maxSharedBytes = 40 << 10;
 /// This little is best left to one block, which can update anything in place.
 constexpr double singleBlockWork = 8 << 10;
 constexpr double tilingGain = 8;
-constexpr size_t maxStages = 32;
+/// The time to compile a kernel grows faster than the number of its loads.
+constexpr size_t maxStages = 32, maxLoads = 256;
 
 /// Returns the most rows for which `load` reads only the row that it is in.
 static int64_t findCommonRows(LoadOp load, StageOp reader) {
@@ -65,7 +64,9 @@ const KernelCostModel::Facts &KernelCostModel::getFacts(StageOp stage) {
   std::unique_ptr<Facts> &entry = facts[stage];
   if (entry)
     return *entry;
-  entry = std::make_unique<Facts>(getNumOutputs(stage), estimateWork(stage));
+  entry =
+      std::make_unique<Facts>(getNumOutputs(stage), estimateWork(stage),
+                              target.hasThreads() && isMarkedForTiles(stage));
   for (LoadOp load : getLoads(stage)) {
     bool isFromStage = load.getTensor().getDefiningOp<StageOp>() != nullptr;
     entry->reads.push_back(
@@ -120,16 +121,27 @@ void KernelCostModel::complete(KernelPlan &plan) {
     }
     made.insert_range(stage->getResults());
   }
-  plan.rows = splitWork <= singleBlockWork ? 1 : std::max<int64_t>(rows, 1);
+  auto wantsTiles = [&](StageOp stage) { return getFacts(stage).wantsTiles; };
+  bool hasTiles = llvm::any_of(plan.stages, wantsTiles);
+  plan.rows = splitWork <= singleBlockWork && !hasTiles
+                  ? 1
+                  : std::max<int64_t>(rows, 1);
 
-  // Tiles leave only the time to read the operands.
+  // A product keeps to its lowering, so a plan has tiles for all or for none.
   auto split = llvm::filter_to_vector(plan.stages, [&](StageOp stage) {
     return !plan.replicated.contains(stage);
   });
-  if (matchTiledKernel(split, plan.rows))
-    for (StageOp stage : split)
-      if (isa<ReduceOp>(*stage))
+  bool isPossible = true;
+  if (hasTiles) {
+    isPossible = matchTiledKernel(split, plan.rows).has_value();
+    for (StageOp stage : plan.stages) {
+      bool isTiled = isa<ReduceOp>(*stage) && !plan.replicated.contains(stage);
+      isPossible &= isTiled == wantsTiles(stage);
+      // Tiles leave only the time to read the operands.
+      if (isTiled)
         splitWork -= getFacts(stage).work * (1 - 1 / tilingGain);
+    }
+  }
 
   int64_t sharedBytes = 0;
   for (Value tensor : onChip)
@@ -139,11 +151,13 @@ void KernelCostModel::complete(KernelPlan &plan) {
 
   // Few rows leave multiprocessors idle, and hide less latency on the others.
   double share =
-      double(llvm::divideCeil(plan.rows, numMultiprocessors)) / plan.rows;
-  if (plan.rows < 2 * numMultiprocessors)
+      double(llvm::divideCeil(plan.rows, target.multiprocessors)) / plan.rows;
+  if (plan.rows < 2 * target.multiprocessors)
     share *= 1.2;
+  // The rest is for a block of several rows, and for its warps to meet in.
+  int64_t maxSharedBytes = target.getSharedBudget() * 5 / 12;
   plan.time =
-      sharedBytes > maxSharedBytes
+      !isPossible || sharedBytes > maxSharedBytes
           ? HUGE_VAL
           : launchTime + (splitWork * share + replicatedWork) / workRate;
 }
@@ -164,7 +178,11 @@ KernelPlan KernelCostModel::planTogether(const KernelPlan &producer,
   std::ranges::merge(
       producer.stages, consumer.stages, std::back_inserter(best.stages),
       [](StageOp a, StageOp b) { return a->isBeforeInBlock(b); });
-  if (best.stages.size() > maxStages || !canScatterIn(best))
+  size_t numLoads = 0;
+  for (StageOp stage : best.stages)
+    numLoads += getFacts(stage).reads.size();
+  if (best.stages.size() > maxStages || numLoads > maxLoads ||
+      !canScatterIn(best))
     return best;
 
   auto consider = [&](function_ref<bool(StageOp)> shouldReplicate) {

@@ -28,6 +28,8 @@ struct KernelPlan {
 /// so stages must not change while it is in use.
 class KernelCostModel {
 public:
+  explicit KernelCostModel(const Target &target) : target(target) {}
+
   /// Returns the plan for `stage` by itself.
   KernelPlan planAlone(StageOp stage);
   /// Returns the fastest plan for both, given that `consumer` comes second.
@@ -44,6 +46,7 @@ private:
   struct Facts {
     int64_t numOutputs;
     double work;
+    bool wantsTiles;
     llvm::SmallVector<Read> reads;
   };
 
@@ -52,6 +55,7 @@ private:
   /// Sets the rows and the time of a plan.
   void complete(KernelPlan &plan);
 
+  Target target;
   llvm::DenseMap<mlir::Operation *, std::unique_ptr<Facts>> facts;
 };
 

@@ -26,6 +26,7 @@ using enum MatrixProduct::Axis;
 
 /// Writing a factor out pays only if each element is then used this often.
 constexpr int64_t minReuse = 16;
+constexpr int64_t byteAlignment = 4;
 
 namespace {
 struct Operand {
@@ -70,13 +71,25 @@ static void writeOut(MatrixProduct &product, Operand &operand,
   llvm::SmallBitVector used = getUsedDims(operand.factor, reduce);
   bool isBatched =
       used.any() && size_t(used.find_first()) < product.shapes[Batch].size();
-  int64_t rows = product.sizes[operand.rows],
-          columns = product.sizes[operand.columns];
+  // The copy goes the way that its source lies, if that is known.
+  size_t rank = getOutputShape(reduce).size(),
+         end = rank + product.shapes[K].size();
+  Operation *source = operand.factor.getDefiningOp();
+  while (source->getNumOperands() == 1 && !isa<LoadOp, IndexOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  bool isAlongK =
+      operand.factor.getType().isInteger() ||
+      (isa<LoadOp>(source) && isContiguous(cast<LoadOp>(source), rank, end) &&
+       !isContiguous(cast<LoadOp>(source), 0, rank));
+  MatrixProduct::Axis outer = operand.rows, inner = operand.columns;
+  if (isAlongK && outer == K)
+    std::swap(outer, inner);
+  int64_t rows = product.sizes[outer], columns = product.sizes[inner];
   StageBuilder stage(builder, reduce.getLoc(),
                      {isBatched ? product.sizes[Batch] : 1, rows, columns});
   SmallVector<AffineExpr> positions(4, builder.getAffineConstantExpr(0));
-  for (auto [axis, dim] : llvm::zip_equal(
-           std::array{Batch, operand.rows, operand.columns}, stage.getDims()))
+  for (auto [axis, dim] :
+       llvm::zip_equal(std::array{Batch, outer, inner}, stage.getDims()))
     positions[axis] = dim;
 
   IRMapping mapping;
@@ -86,6 +99,8 @@ static void writeOut(MatrixProduct &product, Operand &operand,
   setPool(map, getPool(reduce));
   operand.tensor = map.getResult(0);
   operand.layout = {0, isBatched ? rows * columns : 0, columns, 1};
+  if (outer != operand.rows)
+    std::swap(operand.layout[2], operand.layout[3]);
 }
 
 /// Returns the map that only adds a bias to the sums or rounds them, if any.
@@ -104,7 +119,8 @@ static MapOp matchEpilogue(MatrixProduct &product, Value &bias) {
   AffineExpr identity = getIdentityPosition(map.getShape(), map.getContext());
   Value value = StageOp(map).getYieldedValues()[0];
   Type type = value.getType();
-  if (!reads(sum, identity) || type != product.lhs.getType())
+  if (!reads(sum, identity) || type != product.lhs.getType() ||
+      type.isInteger())
     return {};
 
   if (auto rounding = value.getDefiningOp<arith::TruncFOp>())
@@ -125,13 +141,32 @@ static MapOp matchEpilogue(MatrixProduct &product, Value &bias) {
   return map;
 }
 
-static void replaceWithGemm(MatrixProduct &product) {
+/// The library multiplies bytes only if both sides lie along K in aligned rows.
+static bool suitsByteKernels(const Operand &operand) {
+  return operand.layout[operand.rows == K ? 2 : 3] == 1 &&
+         llvm::all_of(operand.layout,
+                      [](int64_t step) {
+                        return step == 1 || step % byteAlignment == 0;
+                      }) &&
+         operand.layout[0] != 1 && operand.layout[1] != 1;
+}
+
+/// Returns why the library cannot have the product, if it does not get it.
+static std::optional<StringRef> replaceWithGemm(MatrixProduct &product,
+                                                ProductAttr choice) {
   Operand lhs = {product.lhs, M, K}, rhs = {product.rhs, K, N};
-  findLayout(product, lhs);
-  findLayout(product, rhs);
+  bool isOfBytes = product.lhs.getType().isInteger();
+  if (isOfBytes &&
+      (product.sizes[K] % byteAlignment != 0 || product.sizes[N] % 4 != 0))
+    return "the library multiplies bytes only in aligned rows";
+  for (Operand *operand : {&lhs, &rhs}) {
+    findLayout(product, *operand);
+    if (isOfBytes && operand->tensor && !suitsByteKernels(*operand))
+      operand->tensor = nullptr;
+  }
   if ((!lhs.tensor && product.sizes[N] < minReuse) ||
       (!rhs.tensor && product.sizes[M] < minReuse))
-    return;
+    return "a factor is computed, and is used too seldom to be written out";
 
   Value bias;
   Operation *last = matchEpilogue(product, bias);
@@ -145,10 +180,12 @@ static void replaceWithGemm(MatrixProduct &product) {
       builder, product.reduce.getLoc(), last->getResult(0).getType(),
       lhs.tensor, rhs.tensor, bias, product.sizes, lhs.layout, rhs.layout);
   setPool(gemm, getPool(last));
+  annotate(gemm, choice);
   last->replaceAllUsesWith(gemm);
   if (last != product.reduce)
     last->erase();
   product.reduce.erase();
+  return std::nullopt;
 }
 
 namespace {
@@ -156,15 +193,46 @@ struct SelectLibraryCallsPass
     : monograph::impl::SelectLibraryCallsBase<SelectLibraryCallsPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    auto isLarge = [&](StageOp stage) {
-      return isa<ReduceOp>(*stage) && getNumPoints(stage) >= minProducts;
-    };
-    for (StageOp stage :
-         llvm::filter_to_vector(collectStages(getOperation()), isLarge))
-      if (std::optional<MatrixProduct> product = MatrixProduct::match(stage);
-          product && !product->suitsTiles())
-        replaceWithGemm(*product);
-  }
+  void runOnOperation() override;
 };
 } // namespace
+
+void SelectLibraryCallsPass::runOnOperation() {
+  Target target = getTarget(getOperation());
+  auto reductions =
+      llvm::filter_to_vector(collectStages(getOperation()), [](StageOp stage) {
+        return isa<ReduceOp>(*stage);
+      });
+  for (StageOp stage : reductions) {
+    auto choice = getAnnotation<ProductAttr>(stage);
+    std::optional<MatrixProduct> product = MatrixProduct::match(stage);
+    // A choice that has its reason was made here, and others by hand.
+    bool isByHand = choice && choice.getReason().empty();
+    std::optional<StringRef> obstacle;
+    if (!product) {
+      obstacle = "it is not a product of two matrices";
+    } else {
+      choice = isByHand ? ProductAttr::get(&getContext(), choice.getLowering(),
+                                           "it was written by hand")
+               : choice ? choice
+                        : product->choose(target, minProducts);
+      annotate(stage, choice);
+      if (choice.getLowering() == ProductLowering::Library)
+        obstacle = replaceWithGemm(*product, choice);
+      else if (choice.getLowering() == ProductLowering::Tiles &&
+               !product->canBeTiled())
+        obstacle = "tiles need one product of f32, f16 or bf16, with K a "
+                   "multiple of 8";
+    }
+    if (obstacle && isByHand &&
+        choice.getLowering() != ProductLowering::Reduction) {
+      stage.emitOpError() << "cannot run as '"
+                          << stringifyProductLowering(choice.getLowering())
+                          << "': " << *obstacle;
+      return signalPassFailure();
+    }
+    if (obstacle && product)
+      annotate(stage, ProductAttr::get(&getContext(),
+                                       ProductLowering::Reduction, *obstacle));
+  }
+}

@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rewriting.h"
+#include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
 
@@ -53,7 +54,7 @@ static void sliceForReaders(ReduceOp reduce) {
     return;
 
   OpBuilder builder(reduce);
-  for (LoadOp load : loads) {
+  auto slices = llvm::map_to_vector(loads, [&](LoadOp load) {
     ArrayRef<int64_t> shape = cast<MapOp>(load->getParentOp()).getShape();
     StageBuilder stage(builder, reduce.getLoc(),
                        llvm::to_vector(llvm::concat<const int64_t>(
@@ -64,14 +65,25 @@ static void sliceForReaders(ReduceOp reduce) {
         stage.buildReduce(reduce.getCombiner(), reduce.getExtents().size(),
                           stage.evaluate(reduce, point).front());
     setPool(slice, getPool(reduce));
+    annotate(slice, getAnnotation<ProductAttr>(reduce));
+    return slice;
+  });
+  if (isMarkedForTiles(reduce) && !llvm::all_of(slices, isMarkedForTiles)) {
+    for (ReduceOp slice : slices)
+      slice.erase();
+    return;
+  }
+  for (auto [load, slice] : llvm::zip_equal(loads, slices)) {
     load.getTensorMutable().set(slice);
-    load.setMap(AffineMap::getMultiDimIdentityMap(shape.size(), context));
+    load.setMap(
+        AffineMap::getMultiDimIdentityMap(slice.getType().getRank(), context));
   }
   reduce.erase();
 }
 
 /// Returns how many parts to cut a reduction of `length` values into.
-static int64_t chooseNumParts(int64_t length, int64_t numResults, double work) {
+static int64_t chooseNumParts(int64_t length, int64_t numResults, double work,
+                              int64_t numMultiprocessors) {
   int64_t wanted =
       std::max<int64_t>(numMultiprocessors, work / maxWorkPerResult);
   wanted = std::min({int64_t(llvm::divideCeil(wanted, numResults)), maxParts,
@@ -84,14 +96,20 @@ static int64_t chooseNumParts(int64_t length, int64_t numResults, double work) {
   return wanted;
 }
 
-static void splitIfLong(ReduceOp reduce) {
+static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   int64_t numResults = getNumOutputs(reduce);
+  // Neighbouring columns are read together, so only groups of them are apart.
+  bool isOfColumns = isColumnWise(reduce);
+  int64_t numGroups = llvm::divideCeil(
+      numResults, isOfColumns ? sectorBytes / getElementBytes(reduce) : 1);
   double work = estimateWork(reduce);
-  if (numResults == 0 || numResults >= numMultiprocessors ||
-      work / numResults <= maxWorkPerResult)
+  if (numResults == 0 ||
+      numGroups >= numMultiprocessors / (isOfColumns ? 2 : 1) ||
+      work / numGroups <= maxWorkPerResult)
     return;
   int64_t length = getNumPoints(reduce) / numResults;
-  int64_t numParts = chooseNumParts(length, numResults, work);
+  int64_t numParts =
+      chooseNumParts(length, numGroups, work, numMultiprocessors);
   if (numParts <= 1)
     return;
   int64_t partLength =
@@ -100,19 +118,22 @@ static void splitIfLong(ReduceOp reduce) {
           : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
   bool isExact = partLength * numParts == length;
   // The parts are as wide as the sums within a kernel.
-  Type element = reduce.getType().getElementType(), wide = element;
-  if (element.isF16() || element.isBF16())
-    wide = Float32Type::get(reduce.getContext());
+  Type element = reduce.getType().getElementType(),
+       wide = getAccumulatorType(element);
   if (!isExact && !isStraightLine(reduce))
     return;
 
   OpBuilder builder(reduce);
   SmallVector<int64_t> domain = getOutputShape(reduce);
-  domain.append({numParts, partLength});
+  // Columns must stay the last dimension of the parts, to stay neighbours.
+  size_t partDim = isOfColumns ? 0 : domain.size();
+  domain.insert(domain.begin() + partDim, numParts);
+  domain.push_back(partLength);
   StageBuilder partial(builder, reduce.getLoc(), domain);
   SmallVector<AffineExpr> point = partial.getDims();
   AffineExpr position = point.pop_back_val();
-  position = point.pop_back_val() * partLength + position;
+  position = point[partDim] * partLength + position;
+  point.erase(point.begin() + partDim);
   llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
   Value value =
       partial.convertFloat(partial.evaluate(reduce, point).front(), wide);
@@ -123,9 +144,13 @@ static void splitIfLong(ReduceOp reduce) {
       value, partial.constant(getIdentity(reduce.getCombiner(), wide)));
   ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
 
-  StageBuilder total(builder, reduce.getLoc(), ArrayRef(domain).drop_back());
-  Operation *result = total.buildReduce(reduce.getCombiner(), 1,
-                                        total.load(parts, total.getDims()));
+  domain = getOutputShape(reduce);
+  domain.push_back(numParts);
+  StageBuilder total(builder, reduce.getLoc(), domain);
+  point = total.getDims();
+  std::rotate(point.begin() + partDim, point.end() - 1, point.end());
+  Operation *result =
+      total.buildReduce(reduce.getCombiner(), 1, total.load(parts, point));
   setPool(parts, getPool(reduce));
   setPool(result, getPool(reduce));
   if (wide != element) {
@@ -145,9 +170,11 @@ struct ShapeReductionsPass
     for (StageOp stage : collectStages(getOperation()))
       if (isa<ReduceOp>(*stage) && isStraightLine(stage))
         sliceForReaders(cast<ReduceOp>(*stage));
+    int64_t numMultiprocessors = getTarget(getOperation()).multiprocessors;
     for (StageOp stage : collectStages(getOperation()))
-      if (auto reduce = dyn_cast<ReduceOp>(*stage))
-        splitIfLong(reduce);
+      if (auto reduce = dyn_cast<ReduceOp>(*stage);
+          reduce && !isMarkedForTiles(reduce))
+        splitIfLong(reduce, numMultiprocessors);
   }
 };
 } // namespace

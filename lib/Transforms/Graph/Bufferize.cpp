@@ -75,7 +75,7 @@ private:
   }
   RunOp emitRun(Location location, FlatSymbolRefAttr kernel, ValueRange inputs,
                 ValueRange outputs);
-  void emitGemm(GemmOp gemm);
+  void emitCall(LibraryOp call);
   void emitControlFlow(Operation *op);
   void emitOps(Block &block);
 
@@ -149,7 +149,7 @@ static LogicalResult expectFused(func::FuncOp function) {
   WalkResult result = function.getBody().walk<WalkOrder::PreOrder>(
       [&](Operation *op) -> WalkResult {
         bool isFused =
-            isa<DispatchOp, GemmOp, ReshapeOp, CondOp, SwitchOp, WhileOp,
+            isa<DispatchOp, LibraryOp, ReshapeOp, CondOp, SwitchOp, WhileOp,
                 YieldOp, GlobalLoadConstOp, func::ReturnOp>(op) ||
             (isa<GlobalLoadOp, GlobalStoreOp>(op) &&
              op->getParentOp() == function);
@@ -297,28 +297,18 @@ RunOp FunctionBufferizer::emitRun(Location location, FlatSymbolRefAttr kernel,
                        /*copy=*/nullptr);
 }
 
-/// Returns room for the partial sums of a product whose result is too small to
-/// fill the device, so that the library can split its long reduction.
-static int64_t getWorkspaceBytes(GemmOp gemm) {
-  constexpr int64_t minReduced = 1024, maxSplits = 8, maxBytes = 1 << 20;
-  int64_t partialBytes = getNumElements(gemm) * sizeof(float);
-  if (gemm.getSizes().back() < minReduced || 2 * partialBytes > maxBytes)
-    return 0;
-  return std::min(maxSplits * partialBytes, maxBytes);
-}
-
-void FunctionBufferizer::emitGemm(GemmOp gemm) {
-  SmallVector<Value> inputs = getBuffers(gemm.getOperands());
+void FunctionBufferizer::emitCall(LibraryOp call) {
+  SmallVector<Value> inputs = getBuffers(call->getOperands());
   Value workspace;
-  if (int64_t bytes = getWorkspaceBytes(gemm))
-    workspace = AllocOp::create(builder, gemm.getLoc(),
+  if (int64_t bytes = call.getCallee().getWorkspaceBytes(getTarget(function)))
+    workspace = AllocOp::create(builder, call.getLoc(),
                                 MemRefType::get(bytes, builder.getI8Type()),
-                                getPool(gemm), /*offset=*/nullptr);
-  GemmNodeOp::create(builder, gemm.getLoc(), builder.getType<TokenType>(),
-                     inputs[0], inputs[1], getBuffer(gemm),
-                     gemm.getBias() ? inputs[2] : nullptr, workspace,
-                     /*after=*/ValueRange(), gemm.getSizesAttr(),
-                     gemm.getLhsLayoutAttr(), gemm.getRhsLayoutAttr());
+                                getPool(call), /*offset=*/nullptr);
+  auto node = CallNodeOp::create(builder, call.getLoc(),
+                                 builder.getType<TokenType>(), call.getCallee(),
+                                 inputs, getBuffers(call->getResults()),
+                                 workspace, /*after=*/ValueRange());
+  annotate(node, getAnnotation<ProductAttr>(call));
 }
 
 void FunctionBufferizer::emitControlFlow(Operation *op) {
@@ -366,7 +356,7 @@ void FunctionBufferizer::emitOps(Block &block) {
                   copy.getSource(), copy.getResult())
               .setCopy(copy.getReason());
         })
-        .Case([&](GemmOp gemm) { emitGemm(gemm); })
+        .Case([&](LibraryOp call) { emitCall(call); })
         .Case<CondOp, SwitchOp, WhileOp>([&](Operation *nested) {
           emitControlFlow(nested);
           contents.clear();

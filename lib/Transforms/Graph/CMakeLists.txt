@@ -11,6 +11,9 @@ add_monograph_library(MonographGraphTransforms
   PlanMemory.cpp
   Prerequisites.cpp
   VerifyPlan.cpp
+  VerifyPlan/Edges.cpp
+  VerifyPlan/Kernels.cpp
+  VerifyPlan/Touches.cpp
   LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographTransformUtils)
 
 # libstdc++ 12's std::stable_sort calls a function that it has deprecated.

@@ -451,9 +451,8 @@ static LogicalResult expectNotYetLowered(func::FuncOp function) {
 }
 
 void LowerCondPass::runOnOperation() {
-  OpPassManager earlier = getPassesForTensors(
-      getOperation(),
-      cond == CondLowering::Auto ? "to=buffered" : "to=buffered cond=native");
+  OpPassManager earlier =
+      getPassesForTensors(getOperation(), Level::Buffered, cond);
   if (failed(runPipeline(earlier, getOperation())))
     return signalPassFailure();
   SymbolTable symbols(getOperation());

@@ -7,9 +7,9 @@
 //
 // Each block is walked in order, keeping for every range of bytes the node that
 // last wrote it and those that have read it since. That gives each node the
-// nodes that it must follow. Going through these from the latest, one that an
-// edge already leads back to needs no edge, which leaves the transitive
-// reduction.
+// nodes that it must follow. One that another of these leads back to needs no
+// edge, which leaves the transitive reduction. Ancestors are found for a batch
+// of nodes at a time, so that memory stays linear.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +18,7 @@
 
 #include "monograph/Transforms/Passes.h"
 
+#include <bitset>
 #include <map>
 
 namespace monograph {
@@ -56,13 +57,20 @@ private:
 class BlockOrderer {
 public:
   void addNode(NodeOp node);
+  void setEdges();
 
 private:
   SmallVector<unsigned> getHazards(NodeOp node);
+  /// Drops those from the batch that starts at `first` to nodes up to `last`.
+  void dropImpliedEdges(unsigned first, unsigned last);
 
-  SmallVector<Value> tokens;
-  /// For each node, the earlier nodes that edges lead back to.
-  std::vector<BitVector> ancestors;
+  static constexpr unsigned batchSize = 1024;
+
+  SmallVector<NodeOp> nodes;
+  /// For each node, the earlier nodes that it follows.
+  SmallVector<SmallVector<unsigned>> edges;
+  /// For each batch of nodes, the last node that follows one of them.
+  SmallVector<unsigned> lastFollowers;
   DenseMap<StringRef, AccessHistory> arenas;
   DenseMap<ResourceId, AccessHistory> others;
 };
@@ -92,7 +100,7 @@ void AccessHistory::add(unsigned node, int64_t begin, int64_t end, bool isWrite,
 }
 
 SmallVector<unsigned> BlockOrderer::getHazards(NodeOp node) {
-  unsigned index = tokens.size();
+  unsigned index = nodes.size();
   SmallVector<unsigned> hazards;
   for (auto [resource, value, isWrite] : getAccesses(node)) {
     auto alloc = value ? value.getDefiningOp<AllocOp>() : nullptr;
@@ -110,21 +118,42 @@ SmallVector<unsigned> BlockOrderer::getHazards(NodeOp node) {
 }
 
 void BlockOrderer::addNode(NodeOp node) {
-  SmallVector<unsigned> hazards = getHazards(node);
-  llvm::sort(hazards, std::greater<>());
-  BitVector reached(tokens.size());
-  SmallVector<Value> after;
-  for (unsigned hazard : hazards) {
-    if (reached[hazard])
-      continue;
-    reached.set(hazard);
-    reached |= ancestors[hazard];
-    after.push_back(tokens[hazard]);
+  SmallVector<unsigned> earlier = getHazards(node);
+  llvm::sort(earlier);
+  earlier.erase(llvm::unique(earlier), earlier.end());
+  for (unsigned source : earlier)
+    lastFollowers[source / batchSize] = nodes.size();
+  edges.push_back(std::move(earlier));
+  nodes.push_back(node);
+  lastFollowers.resize(llvm::divideCeil(nodes.size(), batchSize));
+}
+
+void BlockOrderer::dropImpliedEdges(unsigned first, unsigned last) {
+  std::vector<std::bitset<batchSize>> ancestors(last - first + 1);
+  for (auto [index, reached] : llvm::enumerate(ancestors)) {
+    SmallVector<unsigned> &sources = edges[first + index];
+    for (unsigned source : sources)
+      if (source >= first)
+        reached |= ancestors[source - first];
+    llvm::erase_if(sources, [&](unsigned source) {
+      if (source < first || source - first >= batchSize)
+        return false;
+      bool isImplied = reached[source - first];
+      reached.set(source - first);
+      return isImplied;
+    });
   }
-  std::ranges::reverse(after);
-  node.getAfterMutable().assign(after);
-  tokens.push_back(node.getToken());
-  ancestors.push_back(std::move(reached));
+}
+
+void BlockOrderer::setEdges() {
+  for (auto [batch, last] : llvm::enumerate(lastFollowers))
+    if (last != 0)
+      dropImpliedEdges(batch * batchSize, last);
+  for (auto [node, sources] : llvm::zip_equal(nodes, edges))
+    node.getAfterMutable().assign(
+        llvm::map_to_vector(sources, [&](unsigned source) -> Value {
+          return nodes[source].getToken();
+        }));
 }
 
 void OrderNodesPass::runOnOperation() {
@@ -135,6 +164,7 @@ void OrderNodesPass::runOnOperation() {
       BlockOrderer orderer;
       for (NodeOp node : block->getOps<NodeOp>())
         orderer.addNode(node);
+      orderer.setEdges();
     });
   }
 }

@@ -47,7 +47,7 @@ struct PlanMemoryPass : monograph::impl::PlanMemoryBase<PlanMemoryPass> {
 /// line.
 static int64_t getAlignment(const Storage &buffer) {
   if (buffer.bytes >= 1024 ||
-      llvm::any_of(buffer.uses, llvm::IsaPred<GemmNodeOp>))
+      llvm::any_of(buffer.uses, llvm::IsaPred<CallNode>))
     return 256;
   return getNumElements(buffer.value) == 1 ? buffer.bytes : 16;
 }
@@ -173,7 +173,7 @@ static LogicalResult planFunction(func::FuncOp function,
 }
 
 void PlanMemoryPass::runOnOperation() {
-  OpPassManager earlier = getPassesForTensors(getOperation(), "to=graph");
+  OpPassManager earlier = getPassesForTensors(getOperation(), Level::Graph);
   if (failed(runPipeline(earlier, getOperation())))
     return signalPassFailure();
   llvm::MapVector<StringRef, Pool> pools;

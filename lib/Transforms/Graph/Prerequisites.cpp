@@ -9,9 +9,6 @@
 
 #include "monograph/Dialect/Ops.h"
 
-#include "mlir/Pass/PassRegistry.h"
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace mlir;
 using namespace monograph;
 
@@ -26,17 +23,17 @@ static bool isOnBuffers(func::FuncOp function) {
          });
 }
 
-OpPassManager monograph::getPassesForTensors(ModuleOp module,
-                                             StringRef options) {
+OpPassManager monograph::getPassesForTensors(ModuleOp module, Level level,
+                                             CondLowering cond) {
   OpPassManager passes(ModuleOp::getOperationName());
   if (llvm::all_of(module.getOps<func::FuncOp>(), isOnBuffers))
     return passes;
-  // The pipeline is in a higher layer, so it goes by its name. In a tool that
-  // lacks it, the pass then refuses the tensors.
-  std::string pipeline = llvm::formatv(
-      "monograph-lower{{from={0} {1}}",
-      module.getOps<KernelOp>().empty() ? "input" : "fused", options);
-  std::ignore = parsePassPipeline(pipeline, passes, llvm::nulls());
+  // In a tool that has no pipeline, the pass then refuses the tensors.
+  if (auto *pipeline = getMonographDialect(module)
+                           ->getRegisteredInterface<PipelineInterface>())
+    pipeline->addPasses(
+        passes, module.getOps<KernelOp>().empty() ? Level::Input : Level::Fused,
+        level, cond);
   return passes;
 }
 

@@ -8,15 +8,14 @@
 #ifndef MONOGRAPH_LIB_TRANSFORMS_GRAPH_PREREQUISITES_H
 #define MONOGRAPH_LIB_TRANSFORMS_GRAPH_PREREQUISITES_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Pass/PassManager.h"
+#include "monograph/Transforms/Levels.h"
 
 namespace monograph {
 
-/// Returns `monograph-lower` with `options` if `module` is still on tensors,
+/// Returns the passes up to `level` if `module` is still on tensors,
 /// and otherwise no passes. They let a late pass be used alone.
-mlir::OpPassManager getPassesForTensors(mlir::ModuleOp module,
-                                        llvm::StringRef options);
+mlir::OpPassManager getPassesForTensors(mlir::ModuleOp module, Level level,
+                                        CondLowering cond = CondLowering::Auto);
 
 /// Reports an error and fails unless `function` holds only mg ops on buffers.
 llvm::LogicalResult expectBuffers(mlir::func::FuncOp function);

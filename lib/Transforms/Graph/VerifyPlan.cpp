@@ -17,9 +17,12 @@
 //    different values count as arms. A buffer that a loop uses but does not
 //    allocate crosses the back edge, so it counts as touched before the loop
 //    and after it.
+// 3. If the module is scheduled, the threads of a block do not race either.
 //
 //===----------------------------------------------------------------------===//
 
+#include "VerifyPlan/Checks.h"
+#include "monograph/Analysis/Schedule.h"
 #include "monograph/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -34,33 +37,9 @@ namespace monograph {
 
 using namespace mlir;
 using namespace monograph;
+using namespace monograph::checker;
 
 namespace {
-/// Bytes of an arena, or all of an argument, a global or a handle.
-struct Place {
-  const void *space;
-  int64_t begin, end;
-
-  bool overlaps(const Place &other) const {
-    return space == other.space &&
-           std::max(begin, other.begin) < std::min(end, other.end);
-  }
-};
-
-struct Touch {
-  Value value;
-  Place place;
-  bool reads, writes;
-  /// A run, a signal or a node.
-  Operation *op;
-
-  bool conflictsWith(const Touch &other) const {
-    return (writes || other.writes) && place.overlaps(other.place);
-  }
-};
-
-using Touches = SmallVector<Touch, 0>;
-
 /// What the walk knows of the buffers in arenas.
 class Residents {
 public:
@@ -112,120 +91,11 @@ struct VerifyPlanPass : monograph::impl::VerifyPlanBase<VerifyPlanPass> {
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (failed(PlanVerifier().verify(function)))
         return signalPassFailure();
+    if (isScheduled(getOperation()) && failed(verifyKernels(getOperation())))
+      signalPassFailure();
   }
 };
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// What ops touch
-//===----------------------------------------------------------------------===//
-
-static Place getPlace(Value value) {
-  int64_t bytes =
-      isa<HandleType>(value.getType()) ? 1 : getByteSize(value.getType());
-  if (auto alloc = value.getDefiningOp<AllocOp>()) {
-    int64_t offset = *alloc.getOffset();
-    auto pool = StringAttr::get(value.getContext(), alloc.getPoolName());
-    return {pool.getAsOpaquePointer(), offset, offset + bytes};
-  }
-  if (auto global = value.getDefiningOp<GlobalBufferOp>())
-    return {global.getGlobalAttr().getAsOpaquePointer(), 0, bytes};
-  return {value.getAsOpaquePointer(), 0, bytes};
-}
-
-/// Returns the touches of `root` and of all that is in it, in order.
-static Touches getTouches(Operation *root) {
-  Touches touches;
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    auto add = [&](ValueRange values, bool reads, bool writes) {
-      for (Value value : values)
-        if (value)
-          touches.push_back({value, getPlace(value), reads, writes, op});
-    };
-    auto read = [&](ValueRange values) { add(values, true, false); };
-    auto write = [&](ValueRange values) { add(values, false, true); };
-    TypeSwitch<Operation *>(op)
-        .Case([&](LaunchOp launch) { read({launch.getGuard()}); })
-        .Case([&](RunOp run) {
-          read(run.getInputs());
-          write(run.getOutputs());
-        })
-        .Case([&](SignalOp signal) {
-          read(signal.getSource());
-          write(signal.getTarget());
-        })
-        .Case([&](LoopSignalOp signal) {
-          read(signal.getSource());
-          add(signal.getCounter(), !signal.getFirst(), true);
-          write(signal.getTarget());
-        })
-        .Case([&](GemmNodeOp gemm) {
-          read({gemm.getLhs(), gemm.getRhs(), gemm.getBias()});
-          write({gemm.getOutput(), gemm.getWorkspace()});
-        })
-        .Case<IfNodeOp, IfElseNodeOp, SwitchNodeOp, WhileNodeOp>(
-            [&](auto node) { read(node.getHandle()); });
-  });
-  return touches;
-}
-
-//===----------------------------------------------------------------------===//
-// Races
-//===----------------------------------------------------------------------===//
-
-static LogicalResult reportRace(const Touch &first, const Touch &second) {
-  InFlightDiagnostic error = second.op->emitOpError()
-                             << (second.writes ? "writes" : "reads")
-                             << " memory that another op may be "
-                             << (first.writes ? "writing" : "reading")
-                             << " at the same time";
-  error.attachNote(first.op->getLoc()) << "nothing orders it with this op";
-  return error;
-}
-
-/// `touches` are those of each of `nodes`, which are all that a block holds.
-static LogicalResult verifyEdges(ArrayRef<NodeOp> nodes,
-                                 ArrayRef<Touches> touches) {
-  DenseMap<Operation *, unsigned> indices;
-  std::vector<BitVector> ancestors;
-  for (unsigned index : llvm::seq<unsigned>(nodes.size())) {
-    NodeOp node = nodes[index];
-    BitVector ordered(index);
-    for (Value token : node.getAfter()) {
-      auto it = indices.find(token.getDefiningOp());
-      if (it == indices.end())
-        return node.emitOpError("waits for a node of another graph");
-      ordered.set(it->second);
-      ordered |= ancestors[it->second];
-    }
-    for (int other = ordered.find_first_unset(); other >= 0;
-         other = ordered.find_next_unset(other))
-      for (const Touch &first : touches[other])
-        for (const Touch &second : touches[index])
-          if (first.conflictsWith(second))
-            return reportRace(first, second);
-    indices[node] = index;
-    ancestors.push_back(std::move(ordered));
-  }
-  return success();
-}
-
-/// `touches` are those of one launch or library call.
-static LogicalResult verifyParts(ArrayRef<Touch> touches) {
-  for (auto [index, second] : llvm::enumerate(touches)) {
-    for (const Touch &first : touches.take_front(index)) {
-      if (!first.conflictsWith(second))
-        continue;
-      bool isInPlace = first.op == second.op && !first.writes;
-      bool isSignalled =
-          isa<SignalOp, LoopSignalOp>(second.op) && !second.writes;
-      if (!isa<RunOp>(first.op) || first.value != second.value ||
-          !(isInPlace || isSignalled))
-        return reportRace(first, second);
-    }
-  }
-  return success();
-}
 
 //===----------------------------------------------------------------------===//
 // The memory rule
@@ -413,12 +283,17 @@ LogicalResult PlanVerifier::verifyBlock(Block &block) {
     ArrayRef<NodeOp> next = takeAlternatives(ArrayRef(nodes).drop_front(index));
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(next.front())
-            .Case<LaunchOp, GemmNodeOp>(
+            .Case<LaunchOp, CallNode>(
                 [&](auto) { return verifyWork(touches[index]); })
             .Case([&](WhileNodeOp loop) {
               return verifyLoop(loop, touches[index]);
             })
-            .Default([&](auto) { return verifyBranch(next); });
+            .Case<IfNodeOp, IfElseNodeOp, SwitchNodeOp>(
+                [&](auto) { return verifyBranch(next); })
+            .Default([](Operation *op) -> LogicalResult {
+              return op->emitOpError(
+                  "is a kind of node that the checker does not know");
+            });
     if (failed(result))
       return failure();
     index += next.size();
@@ -437,7 +312,7 @@ LogicalResult PlanVerifier::verifyAllocation(AllocOp alloc) {
     return alloc.emitOpError() << "has " << bytes << " bytes at " << offset
                                << ", but its arena has only " << arena[0];
   int64_t alignment = alloc.getType().getNumElements() == 1 ? bytes : 16;
-  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<GemmNodeOp>))
+  if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<CallNode>))
     alignment = 256;
   if (offset % alignment != 0)
     return alloc.emitOpError() << "expected an offset that is a multiple of "

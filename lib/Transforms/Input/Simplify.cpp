@@ -100,7 +100,7 @@ void Sweep::visitPlainOp(Operation *op) {
       return;
     forwardCopies(map);
   }
-  if (!isa<StageOp, ReshapeOp, AttentionOp, ml_program::GlobalLoadConstOp>(op))
+  if (!isa<StageOp, ReshapeOp, CompositeOp, ml_program::GlobalLoadConstOp>(op))
     return;
 
   // A stage that repeats another's checks cannot be the first to fault.

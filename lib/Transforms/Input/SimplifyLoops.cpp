@@ -43,7 +43,7 @@ static bool computes(Operation *op) {
 }
 
 static bool shouldHoist(Operation *op, WhileOp loop) {
-  if (!isa<StageOp, AttentionOp, ReshapeOp, ml_program::GlobalLoadConstOp>(op))
+  if (!isa<StageOp, CompositeOp, ReshapeOp, ml_program::GlobalLoadConstOp>(op))
     return false;
   llvm::SetVector<Value> inputs(llvm::from_range, op->getOperands());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);
@@ -51,7 +51,7 @@ static bool shouldHoist(Operation *op, WhileOp loop) {
         return input.getParentBlock() == loop.getBody();
       }))
     return false;
-  if (!isa<StageOp, AttentionOp>(op))
+  if (!isa<StageOp, CompositeOp>(op))
     return true;
 
   // The loop may not run at all, and reading a larger result on each trip can

@@ -319,7 +319,8 @@ class ModuleBuilder:
                     self._declare(name, tensor, name in state)
                 self._writer.lines += functions
             metadata = quote(json.dumps({"entries": self._entries}))
-            emit_effect(f"module attributes {{mg.metadata = {metadata}}} {body}")
+            flags = "mg.deterministic, " * torch.are_deterministic_algorithms_enabled()
+            emit_effect(f"module attributes {{{flags}mg.metadata = {metadata}}} {body}")
         lines = [*self._writer.location_definitions(), *self._writer.lines, ""]
         devices = [*self._devices, *(tensor.device for tensor in self._weights.values())]
         gpu = next((device.index for device in devices if device.type == "cuda"), None)

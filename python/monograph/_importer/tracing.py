@@ -1,6 +1,7 @@
 """Sets PyTorch up to trace, with source lines and errors that say what to do."""
 
 import contextlib
+import os
 import threading
 import traceback
 import warnings
@@ -15,6 +16,7 @@ from .graph import user_location
 
 # Tracing changes state that all of the process shares.
 tracing_lock = threading.RLock()
+os.register_at_fork(after_in_child=tracing_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 _PYTHON_BRANCH = (
     "Python code depends on the value of a tensor, which is not known while compiling; write a"

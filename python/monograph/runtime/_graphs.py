@@ -77,7 +77,7 @@ class Recording:
             self._in_flight.drop_finished()
         self._watch.check("replay was called", "Keep the tensors alive, or record the calls again.")
         for instance in self._instances:
-            instance.loaded.check_weights("replay was called")
+            instance.loaded.check_call("replay was called")
         stream = _streams.current_handle(self._device)
         _replays.notice_capture(stream)
         if stream in self._known_streams or self._device.kind != "cuda":

@@ -1,9 +1,11 @@
 """An artifact, and its code and weights on a device. All instances of a program share them."""
 
+import functools
 import json
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Container, Iterable, Mapping
 from ctypes import POINTER, byref, pointer
 from typing import Any, Protocol
@@ -69,6 +71,27 @@ class Artifact:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Artifact":
         return cls(_capi.create(library().mgArtifactFromBytes, bytes(data), len(data)))
+
+    def report(self) -> dict[str, Any]:
+        return dict(_capi.output_json(library().mgArtifactReport, self.handle))
+
+    @functools.cached_property
+    def _unordered_scatter(self) -> str | None:
+        return self.report().get("unordered")
+
+    def check_determinism(self) -> None:
+        """Obeys `torch.use_deterministic_algorithms`, if it was turned on after compiling."""
+        torch = sys.modules.get("torch")
+        is_wanted = getattr(torch, "are_deterministic_algorithms_enabled", None)
+        if not (torch and is_wanted and is_wanted()) or self._unordered_scatter is None:
+            return
+        message = (
+            f"{self._unordered_scatter or 'the program'}: updates that may have the same index are"
+            " made in no set order; compile it again now that deterministic algorithms are on"
+        )
+        if not torch.is_deterministic_algorithms_warn_only_enabled():
+            raise RuntimeError(message)
+        warnings.warn(message, stacklevel=2)
 
     def choose_device(self, device: DeviceLike) -> Device:
         if device is None:
@@ -205,6 +228,10 @@ class Loaded:
             if replaced := origin.find_replaced_weights():
                 self._set_tensors(self.artifact.match_globals(replaced, strict=True))
                 origin.accept(replaced)
+
+    def check_call(self, verb: str) -> None:
+        self.artifact.check_determinism()
+        self.check_weights(verb)
 
     def check_weights(self, verb: str) -> None:
         if self.origin and self.origin.find_replaced_weights():

@@ -159,7 +159,7 @@ def test_a_weight_is_not_a_state(device):
         (lambda data: data[:-1], "cut short"),
         (lambda data: data + b"\0", "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format version 2.* newer Monograph"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format version 3.* newer Monograph"),
     ],
 )
 def test_a_damaged_artifact_is_refused(tmp_path, damage, message):

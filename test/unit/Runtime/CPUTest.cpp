@@ -82,6 +82,18 @@ TEST(Emulator, PoisonsSharedMemory) {
   EXPECT_THAT(call(*sketch.load(), {}), testing::Each(testing::IsNan()));
 }
 
+TEST(Emulator, ShowsAWrongEarlyLoad) {
+  Sketch sketch(fb::Machine::EmulatedCUDA);
+  sketch.program.code->programmatic_edges = true;
+  uint32_t buffer = sketch.addArenaBuffer(0);
+  uint32_t writer = sketch.addKernel("increment", {Sketch::Input, buffer});
+  sketch.addKernel("readsEarly", {buffer, Sketch::Result}, {writer});
+  sketch.program.code->functions.back()->blocks = 1;
+  EXPECT_THAT(
+      call(*sketch.load(1), {4}),
+      testing::ElementsAre(testing::IsNan(), 5, testing::_, testing::_));
+}
+
 TEST(Emulator, ReportsAHang) {
   Sketch sketch(fb::Machine::EmulatedCUDA);
   sketch.addKernel("shufflesInOneLane", {});

@@ -44,6 +44,15 @@ void isBelow(void *const *arguments, HostThread *) {
   __atomic_store_n(&status->record->site, 1, __ATOMIC_RELEASE);
 }
 
+/// (from, to). Copies from[0] before it waits for earlier kernels, and after.
+void readsEarly(void *const *arguments, HostThread *self) {
+  volatile float *from = Argument{arguments[0]}, *to = Argument{arguments[1]};
+  float early = from[0];
+  self->wait(self);
+  to[0] = early;
+  to[1] = from[0];
+}
+
 /// (from, to). Sums 64 * from[0] and the numbers of 64 threads, as a GPU would.
 void sumThreads(void *const *arguments, HostThread *self) {
   float *from = Argument{arguments[0]}, *to = Argument{arguments[1]};

@@ -223,7 +223,7 @@ FailureOr<BufferNumbers> Coalescer::run(func::FuncOp function,
     for (Region &region : op->getRegions())
       for (Value argument : region.getArguments())
         addTensor(argument, /*isLiveFromStart=*/false);
-    if (isa<DispatchOp, GemmOp>(op))
+    if (isa<DispatchOp, LibraryOp>(op))
       addConflicts(op);
   });
   for (const FixedBuffer &buffer : fixed) {

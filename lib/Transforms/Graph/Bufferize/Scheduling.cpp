@@ -159,7 +159,7 @@ void BlockScheduler::addOverwrite(unsigned node, Value value) {
 
 int64_t BlockScheduler::getOwnedBytes(Value value) const {
   return graph.findProducer(value) &&
-                 isa<DispatchOp, GemmOp, CondOp, SwitchOp, WhileOp>(
+                 isa<DispatchOp, LibraryOp, CondOp, SwitchOp, WhileOp>(
                      value.getDefiningOp())
              ? getByteSize(value.getType())
              : 0;

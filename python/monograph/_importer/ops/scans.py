@@ -1,44 +1,20 @@
-"""Cumulative sums and products
-
-A row is cut into blocks. Every element combines the part of its block before it, and then the
-total of the earlier blocks, which is a scan of a row that is a block's length shorter.
-"""
+"""Cumulative sums and products"""
 
 from collections.abc import Callable, Sequence
 
-from ..._ir.affine import Index, Point, replace
+from ..._ir.affine import Point
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Scalar, check, where
-from ..._ir.stages import Tensor, TensorType, reduce, tabulate
+from ..._ir.stages import Tensor, TensorType, tabulate
+from ..._ir.text import emit
 from ..registry import lowers
 from .creation import widen
-from .reductions import COMBINE, combiner_for, identity
-
-_BLOCK = 32
+from .reductions import combiner_for
 
 
 def scan(combiner: str, x: Tensor, dim: int) -> Tensor:
     """Returns the inclusive scan along a dimension."""
-    extent, nothing = x.shape[dim], identity(combiner, x.dtype)
-    name = combiner_for(combiner, x.dtype)
-
-    def in_block(i: Point, k: Point) -> Scalar:
-        position: Index = i[dim] // _BLOCK * _BLOCK + k[0]
-        return where(position <= i[dim], x[replace(i, dim, position)], nothing)
-
-    partial = reduce(name, x.shape, [min(extent, _BLOCK)], in_block)
-    if extent <= _BLOCK:
-        return partial
-    # The last block comes before none, so its total is not needed.
-    shape = (*x.shape[:dim], (extent - 1) // _BLOCK, *x.shape[dim + 1 :])
-    totals = reduce(name, shape, [_BLOCK], lambda i, k: x[replace(i, dim, i[dim] * _BLOCK + k[0])])
-    earlier = scan(combiner, totals, dim)
-
-    def element(i: Point) -> Scalar:
-        before = where(i[dim] >= _BLOCK, earlier[replace(i, dim, i[dim] // _BLOCK - 1)], nothing)
-        return COMBINE[combiner](before, partial[i])
-
-    return tabulate(x.shape, element)
+    return x.named(emit(f"mg.scan {combiner_for(combiner, x.dtype)} {x.name} dim {dim} : {x.type}"))
 
 
 def _accumulating(combiner: str) -> Callable[..., Tensor]:

@@ -8,6 +8,7 @@ from ..._ir.affine import Index, Point, all_of
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Operand, Scalar, convert, where
 from ..._ir.stages import Tensor, TensorType, generate, reduce
+from ..._ir.text import emit
 from ..registry import lowers
 from .reductions import combiner_for, identity
 
@@ -68,27 +69,17 @@ def convolution(
     groups: int,
 ) -> Tensor:
     axes = _axes(x, x.rank - 2, weight.shape[2:], stride, padding, dilation)
-    inputs, outputs = x.shape[1] // groups, max(out.shape[1] // groups, 1)
-
-    def channel(i: Point, k: Point) -> Index:
-        return k[0] if groups == 1 else i[1] // outputs * inputs + k[0]
-
-    def term(i: Point, k: Point) -> Scalar:
-        place, inside = _slide(axes, out, i, k[1:])
-        value = _padded(inside, x[(i[0], channel(i, k), *place)], 0)
-        return value.widened() * weight[(i[1], *k)].widened()
-
-    def transposed_term(i: Point, k: Point) -> Scalar:
-        place, tests = [], []
-        for axis, position, offset in zip(axes, i[2:], k[1:], strict=True):
-            spread = position + axis.padding - offset * axis.dilation
-            place.append(spread // axis.stride)
-            tests += [(spread % axis.stride).eq(0), place[-1].within(axis.extent)]
-        value = _padded(all_of(tests), x[(i[0], channel(i, k), *place)], 0)
-        return value.widened() * weight[(channel(i, k), i[1] % outputs, *k[1:])].widened()
-
-    extents = (inputs, *weight.shape[2:])
-    sums = reduce("add", out.shape, extents, transposed_term if transposed else term)
+    steps = (
+        f"strides {[axis.stride for axis in axes]} padding {[axis.padding for axis in axes]}"
+        f" dilations {[axis.dilation for axis in axes]}"
+    )
+    wide = TensorType(out.shape, out.dtype.widened)
+    sums = wide.named(
+        emit(
+            f"mg.convolution {'transposed ' * transposed}{x.name}, {weight.name} {steps}"
+            f" groups {groups} : ({x.type}, {weight.type}) -> {wide.type}"
+        )
+    )
     return sums.to(out.dtype) if bias is None else generate(out, lambda i: sums[i] + bias[i[1]])
 
 

@@ -12,9 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "monograph/Analysis/Stages.h"
-#include "monograph/Transforms/Passes.h"
-#include "monograph/Transforms/StageBuilder.h"
+#include "Expander.h"
 
 namespace monograph {
 #define GEN_PASS_DEF_EXPANDATTENTION
@@ -30,23 +28,26 @@ constexpr int64_t fewQueries = 4;
 constexpr int64_t keysPerChunk = 256;
 
 namespace {
-class Expansion {
+class Expansion : Expander {
 public:
   explicit Expansion(AttentionOp op);
 
   Value build();
 
 private:
-  using Point = StageBuilder::Point;
-  using Body = function_ref<Value(StageBuilder &, Point)>;
-
   /// The dimensions that every stage starts with.
   enum Dim { Batch, KeyHead, HeadInGroup, Query, Chunk };
 
   /// Builds a stage whose domain is the queries, then `inner`.
-  Value map(ArrayRef<int64_t> inner, Body body);
+  Value map(ArrayRef<int64_t> inner, Body body) {
+    return Expander::map(getDomain(inner), body);
+  }
   /// The same, with the last dimension reduced.
-  Value reduce(Combiner combiner, ArrayRef<int64_t> inner, Body body);
+  Value reduce(Combiner combiner, ArrayRef<int64_t> inner, Body body) {
+    return Expander::reduce(combiner, getDomain(inner.drop_back()),
+                            inner.back(), body);
+  }
+  SmallVector<int64_t> getDomain(ArrayRef<int64_t> inner) const;
 
   AffineExpr getHead(Point point) {
     return point[KeyHead] * queries[HeadInGroup] + point[HeadInGroup];
@@ -66,7 +67,6 @@ private:
   Value mergeChunks(Value partial, Value scales, ArrayRef<int64_t> inner);
 
   AttentionOp op;
-  OpBuilder builder;
   Type element, wide;
   SmallVector<int64_t> queries;
   int64_t chunkSize, numChunks = 1;
@@ -74,7 +74,7 @@ private:
 } // namespace
 
 Expansion::Expansion(AttentionOp op)
-    : op(op), builder(op), element(op.getType().getElementType()),
+    : Expander(op), op(op), element(op.getType().getElementType()),
       wide(element.isF64() ? element : builder.getF32Type()) {
   ArrayRef<int64_t> query = getShape(op.getQuery());
   ArrayRef<int64_t> key = getShape(op.getKey());
@@ -82,32 +82,13 @@ Expansion::Expansion(AttentionOp op)
   chunkSize = key[2];
   if (query[2] > fewQueries || key[2] < 2 * keysPerChunk)
     return;
-  for (int64_t size = keysPerChunk; size >= keysPerChunk / 4; --size) {
-    if (key[2] % size != 0)
-      continue;
-    chunkSize = size;
-    numChunks = key[2] / size;
-    return;
-  }
+  // The last chunk may be short, and then its other keys are hidden.
+  numChunks = llvm::divideCeil(key[2], keysPerChunk);
+  chunkSize = llvm::alignTo(llvm::divideCeil(key[2], numChunks), warpSize);
 }
 
-Value Expansion::map(ArrayRef<int64_t> inner, Body body) {
-  StageBuilder stage(
-      builder, op.getLoc(),
-      llvm::to_vector(llvm::concat<const int64_t>(queries, inner)));
-  MapOp result = stage.buildMap(body(stage, stage.getDims()));
-  setPool(result, getPool(op));
-  return result.getResult(0);
-}
-
-Value Expansion::reduce(Combiner combiner, ArrayRef<int64_t> inner, Body body) {
-  StageBuilder stage(
-      builder, op.getLoc(),
-      llvm::to_vector(llvm::concat<const int64_t>(queries, inner)));
-  ReduceOp result =
-      stage.buildReduce(combiner, 1, body(stage, stage.getDims()));
-  setPool(result, getPool(op));
-  return result;
+SmallVector<int64_t> Expansion::getDomain(ArrayRef<int64_t> inner) const {
+  return llvm::to_vector(llvm::concat<const int64_t>(queries, inner));
 }
 
 Value Expansion::loadMask(StageBuilder &stage, Point point, AffineExpr key) {
@@ -120,10 +101,12 @@ Value Expansion::loadMask(StageBuilder &stage, Point point, AffineExpr key) {
 }
 
 Value Expansion::isVisible(StageBuilder &stage, Point point, AffineExpr key) {
-  Value visible = stage.constant(builder.getBoolAttr(true));
+  Value visible = buildIsWithin(stage, key, getShape(op.getKey())[2]);
   if (op.getCausal())
-    visible = stage.create<arith::CmpIOp>(
-        arith::CmpIPredicate::sle, stage.index(key), stage.index(point[Query]));
+    visible = stage.create<arith::AndIOp>(
+        stage.create<arith::CmpIOp>(arith::CmpIPredicate::sle, stage.index(key),
+                                    stage.index(point[Query])),
+        visible);
   if (op.getMask() && getElementTypeOrSelf(op.getMask()).isInteger())
     visible = stage.create<arith::AndIOp>(loadMask(stage, point, key), visible);
   return visible;
@@ -250,10 +233,8 @@ namespace {
 struct ExpandAttentionPass
     : monograph::impl::ExpandAttentionBase<ExpandAttentionPass> {
   void runOnOperation() override {
-    getOperation().walk([](AttentionOp op) {
-      op.replaceAllUsesWith(Expansion(op).build());
-      op.erase();
-    });
+    expandAll<AttentionOp>(
+        getOperation(), [](AttentionOp op) { return Expansion(op).build(); });
   }
 };
 } // namespace

@@ -1,0 +1,117 @@
+//===- Schedule.h - What a kernel's attributes mean -------------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_ANALYSIS_SCHEDULE_H
+#define MONOGRAPH_ANALYSIS_SCHEDULE_H
+
+#include "monograph/Dialect/Ops.h"
+
+namespace monograph {
+
+/// How the threads of a block cover its share of one stage: an `mg.tiling`, and
+/// what follows from it.
+struct Tiling {
+  Tiling(TilingAttr attribute, int64_t numOutputs, int64_t length,
+         int64_t numThreads);
+
+  int64_t getNumPasses() const {
+    return llvm::divideCeil(numOutputs, outputsPerPass);
+  }
+  int64_t getNumSteps() const {
+    return llvm::divideCeil(length, valuesPerStep);
+  }
+
+  /// The outputs of one block, and the values that are reduced into each.
+  int64_t numOutputs, length;
+  int64_t lanes;
+  bool isRowWise;
+  int64_t teamSize;
+  int64_t unrolledPasses, unrolledSteps;
+  int64_t outputsPerPass, valuesPerStep;
+  /// The warps, or threads in different warps, that share each output.
+  int64_t numParts;
+};
+
+/// The part of a matrix product that a block computes.
+struct Tile {
+  /// Returns the first row and column of a block's tile.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr>
+  getCorner(mlir::AffineExpr block) const {
+    int64_t numDown = llvm::divideCeil(numRows, height);
+    return {block % numDown * height, block.floorDiv(numDown) * width};
+  }
+  /// Returns the row and column of one of a block's outputs.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr>
+  getPlace(mlir::AffineExpr block, mlir::AffineExpr output) const {
+    auto [row, column] = getCorner(block);
+    return {row + output.floorDiv(width), column + output % width};
+  }
+  int64_t getNumBlocks() const {
+    return llvm::divideCeil(numRows, height) *
+           llvm::divideCeil(numColumns, width);
+  }
+  /// With rows this long, a warp's sums fall into different banks.
+  int64_t getPaddedWidth() const { return width + 4; }
+
+  int64_t height, width;
+  /// The size of the whole matrix.
+  int64_t numRows, numColumns;
+};
+
+/// How a kernel's rows go to blocks: an `mg.grid`, and what follows from it. If
+/// the grid has a tile, `matchTiledKernel` must hold.
+struct Grid {
+  Grid(KernelOp kernel, GridAttr attribute);
+  explicit Grid(KernelOp kernel)
+      : Grid(kernel, getAnnotation<GridAttr>(kernel)) {}
+
+  bool isReplicated(mlir::Operation *stage) const {
+    return replicated.contains(stage);
+  }
+  bool isTiled(mlir::Operation *stage) const {
+    return tile && !isReplicated(stage);
+  }
+  /// Returns the outputs of `stage` that one block computes.
+  int64_t getShare(StageOp stage) const;
+
+  Tiling getTiling(StageOp stage, TilingAttr attribute) const;
+  Tiling getTiling(StageOp stage) const {
+    return getTiling(stage, getAnnotation<TilingAttr>(stage));
+  }
+  /// Returns the shared memory that a stage's result needs, if any.
+  int64_t getResultBytes(mlir::Value result) const;
+  /// Returns the shared memory that the warps of a stage meet in, if any.
+  int64_t getScratchBytes(StageOp stage, const Tiling &tiling) const;
+
+  int64_t rows, rowsPerBlock, numBlocks, numThreads, hoistedBytes;
+  /// If set, the rows of a block are this tile and not a run.
+  std::optional<Tile> tile;
+
+private:
+  llvm::SmallPtrSet<mlir::Operation *, 4> replicated;
+};
+
+/// Returns the stages of `kernel` that are not replicated.
+llvm::SmallVector<StageOp> getSplitStages(KernelOp kernel);
+
+/// Returns true if `mg-schedule` has run, which gives each grid its reason.
+bool isScheduled(mlir::ModuleOp module);
+
+/// Returns the shared memory of each block of a scheduled kernel.
+int64_t getSharedBytes(KernelOp kernel);
+
+/// Returns true if a later stage of the kernel reads `result`.
+inline bool isReadInKernel(mlir::Value result) {
+  return llvm::any_of(result.getUsers(), llvm::IsaPred<LoadOp>);
+}
+
+/// The widest access that a thread makes, to which places are aligned.
+constexpr int64_t vectorBytes = 16;
+
+} // namespace monograph
+
+#endif // MONOGRAPH_ANALYSIS_SCHEDULE_H

@@ -1,0 +1,140 @@
+//===- Attributes.td - Targets, callees and schedules ------*- tablegen -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_DIALECT_ATTRIBUTES_TD
+#define MONOGRAPH_DIALECT_ATTRIBUTES_TD
+
+include "monograph/Dialect/Base.td"
+
+class Monograph_Attr<string name, string attrMnemonic, list<Trait> traits = []>
+    : AttrDef<Monograph_Dialect, name, traits> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class Monograph_Number<int default> : DefaultValuedParameter<"int64_t", !cast<string>(default)>;
+defvar Monograph_Flag = DefaultValuedParameter<"bool", "false">;
+
+def Monograph_TargetAttr : Monograph_Attr<"Target", "target"> {
+  let summary = "The device that a module is compiled for";
+  let description = [{
+    `mg.target` on the module. `shared_bytes` is the most that a block may have,
+    and `cluster_blocks` the most blocks in a cluster. Up to the planned level a
+    target only guides choices, so such IR can still be compiled for another.
+
+    ```text
+    #mg.target<architecture = "sm_90", multiprocessors = 132, shared_bytes = 232448, cluster_blocks = 8>
+    ```
+  }];
+  let parameters = (ins StringRefParameter<>:$architecture, "int64_t":$multiprocessors,
+                        "int64_t":$shared_bytes, Monograph_Number<1>:$cluster_blocks);
+  let genVerifyDecl = 1;
+}
+
+def Monograph_ProductLowering : Monograph_Enum<"ProductLowering", "how a product runs", [
+  I32EnumAttrCase<"Reduction", 0, "reduction">,
+  I32EnumAttrCase<"Tiles", 1, "tiles">,
+  I32EnumAttrCase<"Library", 2, "library">]>;
+
+def Monograph_ProductAttr : Monograph_Attr<"Product", "product"> {
+  let summary = "How a matrix product runs, and why";
+  let description = [{
+    `mg.product` on a reduction or a library call. It is chosen once, and later
+    passes keep to it. On a reduction it may be written by hand.
+
+    ```text
+    #mg.product<lowering = tiles, reason = "it has few rows on one side">
+    ```
+  }];
+  let parameters = (ins EnumParameter<Monograph_ProductLowering>:$lowering,
+                        StringRefParameter<"", "\"\"">:$reason);
+}
+
+def Monograph_MatmulAttr : Monograph_Attr<"Matmul", "matmul", [
+    DeclareAttrInterfaceMethods<Monograph_CalleeInterface>]> {
+  let summary = "The callee of a batch of matrix products";
+  let description = [{
+    Its inputs are the factors and then any bias. See `mg.gemm` for the rest.
+
+    ```text
+    #mg.matmul<sizes = [1, 64, 32, 16], lhs_layout = [0, 0, 16, 1], rhs_layout = [0, 0, 1, 16]>
+    ```
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$sizes,
+                        "::mlir::DenseI64ArrayAttr":$lhs_layout,
+                        "::mlir::DenseI64ArrayAttr":$rhs_layout);
+}
+
+def Monograph_GridAttr : Monograph_Attr<"Grid", "grid"> {
+  let summary = "How a kernel's rows go to blocks";
+  let description = [{
+    `mg.grid` on a kernel. A block takes a run of `rows_per_block` rows, or a
+    tile of a product's result. Each thread may start loads of up to
+    `hoisted_bytes` ahead of their use. `mg-schedule` chooses what is left out.
+
+    ```text
+    #mg.grid<blocks = 128, threads = 256, rows_per_block = 8, hoisted_bytes = 224>
+    ```
+  }];
+  let parameters = (ins Monograph_Number<0>:$blocks, Monograph_Number<0>:$threads,
+                        Monograph_Number<0>:$rows_per_block,
+                        Monograph_Number<0>:$tile_height, Monograph_Number<0>:$tile_width,
+                        Monograph_Number<-1>:$hoisted_bytes,
+                        StringRefParameter<"", "\"\"">:$reason);
+  let genVerifyDecl = 1;
+}
+
+def Monograph_TilingAttr : Monograph_Attr<"Tiling", "tiling"> {
+  let summary = "How a block's threads cover a stage";
+  let description = [{
+    `mg.tiling` on a stage of a kernel. A thread evaluates `lanes` neighbouring
+    points together, and a `team` of threads shares each output of a reduction.
+    Lanes and teams go along the reduced values if it is `row_wise`, and else
+    along the outputs. The block takes its outputs in passes, and their values
+    in steps, and each loop is unrolled as given.
+
+    ```text
+    #mg.tiling<lanes = 8, row_wise = true, team = 32, unrolled_steps = 4>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, Monograph_Flag:$row_wise,
+                        Monograph_Number<1>:$team, Monograph_Number<1>:$unrolled_passes,
+                        Monograph_Number<1>:$unrolled_steps);
+  let genVerifyDecl = 1;
+}
+
+def Monograph_PlacesAttr : Monograph_Attr<"Places", "places"> {
+  let summary = "Where a stage's values lie in shared memory";
+  let description = [{
+    `mg.places` on a stage of a kernel. Each result has an offset, or -1 if it
+    stays in a register or no later stage reads it. The warps of a reduction
+    meet at the offset `scratch`.
+
+    ```text
+    #mg.places<results = [0], scratch = 512>
+    ```
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$results,
+                        Monograph_Number<-1>:$scratch);
+}
+
+def Monograph_BarriersAttr : Monograph_Attr<"Barriers", "barriers"> {
+  let summary = "Where a block's threads wait for each other";
+  let description = [{
+    `mg.barriers` on a stage of a kernel: at its `start`, before it writes its
+    `scratch` memory, and before the `store` of a block's only output. A stage
+    with scratch memory also always waits between writing and reading that.
+
+    ```text
+    #mg.barriers<start = true>
+    ```
+  }];
+  let parameters = (ins Monograph_Flag:$start, Monograph_Flag:$scratch,
+                        Monograph_Flag:$store);
+}
+
+#endif // MONOGRAPH_DIALECT_ATTRIBUTES_TD

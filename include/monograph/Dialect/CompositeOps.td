@@ -1,0 +1,122 @@
+//===- CompositeOps.td - Ops with several algorithms -------*- tablegen -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_DIALECT_COMPOSITEOPS_TD
+#define MONOGRAPH_DIALECT_COMPOSITEOPS_TD
+
+include "monograph/Dialect/Base.td"
+
+class Monograph_CompositeOp<string mnemonic, list<Trait> traits = []>
+    : Monograph_Op<mnemonic, traits # [Pure, Monograph_CompositeOpInterface]> {
+  let hasVerifier = 1;
+}
+
+def Monograph_AttentionOp : Monograph_CompositeOp<"attention", [
+    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+  let summary = "Scaled dot-product attention";
+  let description = [{
+    Tensors are laid out as batch, head, position, feature. Keys and values may
+    have fewer heads than queries, each serving a run of query heads. The mask
+    is batch, head, query, key, where an extent of 1 is broadcast: booleans say
+    what is visible, and floats are added to the scores. With `causal`, query
+    `i` sees keys 0 to `i`. A query that sees nothing gives zeros.
+
+    ```mlir
+    %o = mg.attention causal %q, %k, %v scale 0.125
+        : (tensor<1x8x4x64xf16>, tensor<1x2x4x64xf16>, tensor<1x2x4x64xf16>)
+        -> tensor<1x8x4x64xf16>
+    ```
+  }];
+  let arguments = (ins StaticShapeTensorOf<[AnyFloat]>:$query,
+                       StaticShapeTensorOf<[AnyFloat]>:$key,
+                       StaticShapeTensorOf<[AnyFloat]>:$value,
+                       Optional<StaticShapeTensorOf<[I1, AnyFloat]>>:$mask,
+                       F64Attr:$scale, UnitAttr:$causal);
+  let results = (outs StaticShapeTensorOf<[AnyFloat]>:$result);
+  let assemblyFormat = [{
+    (`causal` $causal^)? $query `,` $key `,` $value (`mask` $mask^)?
+    `scale` $scale attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Monograph_SortOp : Monograph_CompositeOp<"sort", [
+    AllElementTypesMatch<["input", "values"]>, AllShapesMatch<["values", "indices"]>]> {
+  let summary = "The first elements in sorted order";
+  let description = [{
+    Sorts along `dim`, and gives as many elements as the results have room for,
+    with the index that each had. Equal elements keep their order. A NaN is
+    greater than any number, and the two zeros are equal. Integers are signed
+    unless it says `unsigned`.
+
+    ```mlir
+    %top, %at = mg.sort descending %scores dim 1
+        : tensor<2x9xf32> -> tensor<2x3xf32>, tensor<2x3xi64>
+    ```
+  }];
+  let arguments = (ins Monograph_Tensor:$input, I64Attr:$dim, UnitAttr:$descending,
+                       UnitAttr:$is_unsigned);
+  let results = (outs Monograph_Tensor:$values, StaticShapeTensorOf<[I64]>:$indices);
+  let assemblyFormat = [{
+    (`descending` $descending^)? (`unsigned` $is_unsigned^)? $input `dim` $dim
+    attr-dict `:` type($input) `->` type($values) `,` type($indices)
+  }];
+}
+
+def Monograph_ScanOp : Monograph_CompositeOp<"scan", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running totals";
+  let description = [{
+    Combines each element with all before it along `dim`, in no set order. The
+    combiners are those of `mg.reduce`, and 16-bit floats are kept in 32 bits.
+
+    ```mlir
+    %sums = mg.scan add %x dim 1 : tensor<2x9xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_Combiner:$combiner, Monograph_Tensor:$input, I64Attr:$dim);
+  let results = (outs Monograph_Tensor:$result);
+  let assemblyFormat = "$combiner $input `dim` $dim attr-dict `:` type($input)";
+}
+
+def Monograph_ConvolutionOp : Monograph_CompositeOp<"convolution", [
+    AllElementTypesMatch<["input", "filter"]>]> {
+  let summary = "A convolution, in any number of dimensions";
+  let description = [{
+    The input and the result are batch, channel, then positions. The filter is
+    result channel, input channel within its group, then offsets. With
+    `channels_last`, the second dimension of all three comes last instead. The
+    result at position `p` takes offset `k` from the input at
+    `p * stride + k * dilation - padding`, and places outside it hold zeros.
+
+    If it is `transposed`, that formula leads from the input to the result, and
+    the filter is input channel, result channel within its group, then offsets.
+    The result's type may be wider than the operands'. Integers are signed, and
+    floats are summed in at least 32 bits.
+
+    ```mlir
+    %y = mg.convolution %x, %w strides [2, 2] padding [1, 1] dilations [1, 1] groups 1
+        : (tensor<1x3x8x8xf16>, tensor<16x3x3x3xf16>) -> tensor<1x16x4x4xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_Tensor:$input, Monograph_Tensor:$filter,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$strides,
+                       DenseI64ArrayAttr:$padding,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$dilations,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$groups,
+                       UnitAttr:$transposed, UnitAttr:$channels_last);
+  let results = (outs Monograph_Tensor:$result);
+  let assemblyFormat = [{
+    (`transposed` $transposed^)? (`channels_last` $channels_last^)? $input `,` $filter
+    `strides` $strides `padding` $padding `dilations` $dilations `groups` $groups
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// Returns the extents of an operand or the result, with channels second.
+    llvm::SmallVector<int64_t> getChannelsSecond(mlir::Value value);
+  }];
+}
+
+#endif // MONOGRAPH_DIALECT_COMPOSITEOPS_TD

@@ -1,0 +1,118 @@
+//===- Schedule.cpp - What a kernel's attributes mean ---------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Analysis/Schedule.h"
+
+#include "monograph/Analysis/MatrixProduct.h"
+#include "monograph/Analysis/Stages.h"
+
+using namespace mlir;
+using namespace monograph;
+
+Tiling::Tiling(TilingAttr attribute, int64_t numOutputs, int64_t length,
+               int64_t numThreads)
+    : numOutputs(numOutputs), length(length), lanes(attribute.getLanes()),
+      isRowWise(attribute.getRowWise()), teamSize(attribute.getTeam()),
+      unrolledPasses(attribute.getUnrolledPasses()),
+      unrolledSteps(attribute.getUnrolledSteps()) {
+  int64_t numTeams = std::max<int64_t>(numThreads / teamSize, 1);
+  outputsPerPass = numTeams * (isRowWise ? 1 : lanes);
+  valuesPerStep = teamSize * (isRowWise ? lanes : 1);
+  numParts =
+      std::max<int64_t>(isRowWise ? teamSize / warpSize
+                                  : numThreads / std::max(numTeams, warpSize),
+                        1);
+}
+
+SmallVector<StageOp> monograph::getSplitStages(KernelOp kernel) {
+  SmallVector<StageOp> split;
+  for (auto [stage, isWhole] :
+       llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated()))
+    if (!isWhole)
+      split.push_back(stage);
+  return split;
+}
+
+Grid::Grid(KernelOp kernel, GridAttr attribute)
+    : rows(kernel.getRows()),
+      rowsPerBlock(std::max<int64_t>(attribute.getRowsPerBlock(), 1)),
+      numBlocks(llvm::divideCeil(rows, rowsPerBlock)),
+      numThreads(attribute.getThreads()),
+      hoistedBytes(attribute.getHoistedBytes()) {
+  for (auto [stage, isWhole] :
+       llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated()))
+    if (isWhole)
+      replicated.insert(stage);
+  if (attribute.getTileHeight() == 0)
+    return;
+  if (std::optional<MatrixProduct> product =
+          matchTiledKernel(getSplitStages(kernel), rows)) {
+    tile = {attribute.getTileHeight(), attribute.getTileWidth(),
+            product->sizes[MatrixProduct::M], product->sizes[MatrixProduct::N]};
+    rowsPerBlock = tile->height * tile->width;
+    numBlocks = tile->getNumBlocks();
+  }
+}
+
+int64_t Grid::getShare(StageOp stage) const {
+  int64_t numOutputs = getNumOutputs(stage);
+  return isReplicated(stage) ? numOutputs : numOutputs / rows * rowsPerBlock;
+}
+
+Tiling Grid::getTiling(StageOp stage, TilingAttr attribute) const {
+  int64_t length =
+      getNumPoints(stage) / std::max<int64_t>(getNumOutputs(stage), 1);
+  return {attribute, getShare(stage), length, numThreads};
+}
+
+int64_t Grid::getResultBytes(Value result) const {
+  int64_t share = getShare(result.getDefiningOp<StageOp>());
+  if (share == 1 || !isReadInKernel(result))
+    return 0;
+  return llvm::alignTo(share * getByteSize(getElementTypeOrSelf(result)),
+                       vectorBytes);
+}
+
+int64_t Grid::getScratchBytes(StageOp stage, const Tiling &tiling) const {
+  auto reduce = dyn_cast<ReduceOp>(*stage);
+  if (!reduce || tiling.numOutputs == 0)
+    return 0;
+  if (tile && !isReplicated(stage))
+    return numThreads / warpSize * tile->height * tile->getPaddedWidth() *
+           int64_t(sizeof(float));
+  if (tiling.numParts == 1)
+    return 0;
+  int64_t numPasses = tiling.numOutputs == 1 ? 1 : tiling.unrolledPasses;
+  return llvm::alignTo(
+      tiling.numParts * numPasses * tiling.outputsPerPass *
+          getByteSize(getAccumulatorType(reduce.getType().getElementType())),
+      vectorBytes);
+}
+
+int64_t monograph::getSharedBytes(KernelOp kernel) {
+  Grid grid(kernel);
+  int64_t end = 0;
+  auto include = [&](int64_t offset, int64_t bytes) {
+    end = std::max(end, bytes == 0 ? 0 : offset + bytes);
+  };
+  for (StageOp stage : kernel.getOps<StageOp>()) {
+    auto places = getAnnotation<PlacesAttr>(stage);
+    for (auto [result, offset] :
+         llvm::zip_equal(stage->getResults(), places.getResults().asArrayRef()))
+      include(offset, grid.getResultBytes(result));
+    include(places.getScratch(),
+            grid.getScratchBytes(stage, grid.getTiling(stage)));
+  }
+  return end;
+}
+
+bool monograph::isScheduled(ModuleOp module) {
+  return llvm::any_of(module.getOps<KernelOp>(), [](KernelOp kernel) {
+    auto grid = getAnnotation<GridAttr>(kernel);
+    return grid && !grid.getReason().empty();
+  });
+}

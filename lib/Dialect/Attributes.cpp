@@ -1,0 +1,81 @@
+//===- Attributes.cpp - Targets and schedules -----------------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "monograph/Dialect/Ops.h"
+
+using namespace mlir;
+using namespace monograph;
+
+using EmitError = function_ref<InFlightDiagnostic()>;
+
+LogicalResult TargetAttr::verify(EmitError emitError, StringRef architecture,
+                                 int64_t multiprocessors, int64_t sharedBytes,
+                                 int64_t clusterBlocks) {
+  if (llvm::Error error =
+          Target::parse(architecture, multiprocessors, sharedBytes).takeError())
+    return emitError() << llvm::toString(std::move(error));
+  if (clusterBlocks < 1)
+    return emitError() << "expected a cluster to have at least one block";
+  return success();
+}
+
+Target monograph::getTarget(Operation *op) {
+  Operation *module = isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
+  auto attribute = getAnnotation<TargetAttr>(module);
+  if (!attribute)
+    return llvm::cantFail(Target::parse("sm_90"));
+  Target target = llvm::cantFail(Target::parse(attribute.getArchitecture(),
+                                               attribute.getMultiprocessors(),
+                                               attribute.getSharedBytes()));
+  target.clusterBlocks = attribute.getClusterBlocks();
+  return target;
+}
+
+void monograph::setTarget(ModuleOp module, const Target &target) {
+  annotate(module, TargetAttr::get(getMonographDialect(module)->getContext(),
+                                   target.getName(), target.multiprocessors,
+                                   target.sharedBytes, target.clusterBlocks));
+}
+
+LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,
+                               int64_t threads, int64_t rowsPerBlock,
+                               int64_t tileHeight, int64_t tileWidth,
+                               int64_t hoistedBytes, StringRef) {
+  if (blocks < 0 || blocks > INT32_MAX || rowsPerBlock < 0 || hoistedBytes < -1)
+    return emitError() << "expected no negative size, and at most " << INT32_MAX
+                       << " blocks";
+  if (threads != 0 && threads != 1 &&
+      (threads < warpSize || threads > maxBlockThreads ||
+       !llvm::isPowerOf2_64(threads)))
+    return emitError() << "expected 1 thread, or a power of two from "
+                       << warpSize << " to " << maxBlockThreads << ", but got "
+                       << threads;
+  constexpr int64_t maxSide = 128;
+  if (std::pair(tileHeight, tileWidth) != std::pair<int64_t, int64_t>(0, 0) &&
+      (tileHeight <= 0 || tileHeight % 8 != 0 || tileHeight > maxSide ||
+       tileWidth <= 0 || tileWidth % 16 != 0 || tileWidth > maxSide))
+    return emitError()
+           << "expected a tile's height to be a multiple of 8 and its "
+              "width of 16, up to "
+           << maxSide << ", but got " << tileHeight << " by " << tileWidth;
+  return success();
+}
+
+LogicalResult TilingAttr::verify(EmitError emitError, int64_t lanes, bool,
+                                 int64_t team, int64_t unrolledPasses,
+                                 int64_t unrolledSteps) {
+  constexpr int64_t maxLanes = 16, maxUnrolling = 64;
+  if (!llvm::isPowerOf2_64(lanes) || lanes < 1 || lanes > maxLanes ||
+      !llvm::isPowerOf2_64(team) || team < 1 || team > maxBlockThreads)
+    return emitError() << "expected powers of two, up to " << maxLanes
+                       << " lanes and a team of " << maxBlockThreads;
+  if (std::min(unrolledPasses, unrolledSteps) < 1 ||
+      std::max(unrolledPasses, unrolledSteps) > maxUnrolling)
+    return emitError() << "expected loops to be unrolled from 1 to "
+                       << maxUnrolling << " times";
+  return success();
+}

@@ -1,0 +1,6 @@
+add_monograph_library(MonographScheduleTransforms
+  Geometry.cpp
+  Schedule.cpp
+  SetTarget.cpp
+  SharedMemory.cpp
+  LINK_LIBS MonographGraphTransforms)

@@ -1,0 +1,392 @@
+//===- Geometry.cpp - Chooses blocks, threads and tilings -----------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Most kernels here are too short to hide latency by occupancy. So the aim is
+// one block on each multiprocessor, with every load of a thread in flight at
+// once. Only when that makes blocks too heavy are there more of them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Geometry.h"
+
+#include "monograph/Analysis/MatrixProduct.h"
+#include "monograph/Analysis/Stages.h"
+
+#include <bit>
+
+using namespace mlir;
+using namespace monograph;
+
+constexpr int64_t maxLanes = 8, defaultThreads = 256;
+/// About eight vectors for each of 256 threads.
+constexpr double maxBlockWork = 80 << 10;
+/// Fewer, larger blocks cost the host's thread pool less.
+constexpr double hostBlockWork = 1 << 20;
+
+static int64_t getWidestLanes(StageOp stage) {
+  if (!isStraightLine(stage))
+    return 1;
+  int64_t bytes = getElementBytes(stage);
+  if (isa<MapOp>(*stage))
+    for (Value result : stage->getResults())
+      bytes = std::min(bytes, getByteSize(getElementTypeOrSelf(result)));
+  return std::min(vectorBytes / bytes, maxLanes);
+}
+
+/// Returns the size of the results that later stages read.
+static int64_t getOnChipBytes(StageOp stage) {
+  int64_t bytes = 0;
+  for (Value result : stage->getResults())
+    bytes += isReadInKernel(result) ? getByteSize(result.getType()) : 0;
+  return bytes;
+}
+
+//===----------------------------------------------------------------------===//
+// Grids
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The fields of an `mg.grid`, of which those that are 0 are still open.
+class GridChooser {
+public:
+  GridChooser(KernelOp kernel, const Target &target);
+
+  GridAttr choose();
+
+private:
+  GridAttr getAttribute() const {
+    return GridAttr::get(kernel->getContext(), numBlocks, numThreads,
+                         rowsPerBlock, height, width, hoistedBytes, reason);
+  }
+  bool chooseTile();
+  void chooseRowsPerBlock();
+  void chooseThreads();
+
+  KernelOp kernel;
+  const Target &target;
+  SmallVector<StageOp> split;
+  /// The work, and the shared memory, of the replicated stages.
+  double replicatedWork = 0;
+  int64_t replicatedBytes = 0;
+  int64_t rows, numBlocks = 0, numThreads = 0, rowsPerBlock = 0, height = 0,
+                width = 0;
+  int64_t hoistedBytes = -1;
+  StringRef reason = "it was written by hand";
+};
+} // namespace
+
+GridChooser::GridChooser(KernelOp kernel, const Target &target)
+    : kernel(kernel), target(target), split(getSplitStages(kernel)),
+      rows(kernel.getRows()) {
+  for (StageOp stage : kernel.getOps<StageOp>()) {
+    if (llvm::is_contained(split, stage))
+      continue;
+    replicatedWork += estimateWork(stage);
+    replicatedBytes += getOnChipBytes(stage);
+  }
+  auto given = getAnnotation<GridAttr>(kernel);
+  if (!given)
+    return;
+  numBlocks = given.getBlocks();
+  numThreads = given.getThreads();
+  rowsPerBlock = given.getRowsPerBlock();
+  height = given.getTileHeight();
+  width = given.getTileWidth();
+  hoistedBytes = given.getHoistedBytes();
+  if (!given.getReason().empty())
+    reason = given.getReason();
+  if (numBlocks != 0 && rowsPerBlock == 0 && height == 0)
+    rowsPerBlock = llvm::divideCeil(rows, numBlocks);
+}
+
+GridAttr GridChooser::choose() {
+  if (rowsPerBlock == 0 && height == 0 && !chooseTile())
+    chooseRowsPerBlock();
+  if (numBlocks == 0)
+    numBlocks = Grid(kernel, getAttribute()).numBlocks;
+  if (numThreads == 0)
+    chooseThreads();
+  return getAttribute();
+}
+
+void GridChooser::chooseRowsPerBlock() {
+  bool hasThreads = target.hasThreads();
+  double rowWork = 0;
+  int64_t rowBytes = 0, fewest = 1, rowPoints = 1;
+  for (StageOp stage : split) {
+    rowWork += estimateWork(stage) / rows;
+    rowBytes += getOnChipBytes(stage) / rows;
+    rowPoints = std::max(rowPoints, getNumPoints(stage) / rows);
+    if (isColumnWise(stage) && getNumOutputs(stage) != 0)
+      fewest = std::max<int64_t>(
+          fewest, (hasThreads ? sectorBytes : 8 * sectorBytes) /
+                      (getNumOutputs(stage) / rows * getElementBytes(stage)));
+  }
+
+  uint64_t count = std::bit_ceil<uint64_t>(
+      llvm::divideCeil(rows, hasThreads ? target.multiprocessors : 1));
+  reason = hasThreads && rows > 1 ? "no multiprocessor has two blocks"
+                                  : "one block does it";
+  double limit =
+      std::max(hasThreads ? maxBlockWork : hostBlockWork, 3 * replicatedWork);
+  for (; count > 1 && count * rowWork > limit; count /= 2)
+    reason = "more rows would make a block slow";
+  if (uint64_t least = std::bit_ceil<uint64_t>(
+          std::max(fewest, defaultThreads / 2 / rowPoints));
+      least > count && rows > 1) {
+    count = least;
+    reason = "fewer rows would waste threads or cache lines";
+  }
+  int64_t freeBytes = target.getSharedBudget() / 2 - replicatedBytes;
+  for (; count > 1 && std::min<int64_t>(count, rows) * rowBytes > freeBytes;
+       count /= 2)
+    reason = "shared memory holds no more rows";
+  rowsPerBlock = std::min<int64_t>(count, rows);
+}
+
+/// Estimates the work of the multiprocessor that has the most to read.
+static double estimateTiledWork(const MatrixProduct &product, Tile tile,
+                                int64_t numThreads, double fixedWork,
+                                const Target &target) {
+  int64_t rowBytes =
+      product.sizes[MatrixProduct::K] * getByteSize(product.lhs.getType());
+  // Each warp holds the whole tile, which must leave registers for operands.
+  int64_t maxTileSize = product.lhs.getType().isF32() ? 1024 : 1536;
+  if (tile.height * tile.width * numThreads > maxTileSize * defaultThreads)
+    return HUGE_VAL;
+  double numWaves =
+      llvm::divideCeil(tile.getNumBlocks(), target.multiprocessors);
+  // Blocks that take the same few rows find them in the nearest cache.
+  double numRows =
+      tile.width * numWaves +
+      tile.height *
+          (tile.height >= tile.numRows ? 1 + (numWaves - 1) / 4 : numWaves);
+  // A thread with many loads has only some in flight, and waits several times.
+  double numLoads =
+      double(tile.width + tile.height) * rowBytes / (numThreads * vectorBytes);
+  return (numWaves * (fixedWork + 32.0 * numThreads) + numRows * rowBytes) *
+         (1 + numLoads / 64);
+}
+
+bool GridChooser::chooseTile() {
+  if (!target.hasThreads())
+    return false;
+  std::optional<MatrixProduct> product = matchTiledKernel(split, rows);
+  if (!product || !product->wantsTiles(target))
+    return false;
+  int64_t elementBytes = 0;
+  for (StageOp stage : split)
+    elementBytes += getOnChipBytes(stage) / rows;
+  SmallVector<int64_t> threadCounts = {defaultThreads, 2 * defaultThreads,
+                                       maxBlockThreads};
+  if (numThreads != 0)
+    threadCounts = {numThreads};
+
+  constexpr double startingWork = 4 << 10;
+  double leastWork = HUGE_VAL;
+  for (int64_t tileHeight : {8, 16, 32, 64}) {
+    for (int64_t tileWidth : {16, 32, 48, 64}) {
+      for (int64_t threads : threadCounts) {
+        Tile tile = {tileHeight, tileWidth, product->sizes[MatrixProduct::M],
+                     product->sizes[MatrixProduct::N]};
+        int64_t bytes = tileHeight * tile.getPaddedWidth() *
+                        (elementBytes + 4 * threads / warpSize);
+        double work = estimateTiledWork(*product, tile, threads,
+                                        startingWork + replicatedWork, target);
+        if (bytes + replicatedBytes <= target.getSharedBudget() &&
+            work < leastWork)
+          std::tie(height, width, numThreads, leastWork) =
+              std::tuple(tileHeight, tileWidth, threads, work);
+      }
+    }
+  }
+  reason = "this tile leaves the busiest multiprocessor the least to read";
+  return height != 0;
+}
+
+void GridChooser::chooseThreads() {
+  numThreads = target.hasThreads() ? defaultThreads : 1;
+  if (numThreads == 1 || height != 0)
+    return;
+  Grid grid(kernel, getAttribute());
+  int64_t points = 1, vectors = 1;
+  for (StageOp stage : kernel.getOps<StageOp>()) {
+    if (getNumOutputs(stage) == 0)
+      continue;
+    int64_t own =
+        getNumPoints(stage) / getNumOutputs(stage) * grid.getShare(stage);
+    points = std::max(points, own);
+    vectors = std::max(vectors, own / getWidestLanes(stage));
+  }
+  numThreads = std::clamp<int64_t>(std::bit_ceil<uint64_t>(points / 2),
+                                   warpSize, defaultThreads);
+  // With a multiprocessor to itself, a block may as well fill it. And a long
+  // row stays in the cache between its stages only if few are under way at
+  // once.
+  int64_t mostVectorsEach = numBlocks <= target.multiprocessors ? 4 : 16;
+  while (numThreads < maxBlockThreads && vectors > mostVectorsEach * numThreads)
+    numThreads *= 2;
+}
+
+GridAttr monograph::chooseGrid(KernelOp kernel, const Target &target) {
+  return GridChooser(kernel, target).choose();
+}
+
+GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,
+                                 int64_t numThreads, const Target &target) {
+  int64_t hoistedBytes = grid.getHoistedBytes();
+  // A block of 1,024 threads has 64 registers for each.
+  if (hoistedBytes < 0 && target.hasThreads())
+    hoistedBytes = numThreads == maxBlockThreads ? 144 : 224;
+  return GridAttr::get(kernel.getContext(), grid.getBlocks(), numThreads,
+                       grid.getRowsPerBlock(), grid.getTileHeight(),
+                       grid.getTileWidth(), hoistedBytes, grid.getReason());
+}
+
+//===----------------------------------------------------------------------===//
+// Tilings
+//===----------------------------------------------------------------------===//
+
+/// The part of the shared memory in which a reduction's warps may meet.
+static int64_t getScratchBudget(const Target &target) {
+  return target.getSharedBudget() / 6;
+}
+
+/// Estimates the cycles that a block takes for a reduction.
+static double estimateCycles(const Tiling &tiling, int64_t numThreads,
+                             int64_t elementBytes) {
+  constexpr double load = 8, point = 3, shuffle = 4;
+  constexpr double shuffleLatency = 25, barrierLatency = 80;
+  // Four warps issue at once.
+  double issue = std::max(numThreads / (4.0 * warpSize), 1.0);
+  int64_t run = tiling.isRowWise ? tiling.valuesPerStep : tiling.outputsPerPass;
+  int64_t available = tiling.isRowWise ? tiling.length : tiling.numOutputs;
+  double scatter = std::min<double>(available * elementBytes, 4 * sectorBytes) /
+                   (run * elementBytes);
+  double step = load * std::max(scatter, 1.0) * 2 + point * tiling.lanes;
+
+  int64_t levels = llvm::Log2_64(tiling.teamSize / tiling.numParts);
+  double shuffles = levels * shuffle * (tiling.isRowWise ? 1 : tiling.lanes);
+  double cycles =
+      tiling.getNumPasses() * (tiling.getNumSteps() * step + shuffles) * issue +
+      levels * shuffleLatency;
+  if (tiling.numParts > 1)
+    cycles += barrierLatency + tiling.numParts * shuffle;
+  return cycles;
+}
+
+/// Returns the best tiling of a reduction with at most `lanes`.
+static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
+                         int64_t lanes, bool isRowWise) {
+  auto getTiling = [&](int64_t team) {
+    return grid.getTiling(stage, TilingAttr::get(stage.getContext(), lanes,
+                                                 isRowWise, team, 1, 1));
+  };
+  Tiling best = getTiling(1);
+  if (!isa<ReduceOp>(*stage) || !target.hasThreads())
+    return best;
+  int64_t elementBytes = getElementBytes(stage);
+  double fewestCycles = HUGE_VAL;
+  for (; lanes >= 1; lanes /= 2) {
+    for (int64_t team = 1; team <= grid.numThreads; team *= 2) {
+      Tiling tiling = getTiling(team);
+      // Every thread needs a block's only output, from its own team.
+      if (tiling.numParts > 1 &&
+          (tiling.numParts * tiling.outputsPerPass * 8 >
+               getScratchBudget(target) ||
+           (tiling.numOutputs == 1 && team != grid.numThreads)))
+        continue;
+      double cycles = estimateCycles(tiling, grid.numThreads, elementBytes);
+      if (cycles < fewestCycles)
+        std::tie(best, fewestCycles) = std::pair(tiling, cycles);
+    }
+  }
+  return best;
+}
+
+/// Returns how far to unroll `trips`, leaving few of the copies idle. It passes
+/// `limit` only to do without a loop.
+static int64_t chooseUnrolling(int64_t trips, int64_t limit) {
+  if (trips <= 1 || limit <= 1)
+    return 1;
+  if (trips <= 2 * limit)
+    return trips;
+  return llvm::divideCeil(trips, llvm::divideCeil(trips, limit));
+}
+
+static void unroll(StageOp stage, Tiling &tiling, const Target &target) {
+  constexpr int64_t maxUnrolledOps = 1024, maxUnrolling = 8, hostUnrolling = 4;
+  if (!isStraightLine(stage))
+    return;
+  if (!target.hasThreads()) {
+    // Independent sums hide the latency of additions, and share loads.
+    if (isa<ReduceOp>(*stage) && tiling.lanes > 1 && tiling.getNumSteps() >= 16)
+      tiling.unrolledPasses = std::min(hostUnrolling, tiling.getNumPasses());
+    return;
+  }
+  int64_t limit = std::min<int64_t>(
+      maxUnrolling, maxUnrolledOps / (tiling.lanes *
+                                      stage.getBlock().getOperations().size()));
+  tiling.unrolledSteps = chooseUnrolling(tiling.getNumSteps(), limit);
+  limit /= tiling.unrolledSteps;
+  if (tiling.numParts > 1)
+    limit = std::min(limit, getScratchBudget(target) / 16 /
+                                (tiling.numParts * tiling.outputsPerPass));
+  tiling.unrolledPasses = chooseUnrolling(tiling.getNumPasses(), limit);
+}
+
+/// The lanes are those with which the warps' sums are added up and stored.
+static TilingAttr chooseProductTiling(const MatrixProduct &product,
+                                      const Tile &tile, int64_t numThreads) {
+  int64_t lanes = vectorBytes / sizeof(float);
+  while (lanes > 1 && (tile.numColumns % lanes != 0 ||
+                       lanes * numThreads >= 2 * tile.height * tile.width))
+    lanes /= 2;
+  // The 16-byte loads in a step, and those that are worth having in flight.
+  int64_t numLoads = product.usesTensorCores()
+                         ? (tile.width + tile.height) / 8
+                         : 2 * (tile.width / 8 + tile.height / 4);
+  constexpr int64_t maxLoads = 32;
+  return TilingAttr::get(
+      product.reduce->getContext(), lanes, /*row_wise=*/false, /*team=*/1,
+      /*unrolled_passes=*/1,
+      chooseUnrolling(product.getNumSteps(numThreads), maxLoads / numLoads));
+}
+
+TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
+                                   const Target &target) {
+  int64_t share = grid.getShare(stage);
+  if (share == 0)
+    return TilingAttr::get(stage.getContext(), 1, false, 1, 1, 1);
+  bool isReduction = isa<ReduceOp>(*stage);
+  const std::optional<Tile> &tile =
+      grid.isReplicated(stage) ? std::optional<Tile>() : grid.tile;
+  if (std::optional<MatrixProduct> product =
+          tile ? MatrixProduct::match(stage) : std::nullopt;
+      tile && product)
+    return chooseProductTiling(*product, *tile, grid.numThreads);
+
+  bool isRowWise = isReduction && (share == 1 || !isColumnWise(stage));
+  int64_t lanes = getWidestLanes(stage);
+  if (!target.hasThreads() && isReduction && lanes > 1)
+    lanes = 2 * maxLanes;
+  auto fits = [&] {
+    if (isRowWise)
+      return getNumPoints(stage) / getNumOutputs(stage) % lanes == 0;
+    // Narrow accesses are better than idle threads.
+    return share % lanes == 0 &&
+           (tile ? tile->numColumns : getNumOutputs(stage)) % lanes == 0 &&
+           (isReduction || lanes * grid.numThreads < 2 * share);
+  };
+  while (lanes > 1 && !fits())
+    lanes /= 2;
+  Tiling tiling = chooseTeam(stage, grid, target, lanes, isRowWise);
+  unroll(stage, tiling, target);
+  return TilingAttr::get(stage.getContext(), tiling.lanes, isRowWise,
+                         tiling.teamSize, tiling.unrolledPasses,
+                         tiling.unrolledSteps);
+}

@@ -1,0 +1,26 @@
+//===- Geometry.h - Chooses blocks, threads and tilings ---------*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_TRANSFORMS_SCHEDULE_GEOMETRY_H
+#define MONOGRAPH_LIB_TRANSFORMS_SCHEDULE_GEOMETRY_H
+
+#include "monograph/Analysis/Schedule.h"
+
+namespace monograph {
+
+/// Returns the grid that suits `kernel` best, with what its `mg.grid` has.
+GridAttr chooseGrid(KernelOp kernel, const Target &target);
+
+/// Returns that grid for a launch whose blocks have `numThreads`.
+GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
+                      const Target &target);
+
+TilingAttr chooseTiling(StageOp stage, const Grid &grid, const Target &target);
+
+} // namespace monograph
+
+#endif // MONOGRAPH_LIB_TRANSFORMS_SCHEDULE_GEOMETRY_H

@@ -1,0 +1,201 @@
+//===- Schedule.cpp - Decides all that the emitter obeys ------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Everything is decided before anything is written, so that what a kernel had
+// at the start, which is kept, is not confused with what this pass gives it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Graph/Accesses.h"
+#include "../Graph/Prerequisites.h"
+#include "Geometry.h"
+#include "SharedMemory.h"
+#include "monograph/Analysis/Stages.h"
+#include "monograph/Transforms/Passes.h"
+
+namespace monograph {
+#define GEN_PASS_DEF_SCHEDULE
+#include "monograph/Transforms/Passes.h.inc"
+} // namespace monograph
+
+using namespace mlir;
+using namespace monograph;
+
+namespace {
+/// One schedule of a kernel, and the runs that use it.
+struct Variant {
+  KernelOp kernel;
+  GridAttr grid;
+  SmallVector<StageSchedule> stages;
+  SmallVector<RunOp> runs;
+};
+
+class Scheduler {
+public:
+  explicit Scheduler(ModuleOp module)
+      : symbols(module), target(getTarget(module)) {}
+
+  void decide(Block &block);
+  void apply();
+
+private:
+  /// What suits a kernel if it has a launch to itself.
+  struct Preference {
+    GridAttr grid;
+    double work;
+  };
+
+  KernelOp getKernel(RunOp run) {
+    return symbols.lookup<KernelOp>(run.getKernel());
+  }
+  Preference getPreference(KernelOp kernel);
+  int64_t chooseThreads(LaunchOp launch);
+  void decide(RunOp run, int64_t numThreads);
+
+  SymbolTable symbols;
+  Target target;
+  DenseMap<Operation *, Preference> preferences;
+  /// By the kernel, and its threads and the inputs that are overwritten.
+  llvm::MapVector<std::pair<Operation *, Attribute>, Variant> variants;
+};
+
+struct SchedulePass : monograph::impl::ScheduleBase<SchedulePass> {
+  void runOnOperation() override;
+};
+} // namespace
+
+Scheduler::Preference Scheduler::getPreference(KernelOp kernel) {
+  auto [entry, isNew] = preferences.try_emplace(kernel);
+  if (isNew)
+    entry->second = {chooseGrid(kernel, target), estimateWork(kernel)};
+  return entry->second;
+}
+
+/// The runs of a launch have blocks of one size: that which suits the heaviest.
+int64_t Scheduler::chooseThreads(LaunchOp launch) {
+  int64_t numThreads = 1, limit = maxBlockThreads;
+  double mostWork = -1;
+  for (RunOp run : launch.getOps<RunOp>()) {
+    KernelOp kernel = getKernel(run);
+    if (auto given = getAnnotation<GridAttr>(kernel);
+        given && given.getThreads() != 0)
+      return given.getThreads();
+    auto [grid, work] = getPreference(kernel);
+    if (work > mostWork)
+      std::tie(numThreads, mostWork) = std::pair(grid.getThreads(), work);
+    // A tile's shared memory grows with the warps.
+    if (grid.getTileHeight() != 0)
+      limit = std::min(limit, grid.getThreads());
+  }
+  return std::min(numThreads, limit);
+}
+
+void Scheduler::decide(RunOp run, int64_t numThreads) {
+  KernelOp kernel = getKernel(run);
+  if (auto given = getAnnotation<GridAttr>(kernel);
+      given && given.getThreads() != 0)
+    numThreads = given.getThreads();
+  SmallVector<int64_t> key = {numThreads};
+  for (Value input : run.getInputs())
+    key.push_back(llvm::find(run.getOutputs(), input) -
+                  run.getOutputs().begin());
+  Variant &variant =
+      variants[{kernel, DenseI64ArrayAttr::get(run.getContext(), key)}];
+  variant.runs.push_back(run);
+  if (variant.kernel)
+    return;
+
+  variant.kernel = kernel;
+  variant.grid =
+      completeGrid(kernel, getPreference(kernel).grid, numThreads, target);
+  Grid grid(kernel, variant.grid);
+  for (StageOp stage : kernel.getOps<StageOp>()) {
+    auto tiling = getAnnotation<TilingAttr>(stage);
+    variant.stages.push_back(
+        {stage, tiling ? tiling : chooseTiling(stage, grid, target),
+         getAnnotation<PlacesAttr>(stage), getAnnotation<BarriersAttr>(stage)});
+  }
+  choosePlaces(variant.stages, grid, target);
+  chooseBarriers(variant.stages, grid, kernel, run);
+}
+
+void Scheduler::decide(Block &block) {
+  // A kernel may start while any earlier one of its graph still runs. But a
+  // conditional node, and each run of a body, ends before what follows starts.
+  DenseSet<ResourceId> inFlight;
+  for (NodeOp node : block.getOps<NodeOp>()) {
+    auto launch = dyn_cast<LaunchOp>(*node);
+    if (!launch) {
+      for (Region &body : node->getRegions())
+        decide(body.front());
+    } else {
+      int64_t numThreads = chooseThreads(launch);
+      auto earlyAttr = getMonographDialect(node)->getEarlyAttrHelper();
+      for (RunOp run : launch.getOps<RunOp>()) {
+        decide(run, numThreads);
+        SmallVector<int32_t> early;
+        for (auto [number, input] : llvm::enumerate(run.getInputs()))
+          if (target.hasProgrammaticEdges() &&
+              !inFlight.contains(getResourceId(input)))
+            early.push_back(number);
+        if (!early.empty() && !earlyAttr.isAttrPresent(run))
+          earlyAttr.setAttr(run,
+                            DenseI32ArrayAttr::get(run.getContext(), early));
+      }
+    }
+    if (isa<LaunchOp, CallNode>(*node))
+      for (const Access &access : getAccesses(node))
+        if (access.isWrite)
+          inFlight.insert(access.resource);
+  }
+}
+
+void Scheduler::apply() {
+  // Variants whose runs differ in no way that matters become one.
+  DenseMap<std::pair<Operation *, Attribute>, KernelOp> made;
+  DenseSet<Operation *> taken;
+  for (Variant &variant : llvm::make_second_range(variants)) {
+    SmallVector<Attribute> all = {variant.grid};
+    for (const StageSchedule &stage : variant.stages)
+      all.push_back(stage.barriers);
+    KernelOp &kernel =
+        made[{variant.kernel, ArrayAttr::get(variant.grid.getContext(), all)}];
+    if (!kernel) {
+      kernel = variant.kernel;
+      if (!taken.insert(kernel).second) {
+        kernel = kernel.clone();
+        symbols.insert(kernel, std::next(variant.kernel->getIterator()));
+      }
+      annotate(kernel, variant.grid);
+      for (auto [stage, schedule] :
+           llvm::zip_equal(kernel.getOps<StageOp>(), variant.stages)) {
+        annotate(stage, schedule.tiling);
+        annotate(stage, schedule.places);
+        annotate(stage, schedule.barriers);
+      }
+    }
+    for (RunOp run : variant.runs)
+      run.setKernel(kernel.getSymName());
+  }
+}
+
+void SchedulePass::runOnOperation() {
+  ModuleOp module = getOperation();
+  if (!getAnnotation<TargetAttr>(module))
+    setTarget(module, llvm::cantFail(Target::parse("cpu")));
+  OpPassManager earlier = getPassesForTensors(module, Level::Planned);
+  if (failed(runPipeline(earlier, module)))
+    return signalPassFailure();
+  Scheduler scheduler(module);
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (failed(expectNodes(function)))
+      return signalPassFailure();
+    for (Block &block : function.getBody())
+      scheduler.decide(block);
+  }
+  scheduler.apply();
+}

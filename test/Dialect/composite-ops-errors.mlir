@@ -1,0 +1,32 @@
+// RUN: monograph-opt %s --split-input-file --verify-diagnostics
+
+func.func @more_than_there_are(%x: tensor<4xf32>) {
+  // expected-error @below {{expected results like 'tensor<4xf32>', or shorter along dimension 0}}
+  %values, %indices = mg.sort %x dim 0 : tensor<4xf32> -> tensor<5xf32>, tensor<5xi64>
+  return
+}
+
+// -----
+
+func.func @unsigned_floats(%x: tensor<4xf32>) {
+  // expected-error @below {{cannot sort floats as unsigned}}
+  %values, %indices = mg.sort unsigned %x dim 0 : tensor<4xf32> -> tensor<4xf32>, tensor<4xi64>
+  return
+}
+
+// -----
+
+func.func @no_such_dimension(%x: tensor<4xf32>) {
+  // expected-error @below {{expected a dimension of 'tensor<4xf32>', but got -1}}
+  %y = mg.scan add %x dim -1 : tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @channels_differ(%x: tensor<1x3x8xf32>, %w: tensor<4x2x3xf32>) {
+  // expected-error @below {{cannot match the batches and channels}}
+  %y = mg.convolution %x, %w strides [1] padding [0] dilations [1] groups 1
+      : (tensor<1x3x8xf32>, tensor<4x2x3xf32>) -> tensor<1x4x6xf32>
+  return
+}
