@@ -29,7 +29,8 @@ def _is_mlir(source: Source) -> bool:
     return isinstance(source, str) and not source.endswith(".pt2")
 
 
-def _as_mlir(source: str | os.PathLike[str]) -> str | Path:
+def _as_mlir(source: Source) -> str | Path:
+    assert isinstance(source, str | os.PathLike)
     is_text = isinstance(source, str) and ("\n" in source or not source.endswith(".mlir"))
     return str(source) if is_text else Path(source)
 

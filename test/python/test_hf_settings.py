@@ -186,8 +186,9 @@ def test_refused_fields(subject):
 
 
 def test_a_field_of_a_later_version_is_refused(monkeypatch):
+    subject = subject_of("gpt2")
     monkeypatch.setattr(_settings, "FIELDS", (*FIELDS, "novelty"))
-    subject_of("gpt2").assert_refuses("novelty=0 is not supported", {"novelty": 0})
+    subject.assert_refuses("novelty=0 is not supported", {"novelty": 0})
 
 
 def test_settings_from_several_places(subject):

@@ -13,6 +13,7 @@
 #include "Matmul.h"
 #include "monograph/Runtime/Memory.h"
 
+#include <algorithm>
 #include <dlfcn.h>
 #include <numeric>
 
@@ -152,10 +153,20 @@ Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
   addOperands(entry);
 
   // Not every mix of types and layouts has a kernel with a bias in its
-  // epilogue.
+  // epilogue, and those for unaligned rows round the sums before they add it.
+  auto isAligned = [](const fb::Matrix *matrix) {
+    return std::max(matrix->row_stride(), matrix->column_stride()) *
+               getByteWidth(matrix->element()) % 16 ==
+           0;
+  };
   bool hasBias = node.bias() != -1;
-  if (!(hasBias && chooseAlgorithm(/*useEpilogue=*/true)) &&
-      !chooseAlgorithm(/*useEpilogue=*/false))
+  bool prefersEpilogue =
+      hasBias &&
+      (getByteWidth(node.result()->element()) > 2 ||
+       std::ranges::all_of(std::array{node.lhs(), node.rhs(), node.result()},
+                           isAligned));
+  if (!chooseAlgorithm(prefersEpilogue) &&
+      !(hasBias && chooseAlgorithm(!prefersEpilogue)))
     fail(MG_UNAVAILABLE, view(source.location()),
          ": cuBLASLt has no kernel for ", node.batch(), " products of ",
          node.m(), 'x', node.k(), " by ", node.k(), 'x', node.n(), ' ',

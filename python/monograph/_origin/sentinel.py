@@ -5,7 +5,6 @@ Python 3.12, a dictionary has a version that each store changes (PEP 509), and o
 all. Later interpreters have their entries compared, in loops that run in C.
 """
 
-import ctypes
 import gc
 import operator
 import sys
@@ -14,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime._words import WORD, Words
 from .walk import Places
 
 HAS_VERSIONS = sys.implementation.name == "cpython" and sys.version_info < (3, 13)
-_WORD = 8
 # An object's header ends with its class. In a dictionary, the length and the version follow.
-_CLASS_OFFSET = object.__basicsize__ - _WORD
-_VERSION_OFFSET = object.__basicsize__ + _WORD
+_CLASS_OFFSET = object.__basicsize__ - WORD
+_VERSION_OFFSET = object.__basicsize__ + WORD
 
 
 def _are_identical(these: Sequence[Any], those: Sequence[Any]) -> bool:
@@ -53,17 +52,13 @@ class _VersionCheck:
         self._dicts, self._instances = dicts, instances
         addresses = [id(entries.table) + _VERSION_OFFSET for entries in dicts]
         addresses += [id(instance) + _CLASS_OFFSET for instance in instances]
-        lowest = min(addresses)
-        self._offsets = (np.array(addresses, np.intp) - lowest) // _WORD
-        first = np.frombuffer(ctypes.c_uint64.from_address(lowest), np.uint64)
-        words = (max(addresses) - lowest) // _WORD + 1
-        self._memory = np.lib.stride_tricks.as_strided(first, (words,), (_WORD,), writeable=False)
-        self._seen = self._memory.take(self._offsets).tobytes()
+        self._words = Words(addresses)
+        self._seen = self._words.read().tobytes()
         # A store may have come between the saving of the entries and that of the versions.
         self._was_raced = not all(entries.are_unchanged() for entries in dicts)
 
     def passes(self) -> bool:
-        words, seen = self._memory.take(self._offsets), self._seen
+        words, seen = self._words.read(), self._seen
         if (now := words.tobytes()) != seen:
             for place in (words != np.frombuffer(seen, np.uint64)).nonzero()[0].tolist():
                 if place >= len(self._dicts) or not self._dicts[place].are_unchanged():

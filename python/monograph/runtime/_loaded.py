@@ -18,11 +18,14 @@ from ._devices import Device, DeviceLike
 from ._errors import DeadInputError
 from ._tensors import TensorType, View, find_owner, is_torch
 from ._watch import Watch
+from ._words import AddressCheck
 
 Path = str | os.PathLike[str]
 Weights = Mapping[str, Any] | Path
 
 _TENSOR_ALIGNMENT = 16
+# Fewer are asked for their addresses one by one just as quickly.
+_MANY_WEIGHTS = 8
 
 # Held while weights change. A call takes it only if it finds that they may have.
 _swap_lock = threading.RLock()
@@ -149,6 +152,7 @@ class Loaded:
         # Tensors on the device that cannot be borrowed, each with the dense copy that is.
         self._mirrored: dict[str, tuple[Any, Any]] = {}
         self._watch = Watch()
+        self._addresses: AddressCheck | None = None
         self.origin: Origin | None = None
 
     def _can_borrow(self, name: str, view: View, given: Any) -> bool:
@@ -189,7 +193,9 @@ class Loaded:
         views = self.artifact.view_globals(tensors)
         borrowed = {n: view for n, view in views.items() if self._can_borrow(n, view, tensors[n])}
         weights = [_capi.Weight(name.encode(), view.tensor) for name, view in views.items()]
-        loans = [self._lend(views[n], tensors[n]) if n in borrowed else None for n in views]
+        loans: list[Any] = [
+            self._lend(views[n], tensors[n]) if n in borrowed else None for n in views
+        ]
         library().mgProgramSetWeights(
             self.handle,
             (_capi.Weight * len(views))(*weights),
@@ -208,6 +214,14 @@ class Loaded:
         for name, view in self._borrowed.items():
             watch.add(f"weight {name!r}", view.owner, view.address)
         self._watch = watch
+        self._note_addresses()
+
+    def _note_addresses(self) -> None:
+        tensors = [view.owner for view in self._borrowed.values()]
+        is_quick = len(tensors) >= _MANY_WEIGHTS and all(map(is_torch, tensors))
+        check = AddressCheck(tensors) if is_quick else None
+        is_current = all(v.owner.data_ptr() == v.address for v in self._borrowed.values() if check)
+        self._addresses = check if is_current else None
 
     def set_weights(self, weights: Weights, strict: bool) -> None:
         """A call sees all of the change, or none of it."""
@@ -238,6 +252,8 @@ class Loaded:
             self._follow_origin(self.origin)
         if self._mirrored:
             self._refresh_mirrors()
+        if (addresses := self._addresses) and addresses.passes():
+            return None
         advice = "Give the program its weights again, with set_weights."
         try:
             return self._watch.check(verb, advice)

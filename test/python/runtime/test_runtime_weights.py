@@ -242,3 +242,26 @@ def test_a_weight_of_a_type_that_no_program_has_is_refused(device, tmp_path):
     with pytest.raises(ValueError, match=r"'scale' in .*: expected 4xf32, got a tensor of F8_E4M3"):
         program.set_weights(path)
     assert program(vector(device)).tolist() == [12, 24, 36, 48]
+
+
+@pytest.mark.parametrize("count", [7, 8, 40])
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda weight: weight.untyped_storage().resize_(1 << 20),
+        lambda weight: weight.set_(weight.untyped_storage(), 4, (4,)),
+        lambda weight: setattr(weight, "data", weight.clone()),
+    ],
+    ids=["storage", "offset", "data"],
+)
+def test_one_weight_that_moves_among_many_is_found(device, count, move):
+    module = torch.nn.Sequential(*(torch.nn.PReLU(4) for _ in range(count))).to(device)
+    x = torch.ones(1, 4, device=device)
+    weights = {name: torch.ones(8, device=device)[:4] for name in module.state_dict()}
+    program = monograph.compile(module, (x,))
+    program.set_weights(weights)
+    assert (program._instance.loaded._addresses is not None) == (count >= 8)
+    assert torch.equal(program(-x), -x)
+    move(weights["3.weight"])
+    with pytest.raises(monograph.DeadInputError, match=r"3\.weight"):
+        program(x)
