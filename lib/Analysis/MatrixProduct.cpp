@@ -78,9 +78,9 @@ bool MatrixProduct::canBeTiled() const {
 
 int64_t MatrixProduct::getNumSteps(int64_t numThreads) const {
   constexpr int64_t threadsPerRow = 4;
-  return llvm::divideCeil(sizes[K],
-                          numThreads / warpSize * fragmentLength *
-                              (usesTensorCores() ? threadsPerRow : 1));
+  return llvm::divideCeil(
+      sizes[K], llvm::divideCeil(numThreads, warpSize) * fragmentLength *
+                    (usesTensorCores() ? threadsPerRow : 1));
 }
 
 /// Returns true if all but the small operands are contiguous along K.
@@ -117,8 +117,8 @@ static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
   bool isHalf = product.usesTensorCores();
   if (numProducts < (isHalf ? 1 << 18 : 1 << 22))
     return std::nullopt;
-  if (small <= (isHalf ? 16 : 8))
-    return "one side has so few rows that the time goes to reading the other";
+  if (sizes[M] <= (isHalf ? 16 : 8))
+    return "it has so few rows that the time goes to reading the other side";
   if (isHalf ? small <= 64 && numProducts / small <= 1 << 23
              : numProducts < 1 << 26)
     return "it is too small for a library to make up for its start";

@@ -110,9 +110,30 @@ int64_t monograph::getSharedBytes(KernelOp kernel) {
   return end;
 }
 
-bool monograph::isScheduled(ModuleOp module) {
-  return llvm::any_of(module.getOps<KernelOp>(), [](KernelOp kernel) {
-    auto grid = getAnnotation<GridAttr>(kernel);
-    return grid && !grid.getReason().empty();
+static SetVector<KernelOp> getKernelsThatRun(ModuleOp module) {
+  SymbolTable symbols(module);
+  SetVector<KernelOp> kernels;
+  module.walk([&](RunOp run) {
+    kernels.insert(symbols.lookup<KernelOp>(run.getKernel()));
   });
+  return kernels;
+}
+
+Operation *monograph::findUnscheduled(ModuleOp module) {
+  for (KernelOp kernel : getKernelsThatRun(module)) {
+    auto grid = getAnnotation<GridAttr>(kernel);
+    if (!grid || grid.getBlocks() == 0 || grid.getThreads() == 0 ||
+        grid.getRowsPerBlock() + grid.getTileHeight() == 0)
+      return kernel;
+    for (StageOp stage : kernel.getOps<StageOp>())
+      if (!getAnnotation<TilingAttr>(stage) ||
+          !getAnnotation<PlacesAttr>(stage) ||
+          !getAnnotation<BarriersAttr>(stage))
+        return stage;
+  }
+  return nullptr;
+}
+
+bool monograph::isScheduled(ModuleOp module) {
+  return !findUnscheduled(module) && !getKernelsThatRun(module).empty();
 }

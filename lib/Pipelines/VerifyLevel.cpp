@@ -402,12 +402,16 @@ LogicalResult LevelVerifier::verify() {
   }
   if (failed(verifyAttributes(module)))
     return failure();
-  bool hasRuns = module.walk([](RunOp) { return WalkResult::interrupt(); })
-                     .wasInterrupted();
-  if (level == Level::Scheduled &&
-      (!getAnnotation<TargetAttr>(module) || (hasRuns && !isScheduled(module))))
-    return refuse(module)
-           << "it has no 'mg.target' or no schedules; first run 'mg-schedule'";
+  if (level == Level::Scheduled) {
+    if (!getAnnotation<TargetAttr>(module))
+      return refuse(module) << "the module has no 'mg.target'";
+    if (Operation *op = findUnscheduled(module))
+      return refuse(op)
+             << "expected "
+             << (isa<KernelOp>(op)
+                     ? "an 'mg.grid' with blocks, threads, and rows or a tile"
+                     : "'mg.tiling', 'mg.places' and 'mg.barriers'");
+  }
   return checkEach(module, [&](Operation *op) { return verifyAttributes(op); });
 }
 

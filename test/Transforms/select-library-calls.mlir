@@ -52,7 +52,7 @@ func.func @matrix_times_vector(%w: tensor<8192x8192xf32>, %x: tensor<8192xf32>) 
 }
 
 // CHECK-LABEL: func @few_rows
-// CHECK: mg.product = #mg.product<lowering = tiles, reason = "one side has so few
+// CHECK: mg.product = #mg.product<lowering = tiles, reason = "it has so few
 func.func @few_rows(%x: tensor<4x1024xbf16>, %w: tensor<4096x1024xbf16>) -> tensor<4x4096xf32> {
   %y = mg.reduce add [1024] -> tensor<4x4096xf32> {
     %u = mg.load %x affine_map<(m, n, k) -> (m, k)> : tensor<4x1024xbf16>

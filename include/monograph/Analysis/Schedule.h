@@ -98,7 +98,11 @@ private:
 /// Returns the stages of `kernel` that are not replicated.
 llvm::SmallVector<StageOp> getSplitStages(KernelOp kernel);
 
-/// Returns true if `mg-schedule` has run, which gives each grid its reason.
+/// Returns the first kernel or stage that is run and lacks a part of its
+/// schedule, if any.
+mlir::Operation *findUnscheduled(mlir::ModuleOp module);
+
+/// Returns true if the module runs kernels, and all have whole schedules.
 bool isScheduled(mlir::ModuleOp module);
 
 /// Returns the shared memory of each block of a scheduled kernel.

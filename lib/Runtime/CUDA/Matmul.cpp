@@ -153,20 +153,10 @@ Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
   addOperands(entry);
 
   // Not every mix of types and layouts has a kernel with a bias in its
-  // epilogue, and those for unaligned rows round the sums before they add it.
-  auto isAligned = [](const fb::Matrix *matrix) {
-    return std::max(matrix->row_stride(), matrix->column_stride()) *
-               getByteWidth(matrix->element()) % 16 ==
-           0;
-  };
+  // epilogue.
   bool hasBias = node.bias() != -1;
-  bool prefersEpilogue =
-      hasBias &&
-      (getByteWidth(node.result()->element()) > 2 ||
-       std::ranges::all_of(std::array{node.lhs(), node.rhs(), node.result()},
-                           isAligned));
-  if (!chooseAlgorithm(prefersEpilogue) &&
-      !(hasBias && chooseAlgorithm(!prefersEpilogue)))
+  if (!(hasBias && chooseAlgorithm(/*useEpilogue=*/true)) &&
+      !chooseAlgorithm(/*useEpilogue=*/false))
     fail(MG_UNAVAILABLE, view(source.location()),
          ": cuBLASLt has no kernel for ", node.batch(), " products of ",
          node.m(), 'x', node.k(), " by ", node.k(), 'x', node.n(), ' ',
@@ -194,6 +184,20 @@ uint32_t Matmul::getAlignment(size_t operand, const fb::Matrix &matrix) const {
   int64_t stride = node.batch() > 1 ? matrix.batch_stride() : 0;
   return std::gcd(operands[operand].getAlignment(),
                   stride * getByteWidth(matrix.element()));
+}
+
+/// A split sum cannot take its bias as a matrix. And in unaligned rows, it is
+/// rounded to the result's type before the bias is added.
+bool Matmul::maySplit() const {
+  auto isAligned = [](const fb::Matrix *matrix) {
+    int64_t stride = std::max(matrix->row_stride(), matrix->column_stride());
+    return stride * getByteWidth(matrix->element()) % 16 == 0;
+  };
+  if (node.bias() == -1 || addsBiasAsMatrix)
+    return !addsBiasAsMatrix;
+  return getByteWidth(node.result()->element()) > 2 ||
+         std::ranges::all_of(std::array{node.lhs(), node.rhs(), node.result()},
+                             isAligned);
 }
 
 bool Matmul::chooseAlgorithm(bool useEpilogue) {
@@ -243,7 +247,8 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
 
   // Told of a little workspace, the heuristic ranks kernels first that are up
   // to 40 times slower. So it is told of plenty, or else of none.
-  for (uint64_t allowance : {uint64_t{32} << 20, uint64_t{0}}) {
+  for (uint64_t allowance :
+       {maySplit() ? uint64_t{32} << 20 : 0, uint64_t{0}}) {
     set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, allowance);
     std::array<cublasLtMatmulHeuristicResult_t, 4> ranked = {};
     int count = 0;

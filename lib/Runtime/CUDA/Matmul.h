@@ -27,6 +27,7 @@ private:
   enum : uint8_t { Lhs, Rhs, Result, Bias };
 
   void addOperands(const fb::Entry &entry);
+  bool maySplit() const;
   bool chooseAlgorithm(bool useEpilogue);
   uint32_t getAlignment(size_t operand, const fb::Matrix &matrix) const;
 

@@ -137,6 +137,13 @@ static MapOp matchEpilogue(MatrixProduct &product, Value &bias) {
       getNumElements(term.getTensor()) != product.sizes[N] ||
       !reads(term, identity % product.sizes[N]))
     return {};
+  // In unaligned rows the library cannot both split a sum and add a bias, and a
+  // small result has more need of the first.
+  constexpr int64_t alignedLength = 8, smallResult = 1 << 20;
+  if (getByteSize(type) == 2 && getNumOutputs(reduce) <= smallResult &&
+      (product.sizes[N] % alignedLength != 0 ||
+       product.sizes[K] % alignedLength != 0))
+    return {};
   bias = term.getTensor();
   return map;
 }

@@ -98,15 +98,25 @@ static int64_t chooseNumParts(int64_t length, int64_t numResults, double work,
 
 static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   int64_t numResults = getNumOutputs(reduce);
+  if (numResults == 0)
+    return;
   // Neighbouring columns are read together, so only groups of them are apart.
   bool isOfColumns = isColumnWise(reduce);
   int64_t numGroups = llvm::divideCeil(
       numResults, isOfColumns ? sectorBytes / getElementBytes(reduce) : 1);
   double work = estimateWork(reduce);
-  if (numResults == 0 ||
-      numGroups >= numMultiprocessors / (isOfColumns ? 2 : 1) ||
-      work / numGroups <= maxWorkPerResult)
+  bool leavesDeviceIdle =
+      numGroups < numMultiprocessors / (isOfColumns ? 2 : 1);
+  // In parts, a block has room for whole cache lines of very long columns.
+  constexpr int64_t sectorsPerLine = 4, veryLong = 8;
+  bool wastesLines = isOfColumns &&
+                     numGroups < sectorsPerLine * numMultiprocessors &&
+                     work / numGroups > veryLong * maxWorkPerResult;
+  if (!wastesLines &&
+      (!leavesDeviceIdle || work / numGroups <= maxWorkPerResult))
     return;
+  if (!leavesDeviceIdle)
+    numGroups = llvm::divideCeil(numGroups, sectorsPerLine);
   int64_t length = getNumPoints(reduce) / numResults;
   int64_t numParts =
       chooseNumParts(length, numGroups, work, numMultiprocessors);

@@ -118,7 +118,7 @@ KernelOp CopyKernels::get(Value tensor, func::FuncOp user) {
   std::string name;
   llvm::raw_string_ostream(name) << "copy_" << size << type.getElementType();
   OpBuilder builder(user.getContext());
-  Location location = builder.getUnknownLoc();
+  Location location = tensor.getLoc();
   kernel = KernelOp::create(builder, location, name, size, ArrayRef{false});
   symbols.insert(kernel, user->getIterator());
   Block *block = builder.createBlock(&kernel.getRegion(), {}, type, location);

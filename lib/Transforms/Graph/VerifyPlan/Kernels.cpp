@@ -24,10 +24,8 @@ using namespace monograph::checker;
 
 static LogicalResult verifyGrid(KernelOp kernel, const Target &target) {
   auto attribute = getAnnotation<GridAttr>(kernel);
-  if (!attribute || attribute.getThreads() == 0 ||
-      (attribute.getRowsPerBlock() == 0) == (attribute.getTileHeight() == 0))
-    return kernel.emitOpError("expected an 'mg.grid' with threads, and with "
-                              "either rows or a tile; first run 'mg-schedule'");
+  if (attribute.getRowsPerBlock() != 0 && attribute.getTileHeight() != 0)
+    return kernel.emitOpError("expected either rows or a tile, but has both");
   if ((attribute.getThreads() > 1) != target.hasThreads())
     return kernel.emitOpError() << "cannot have " << attribute.getThreads()
                                 << " threads on " << target.getName();
@@ -199,10 +197,6 @@ static LogicalResult verifyKernel(KernelOp kernel, const Target &target) {
   Grid grid(kernel);
   for (StageOp stage : kernel.getOps<StageOp>()) {
     auto places = getAnnotation<PlacesAttr>(stage);
-    if (!places || !getAnnotation<TilingAttr>(stage) ||
-        !getAnnotation<BarriersAttr>(stage))
-      return stage.emitOpError("expected 'mg.tiling', 'mg.places' and "
-                               "'mg.barriers'; first run 'mg-schedule'");
     if (places.getResults().size() != stage->getNumResults())
       return stage.emitOpError()
              << "expected " << stage->getNumResults() << " places, but got "
