@@ -24,6 +24,10 @@ def run_tablegen(file: str, *options: str) -> str:
     return re.sub(r"\A<!--.*\n+", "", text).replace("\n\n```\n", "\n\n```text\n")
 
 
+def list_cases(table: re.Match[str]) -> str:
+    return ", ".join(f"`{row.split()[-2]}`" for row in table[2].splitlines()) + "\n"
+
+
 def describe_dialect() -> str:
     """Keeps each op's summary, syntax and description, and drops what is about C++."""
     text = run_tablegen("include/monograph/Dialect/Ops.td", "-gen-dialect-doc", "-dialect=mg")
@@ -32,6 +36,7 @@ def describe_dialect() -> str:
         (r"^(\[TOC\]|Syntax:|(Traits|Interfaces|Effects): .*)$", ""),
         (r"^#### (Attributes|Operands|Parameters|Results):\n\n(.+\n)+", ""),
         (r"^```text\n#mg\.\w+<\n(.+\n)+", ""),
+        (r"^#### Cases:\n\n(.+\n){2}((.+\n)+)", list_cases),
         (r" \(::monograph::\w+\)$", ""),
         (r"^```mlir$", "<!-- test: fragment -->\n```mlir"),
     ]:

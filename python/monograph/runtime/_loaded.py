@@ -216,12 +216,18 @@ class Loaded:
         self._watch = watch
         self._note_addresses()
 
+    def _find_transposed_weight(self) -> str | None:
+        for name, view in self._borrowed.items():
+            if is_torch(view.owner) and not view.owner.is_contiguous():
+                return name
+        return None
+
     def _note_addresses(self) -> None:
         tensors = [view.owner for view in self._borrowed.values()]
         is_quick = len(tensors) >= _MANY_WEIGHTS and all(map(is_torch, tensors))
         check = AddressCheck(tensors) if is_quick else None
         is_current = all(v.owner.data_ptr() == v.address for v in self._borrowed.values() if check)
-        self._addresses = check if is_current else None
+        self._addresses = check if is_current and not self._find_transposed_weight() else None
 
     def set_weights(self, weights: Weights, strict: bool) -> None:
         """A call sees all of the change, or none of it."""
@@ -255,6 +261,8 @@ class Loaded:
         if (addresses := self._addresses) and addresses.passes():
             return None
         advice = "Give the program its weights again, with set_weights."
+        if name := self._find_transposed_weight():
+            raise DeadInputError(f"weight {name!r} has changed its strides. {advice}")
         try:
             return self._watch.check(verb, advice)
         except DeadInputError:

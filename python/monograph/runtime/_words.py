@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 WORD = 8
+_TENSOR_WORDS = 22
 
 
 class Words:
@@ -33,15 +34,21 @@ def _find_field(start: int, count: int, value: int) -> int:
 
 
 @functools.cache
-def _find_address_fields() -> tuple[int, int, int] | None:
-    """Returns where PyTorch keeps a tensor's storage and offset, and a storage's address."""
+def _find_fields() -> tuple[int, ...] | None:
+    """Returns where PyTorch keeps a tensor's storage, offset and flags, and a storage's address."""
     offset = 4321
-    tensor = sys.modules["torch"].zeros(offset + 1, device="cpu")[offset:]
+    tensor = sys.modules["torch"].zeros(offset + 4, device="cpu")[offset:].view(2, 2)
     storage = tensor.untyped_storage()
+    words = Words(range(tensor._cdata, tensor._cdata + _TENSOR_WORDS * WORD, WORD))
+    dense = words.read()
+    tensor.data = tensor.data.t()
     try:
+        # Two strides change, and then the flags that say whether it is contiguous.
+        _, _, flags = np.flatnonzero(words.read() != dense)
         return (
             _find_field(tensor._cdata, 4, storage._cdata),
-            _find_field(tensor._cdata, 20, offset),
+            _find_field(tensor._cdata, _TENSOR_WORDS, offset),
+            int(flags) * WORD,
             _find_field(storage._cdata, 3, storage.data_ptr()),
         )
     except ValueError:
@@ -49,7 +56,7 @@ def _find_address_fields() -> tuple[int, int, int] | None:
 
 
 class AddressCheck:
-    """Tells that no PyTorch tensor has moved, ten times faster than asking each.
+    """Tells that no PyTorch tensor has moved or been transposed, far faster than asking each.
 
     It keeps the tensors and their storages alive.
     """
@@ -57,8 +64,8 @@ class AddressCheck:
     def __init__(self, tensors: Sequence[Any]) -> None:
         self._held = [(tensor, tensor.untyped_storage()) for tensor in tensors]
         self._words = None
-        if fields := _find_address_fields():
-            starts = [(t._cdata, t._cdata, storage._cdata) for t, storage in self._held]
+        if fields := _find_fields():
+            starts = [(*[tensor._cdata] * 3, storage._cdata) for tensor, storage in self._held]
             self._words = Words((np.array(starts) + fields).ravel().tolist())
             self._seen = self._words.read().tobytes()
 

@@ -251,8 +251,9 @@ def test_a_weight_of_a_type_that_no_program_has_is_refused(device, tmp_path):
         lambda weight: weight.untyped_storage().resize_(1 << 20),
         lambda weight: weight.set_(weight.untyped_storage(), 4, (4,)),
         lambda weight: setattr(weight, "data", weight.clone()),
+        lambda weight: setattr(weight, "data", weight.as_strided((4,), (2,))),
     ],
-    ids=["storage", "offset", "data"],
+    ids=["storage", "offset", "data", "strides"],
 )
 def test_one_weight_that_moves_among_many_is_found(device, count, move):
     module = torch.nn.Sequential(*(torch.nn.PReLU(4) for _ in range(count))).to(device)
