@@ -137,7 +137,7 @@ class Reader(ExitStack):
     def parse_fragment(self, code):
         """Parses some ops, giving each value that they do not define the type that they want."""
         code = code.replace("...", "")
-        defined = re.findall(r"(%\w+)(?:(?:, %\w+)* =|: )", code)
+        defined = re.findall(r"(%\w+)(?=(?:, %\w+)* =|: )", code)
         types = {name: "none" for name in re.findall(r"%\w+", code) if name not in defined}
         flags = ["--mlir-very-unsafe-disable-verifier-on-parsing", "--mlir-print-op-generic"]
         while True:
