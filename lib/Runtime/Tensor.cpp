@@ -135,10 +135,12 @@ static bool canReach(Steps::const_iterator first, int64_t reach,
     return true;
   int64_t rest = reach - step * count;
   for (int64_t taken = std::min(count, distance / step);
-       taken >= 0 && distance - taken * step <= rest; --taken)
-    if (--effort < 0 ||
+       taken >= 0 && distance - taken * step <= rest; --taken) {
+    --effort;
+    if (effort < 0 ||
         canReach(std::next(first), rest, distance - taken * step, effort))
       return true;
+  }
   return false;
 }
 

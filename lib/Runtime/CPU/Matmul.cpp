@@ -63,7 +63,7 @@ static void pack(Sum *panel, const Element *source, int64_t count,
       const Element *line = source + first * stride + k * depthStride;
       if (width == Width && stride == 1)
         for (int64_t i = 0; i < Width; ++i)
-          panel[i] = Sum(line[i]);
+          panel[i] = Sum(line[i]); // NOLINT(*-signed-char-*): it is a number
       else
         for (int64_t i = 0; i < Width; ++i)
           panel[i] = i < width ? Sum(line[i * stride]) : 0;
