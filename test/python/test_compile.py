@@ -195,3 +195,8 @@ def test_a_file_of_mlir(tmp_path):
     path.write_text(monograph.to_mlir(torch.neg, (x,)))
     for source in (path, str(path)):
         assert torch.equal(monograph.compile(source, (x,))(x), -x)
+
+
+def test_running_sums_that_cancel():
+    x = torch.tensor([2.0**24, 1, 1, -(2.0**24), 0.5] * 20)
+    assert torch.equal(monograph.compile(lambda x: x.cumsum(0), (x,))(x), x.cumsum(0))

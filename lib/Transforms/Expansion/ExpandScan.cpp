@@ -70,7 +70,12 @@ static Value buildScan(Expander &expander, Combiner combiner, Value input,
 static Value expandScan(ScanOp scan) {
   Expander expander(scan);
   Type element = scan.getType().getElementType();
-  Value wide = expander.convert(scan.getInput(), getAccumulatorType(element));
+  Type accumulator = getAccumulatorType(element);
+  // Eager keeps running sums in f64 on the CPU, which shows where they cancel.
+  if (element.isF32() && scan.getCombiner() == Combiner::Add &&
+      !getTarget(scan).hasThreads())
+    accumulator = expander.builder.getF64Type();
+  Value wide = expander.convert(scan.getInput(), accumulator);
   return expander.convert(
       buildScan(expander, scan.getCombiner(), wide, scan.getDim()), element);
 }
