@@ -8,6 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ._errors import VerificationError
+from ._quantized.torchao import is_torchao, to_dense
 from .program import Program
 
 # How many times further from a 64-bit run than eager a float may be.
@@ -80,6 +81,14 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
 
 
+def _widen_weights(module: torch.nn.Module) -> None:
+    for part in module.modules():
+        tables: list[dict[str, Any]] = [part._parameters, part._buffers]
+        for table in tables:
+            table.update({name: to_dense(t) for name, t in table.items() if is_torchao(t)})
+    module.double()
+
+
 def _run(function: Callable[..., Any], inputs: Any, prepare: Any) -> dict[str, Any]:
     """Returns the results of a call on copies of the inputs, and then those copies, by name."""
     args, kwargs = pytree.tree_map_only(torch.Tensor, prepare, inputs)
@@ -123,7 +132,7 @@ def verify(
         raise ValueError(f"expected at least one call, but got {calls}")
     eager, exact = copy.deepcopy(module), copy.deepcopy(module)
     if (wide := _owner(exact)) is not None:
-        wide.double()
+        _widen_weights(wide)
     program = program.instance()
     if (owner := _owner(module)) is not None:
         stored = dict(owner.named_buffers()) | dict(owner.named_parameters())

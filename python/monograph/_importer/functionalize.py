@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._ir.text import Location
+from .._quantized.derived import is_wrapper
 from .aliases import Aliases, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
@@ -80,6 +81,19 @@ def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> N
         raise CompileError(f"{node_location(node) or Location()}: {problem}")
 
 
+def _refuse_wrappers(program: ExportedProgram) -> None:
+    """Refuses the tensors that keep their data in others, since a program could not read them."""
+    specs = program.graph_signature.input_specs
+    for spec, node in zip(specs, placeholders(program.graph), strict=True):
+        if node.users and is_wrapper(example(node)):
+            raise CompileError(
+                f"{node_location(next(iter(node.users))) or Location()}:"
+                f" '{spec.target or node.name}' is of class {type(example(node)).__name__}; tensor"
+                " subclasses are supported only as torchao's weights, in a module that is not yet"
+                " exported"
+            )
+
+
 def _is_literal(node: fx.Node) -> bool:
     """Says whether a node is a tensor that is written out in a branch or loop."""
     source = node.args[0] if node.target is aten.lift_fresh_copy.default else None
@@ -121,6 +135,7 @@ def _required_layout(aliases: Aliases, node: fx.Node) -> dict[str, Any] | None:
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
     """Removes autocast and mutation from a program, and decomposes the ops that we cannot lower."""
     _refuse_misleading_ops(program, may_be_training)
+    _refuse_wrappers(program)
     with tracing():
         program, layouts = resolve_autocast(correct_scales(program)), []
         with without_autocast():

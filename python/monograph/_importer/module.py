@@ -129,8 +129,11 @@ class ModuleBuilder:
         The globals get the names that they have in the checkpoints of `owner`.
         """
         self._own_names: dict[Hashable, list[str]] = collections.defaultdict(list)
+        parts = {id(derived.source): derived.parts for derived in survey.derived} if survey else {}
         for name, tensor in _named_tensors(owner) if owner is not None else ():
             self._own_names[identity(tensor)].append(name)
+            for role, part in parts.get(id(tensor), {}).items():
+                self._own_names[identity(part)].append(f"{name}.{role}")
         self._survey = survey
         self._writer = Writer()
         self._importer = GraphImporter()

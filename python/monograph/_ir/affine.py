@@ -66,10 +66,10 @@ class Index:
     def within(self, extent: int) -> Scalar:
         return (self >= 0) & (self < extent)
 
-    def value(self) -> Scalar:
-        """Returns the index as a 64-bit element."""
+    def value(self, dtype: DType = DType.I64) -> Scalar:
+        """Returns the index as an integer element."""
         name = materialize(self, self.rank)
-        return Scalar(emit(f"arith.index_cast {name} : index to i64"), DType.I64)
+        return Scalar(emit(f"arith.index_cast {name} : index to {dtype.type}"), dtype)
 
 
 Position = Index | Scalar | int

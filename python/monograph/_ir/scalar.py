@@ -58,7 +58,9 @@ class Scalar:
         if dtype == DType.BOOL:
             return self.widened().ne(0)
         has_half = dtype.widened != dtype or self.dtype.widened != self.dtype
-        if has_half and DType.F32 not in (dtype, self.dtype):
+        # Every float holds a byte exactly, so that needs no such detour.
+        is_exact = self.dtype.bits == 8 and dtype.bits > 8 and dtype.is_float
+        if has_half and not is_exact and DType.F32 not in (dtype, self.dtype):
             return self.to(DType.F32).to(dtype)
         grows = dtype.bits > self.dtype.bits
         if dtype.is_float:
@@ -70,6 +72,10 @@ class Scalar:
         if dtype.type == self.type:
             return Scalar(self.name, dtype)
         return self._cast(self._choose("", "extsi", "extui") if grows else "trunci", dtype)
+
+    def unsigned_to(self, dtype: DType) -> Scalar:
+        """Converts an integer's bits, read without a sign, straight to a float."""
+        return self._cast("uitofp", dtype)
 
     def widened(self) -> Scalar:
         return self.to(self.dtype.widened)

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 
 from .._importer.module import identity
-from ..runtime._errors import StaleProgramError
+from .._quantized.derived import is_wrapper
+from ..runtime._errors import stale
+from .derivations import Derivations
 from .survey import Difference, Survey
 
 
@@ -28,14 +30,9 @@ def _find_written(versions: Mapping[str, tuple[torch.Tensor, int]]) -> dict[str,
 def _can_stand_in(old: Any, new: Any) -> bool:
     if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
         return False
+    if is_wrapper(old) != is_wrapper(new):
+        return False
     return all(getattr(old, n) == getattr(new, n) for n in ("dtype", "shape", "device", "layout"))
-
-
-def _stale(problem: object) -> StaleProgramError:
-    return StaleProgramError(
-        f"the program no longer matches its source: {problem} since it was compiled; undo that, or"
-        " compile it again"
-    )
 
 
 class SurveyedOrigin:
@@ -51,6 +48,7 @@ class SurveyedOrigin:
             paths[_memory_of(tensor)].append(path)
         # Where the source holds each weight that is followed. A tied one has several paths.
         self._paths = {name: paths[_memory_of(tensor)] for name, tensor in weights.items()}
+        self._derivations = Derivations(survey, weights)
         self._unaccepted: dict[str, torch.Tensor] = {}
         # The weights of which the program has a copy on its own device, with their versions.
         self._remote = {
@@ -68,26 +66,30 @@ class SurveyedOrigin:
 
     def find_replaced_weights(self) -> Mapping[str, Any]:
         if self._frozen and (written := _find_written(self._frozen)):
-            raise _stale(f"{next(iter(written))} has been written")
-        if self._survey.sentinel.is_quiet() and not self._unaccepted and not self._remote:
+            raise stale(f"{next(iter(written))} has been written")
+        is_quiet = self._survey.sentinel.is_quiet() and self._derivations.is_quiet()
+        if is_quiet and not self._unaccepted and not self._remote:
             return {}
         with self._lock:
             if not self._survey.sentinel.is_quiet():
                 survey, differences = self._survey.repeat()
                 self._unaccepted |= self._follow(survey, differences)
+                self._unaccepted |= self._derivations.follow(survey)
                 self._survey = survey
+            elif not self._derivations.is_quiet():
+                self._unaccepted |= self._derivations.follow(self._survey)
             return _find_written(self._remote) | self._unaccepted
 
     def _follow(self, survey: Survey, differences: list[Difference]) -> dict[str, torch.Tensor]:
         for difference in differences:
             if difference.path in self._frozen or not _can_stand_in(difference.old, difference.new):
-                raise _stale(difference)
+                raise stale(difference)
         changed, replaced = {difference.path for difference in differences}, {}
         for name, paths in self._paths.items():
             if changed.intersection(paths):
                 tensors = [survey.tensors[path] for path in paths]
                 if len(set(map(_memory_of, tensors))) > 1:
-                    raise _stale(f"{' and '.join(paths)} have been untied")
+                    raise stale(f"{' and '.join(paths)} have been untied")
                 replaced[name] = tensors[0]
         return replaced
 
@@ -104,3 +106,4 @@ class SurveyedOrigin:
             for name in names:
                 for followed in (self._paths, self._unaccepted, self._remote):
                     followed.pop(name, None)
+                self._derivations.disown(name)

@@ -43,6 +43,8 @@ class Reach:
     # All that a call can reach, and the part of it that is not behind a library's variables.
     values: list[Any]
     own_values: list[Any]
+    # The modules in that part, by path.
+    modules: dict[str, torch.nn.Module]
 
 
 def _learn(reads: Reads, value: Any) -> None:
@@ -72,4 +74,7 @@ def find_reach(root: Any, methods: Iterable[str] = ()) -> Reach:
                 _learn(reads, value)
                 reached.append(value)
             if known == (len(reads.attributes), reads.any_attribute):
-                return Reach(reads, reached, [value for _, value in Walk(root, reads)])
+                break
+        own = list(Walk(root, reads))
+    modules = {path: value for path, value in own if issubclass(type(value), torch.nn.Module)}
+    return Reach(reads, reached, [value for _, value in own], modules)

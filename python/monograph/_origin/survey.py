@@ -2,12 +2,14 @@
 
 import dataclasses
 import types
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._importer.tracing import tracing_lock
+from .._quantized.derived import Derived
 from .sentinel import Sentinel
 from .walk import CONTAINERS, Alias, Reads, Walk, is_opaque
 
@@ -71,8 +73,15 @@ def _is_same(old: Any, new: Any) -> bool:
 class Survey:
     """The values that `reads` reaches from `root`, by path. It keeps them all alive."""
 
-    def __init__(self, root: Any, reads: Reads, earlier: "Survey | None" = None) -> None:
-        self._root, self._reads = root, reads
+    def __init__(
+        self,
+        root: Any,
+        reads: Reads,
+        earlier: "Survey | None" = None,
+        derived: Sequence[Derived] = (),
+    ) -> None:
+        """`derived` is what the trace read in place of some of the tensors."""
+        self._root, self._reads, self.derived = root, reads, derived
         # A trace on another thread puts fake tensors in the module while it lasts.
         with tracing_lock:
             walk = Walk(root, reads, old_variables=earlier._variables if earlier else None)
@@ -104,7 +113,7 @@ class Survey:
 
     def repeat(self) -> tuple["Survey", list[Difference]]:
         """Returns a survey of the present values, and how it differs from this one."""
-        later = Survey(self._root, self._reads, self)
+        later = Survey(self._root, self._reads, self, self.derived)
         compared = (
             Difference(path, self._outlines.get(path, _ABSENT), later._outlines.get(path, _ABSENT))
             for path in self._outlines | later._outlines

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from .._quantized.compressed import is_decompression_hook, plain_table
 from .bytecode import Author, author_of, names_in
 
 # The tables in which a module keeps its registered attributes.
@@ -151,7 +152,9 @@ class Walk:
         elif kind is weakref.ref:
             yield f"{path}()", value()
         elif kind is types.FunctionType:
-            yield from self._members_of_function(path, value)
+            # No trace runs that hook, and copies of the model share what it encloses.
+            if not is_decompression_hook(value):
+                yield from self._members_of_function(path, value)
         elif kind is types.ModuleType:
             if self._follows_variables_of(_file_of(value)):
                 yield from self._entries(path, vars(value), self._reads.attributes)
@@ -198,7 +201,8 @@ class Walk:
             if is_iterated:
                 yield f"the order of the modules in {path}", " ".join(own.get("_modules", ()))
             for table in TABLES:
-                yield from self._entries(path, own.get(table, {}), None if is_iterated else names)
+                entries = plain_table(own.get(table, {}))
+                yield from self._entries(path, entries, None if is_iterated else names)
         elif hasattr(kind, "__slots__"):
             self.places.holders.append(value)
             for base in kind.__mro__:

@@ -13,6 +13,7 @@ from .._errors import CompileError
 from .._importer.python_state import WRITTEN_ATTRIBUTES, Attribute
 from .._importer.rewriting import graphs_of
 from .._ir.text import Location
+from .._quantized.substitution import traceable_weights
 from .draws import refuse_draws
 from .reads import find_reach
 from .survey import Survey
@@ -47,11 +48,13 @@ def trace_watched(
     The survey leaves out the `ignored` attributes, and those in which a call only keeps a result.
     """
     reach = find_reach(source, methods)
-    with refuse_draws(reach, location) as clock_reads:
-        programs = trace()
-    # A clock may be read only to report a time. A second trace shows most other uses.
-    may_differ = clock_reads or any(map(_is_plain_iterator, reach.own_values))
-    if may_differ and not all(map(_are_alike, programs, trace())):
+    with traceable_weights(reach.modules, location) as derived:
+        with refuse_draws(reach, location) as clock_reads:
+            programs = trace()
+        # A clock may be read only to report a time. A second trace shows most other uses.
+        may_differ = clock_reads or any(map(_is_plain_iterator, reach.own_values))
+        differs = may_differ and not all(map(_are_alike, programs, trace()))
+    if differs:
         where, cause = (clock_reads[0], "a clock") if clock_reads else (location, "an iterator")
         raise CompileError(
             f"{where or Location()}: a call takes a value from {cause}, but every call of the"
@@ -65,4 +68,5 @@ def trace_watched(
     by_owner = collections.defaultdict(set)
     for owner, name in (*ignored, *written):
         by_owner[owner].add(name)
-    return programs, Survey(source, dataclasses.replace(reach.reads, ignored=by_owner))
+    reads = dataclasses.replace(reach.reads, ignored=by_owner)
+    return programs, Survey(source, reads, derived=derived)

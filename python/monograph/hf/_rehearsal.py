@@ -9,7 +9,7 @@ from transformers import DynamicCache, GenerationMixin
 from .._errors import CompileError
 from ._models import core_of, overridden_methods
 from ._settings import DEFAULTS, FIELDS
-from ._steps import Encode, Step, positions_of
+from ._steps import Encode, Step, left_compressed, positions_of
 
 _PROMPT_LENGTH, _NEW_TOKENS = 3, 2
 # A value in a cache that shows in the scores, however many positions share the attention.
@@ -114,6 +114,7 @@ def _require_masked_windows(
 @torch.no_grad()
 def rehearse(model: Any, caches: Sequence[torch.Tensor], source: Sequence[torch.Tensor]) -> None:
     """`caches` and `source` are examples of what the steps and the encoder take."""
-    if model.main_input_name == "input_ids":
-        _require_same_scores(model, caches)
-    _require_masked_windows(model, caches, source)
+    with left_compressed(model):
+        if model.main_input_name == "input_ids":
+            _require_same_scores(model, caches)
+        _require_masked_windows(model, caches, source)

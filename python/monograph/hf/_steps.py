@@ -20,6 +20,8 @@ from transformers.cache_utils import (
 from transformers.modeling_outputs import BaseModelOutput
 
 from .._errors import CompileError
+from .._importer.export import definition
+from .._quantized.substitution import kept_compressed
 from ._models import accepts
 
 
@@ -62,11 +64,16 @@ def _first_step(model: Any, batch: int, source: Sequence[torch.Tensor]) -> tuple
     return output, output.get(_cache_name(model))
 
 
+def left_compressed(model: Any) -> contextlib.AbstractContextManager[object]:
+    """Keeps an eager run from decompressing the model."""
+    return kept_compressed(dict(model.named_modules(prefix="self")), definition(model.forward))
+
+
 def empty_caches(
     model: Any, batch: int, length: int, source: Sequence[torch.Tensor]
 ) -> list[torch.Tensor]:
     """Returns examples of the keys and values of each layer's self-attention."""
-    with torch.no_grad():
+    with torch.no_grad(), left_compressed(model):
         _, cache = _first_step(model, 1, [tensor[:1] for tensor in source])
     cache = getattr(cache, "self_attention_cache", cache)
     kinds = {type(layer) for layer in getattr(cache, "layers", ())}

@@ -19,3 +19,10 @@ class OutOfMemoryError(RuntimeError):
 
 class DeferredCallError(RuntimeError):
     """A call that was queued before the runtime started has failed."""
+
+
+def stale(problem: object) -> StaleProgramError:
+    return StaleProgramError(
+        f"the program no longer matches its source: {problem} since it was compiled; undo that, or"
+        " compile it again"
+    )

@@ -134,6 +134,8 @@ class View:
         value = self.owner
         if value.layout is not sys.modules["torch"].strided or value.is_nested:
             raise ValueError(f"{what}: expected a dense tensor, got a sparse or nested one")
+        if hasattr(type(value), "__tensor_flatten__"):
+            raise ValueError(f"{what}: expected a plain tensor, got a {type(value).__name__}")
         if value.is_neg() and not may_copy:
             raise ValueError(f"{what}: a lazily negated view cannot be used in place")
         self.owner = value = value.resolve_neg()

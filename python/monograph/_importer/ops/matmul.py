@@ -14,6 +14,7 @@ from ..._ir.scalar import Scalar, convert, where
 from ..._ir.stages import Tensor, TensorType, generate, reduce
 from ..._ir.text import Unsupported
 from ..registry import lowers
+from .quantized import ScaledRows
 
 
 def _products(a: Tensor, b: Tensor, b_is_transposed: bool = False) -> Tensor:
@@ -58,7 +59,11 @@ def matmul(out: TensorType, a: Tensor, b: Tensor) -> Tensor:
 
 @lowers("linear")
 def linear(out: TensorType, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    sums = _products(_as_matrix(x), _as_matrix(weight), b_is_transposed=True)
+    if isinstance(weight, ScaledRows):
+        raw, scales = _products(_as_matrix(x), weight.unscaled, b_is_transposed=True), weight.scales
+        sums = generate(raw, lambda i: raw[i] * scales.broadcast((i[1], 0)))
+    else:
+        sums = _products(_as_matrix(x), _as_matrix(weight), b_is_transposed=True)
     is_row = bias is None or (bias.rank <= 1 and weight.rank == 2)
     return _finish(out, sums if is_row else sums.reshape(out.shape), bias)
 
