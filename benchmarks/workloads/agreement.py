@@ -24,6 +24,7 @@ from workloads import (
     rms_norm,
 )
 
+from monograph._quantized.torchao import is_torchao
 from monograph._verify import difference, rounding_error
 
 # At the full size, points that change clusters early move the final cost by up to 2e-4 of itself.
@@ -193,12 +194,12 @@ def check_forward(model: Forward, inputs: tuple[Tensor], result: Tensor) -> None
 
 class Widen(nn.Module):
     def forward(self, weight: Tensor) -> Tensor:
-        return weight.double()
+        return (weight.dequantize() if is_torchao(weight) else weight).double()
 
 
 def widened_at_each_use(model: nn.Module) -> nn.Module:
     """Returns a model in float64 that shares the weights, as a GPU may have no room for a copy."""
-    shared = {id(weight): nn.Parameter(weight.data, False) for weight in model.parameters()}
+    shared = {id(weight): nn.Parameter(weight.detach(), False) for weight in model.parameters()}
     wide = copy.deepcopy(model, shared)
     if has_experts(wide):
         wide.set_experts_implementation("eager")  # Grouped products take no float64.

@@ -19,6 +19,8 @@ class Request:
     # The prompt's tokens are below this, or are any if it is None.
     token_limit: int | None = 99
     sampling: dict[str, Any] = field(default_factory=dict)
+    # How many bits torchao leaves the weights of linear layers, if it quantizes them.
+    bits: int | None = None
 
 
 SHORT = {
@@ -36,7 +38,22 @@ LONG = {
     "experts": Request(EXPERTS),
     "llama_8b": Request(LLAMA_8B),
 }
-REQUESTS = SHORT | LONG
+SMALL_WEIGHTS = {
+    "llama_8b_int8": Request(LLAMA_8B, bits=8),
+    "llama_8b_int4": Request(LLAMA_8B, bits=4),
+    "llama_8b_batch8": Request(LLAMA_8B, batch=8),
+    "llama_8b_int8_batch8": Request(LLAMA_8B, batch=8, bits=8),
+    "llama_8b_int4_batch8": Request(LLAMA_8B, batch=8, bits=4),
+}
+REQUESTS = SHORT | LONG | SMALL_WEIGHTS
+
+
+def unquantized(name: str) -> str | None:
+    """Returns the request that is the same as a quantized one, but for that."""
+    if name not in REQUESTS or not REQUESTS[name].bits:
+        return None
+    wide = replace(REQUESTS[name], bits=None)
+    return next(other for other, request in REQUESTS.items() if request == wide)
 
 
 @dataclass(frozen=True)
@@ -51,7 +68,7 @@ def make(name: str, size: str = "full", device: str = "cpu") -> tuple[Generation
     if size == "tiny":
         batch, new = min(request.batch, 3), min(request.new, 40)
         request = replace(request, batch=batch, prompt=6, new=new, max_length=48)
-    model = request.shape.build("AutoModelForCausalLM", size, device)
+    model = request.shape.build("AutoModelForCausalLM", size, device, request.bits)
     limit = request.token_limit or model.config.vocab_size
     prompt = torch.randint(1, limit, (request.batch, request.prompt), device=device)
     options = {"max_new_tokens": request.new, "min_new_tokens": request.new, "pad_token_id": 0}

@@ -30,20 +30,45 @@ _TINY = {
 }
 
 
+_GROUP = 128
+
+
+def _fill_quantized(model: nn.Module, bits: int, device: str) -> None:
+    """Draws and quantizes one layer at a time, so that the wide model never exists."""
+    from torchao import quantization as ao
+
+    if bits == 8:
+        config = ao.Int8WeightOnlyConfig(set_inductor_config=False)
+    else:
+        group = ao.PerGroup(min(_GROUP, model.config.hidden_size))
+        config = ao.IntxWeightOnlyConfig(getattr(torch, f"int{bits}"), group)
+    # The head needs the most room, so it goes first.
+    for module in reversed(list(model.modules())):
+        model._init_weights(module.to_empty(device=device, recurse=False))
+        if isinstance(module, nn.Linear):
+            ao.quantize_(module, config)
+        if module is model.get_output_embeddings():
+            torch.cuda.empty_cache()
+    torch.cuda.empty_cache()
+
+
 @dataclass(frozen=True)
 class Shape:
     family: str
     sizes: dict[str, Any] = field(default_factory=dict)
     dtype: torch.dtype = torch.bfloat16
 
-    def build(self, auto_class: str, size: str, device: str) -> nn.Module:
+    def build(self, auto_class: str, size: str, device: str, bits: int | None = None) -> nn.Module:
+        """With `bits`, the linear layers are quantized to so many."""
         import transformers
 
         sizes = self.sizes if size == "full" else self.sizes | _TINY[self.family]
         config = transformers.AutoConfig.for_model(self.family, **sizes)
         torch.manual_seed(0)
-        with torch.device(device):
+        with torch.device("meta" if bits else device):
             model = getattr(transformers, auto_class).from_config(config, dtype=self.dtype)
+        if bits:
+            _fill_quantized(model, bits, device)
         return model.eval().requires_grad_(False)
 
 

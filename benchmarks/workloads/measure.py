@@ -81,6 +81,11 @@ class Measurement:
         self.run = self.build_ours() if self.system.startswith("monograph") else self.build_peer()
         self.figures["first_call_s"], _ = timed(self.call)
         self.figures["build_s"] = time.perf_counter() - start
+        if self.generates and self.device == "cuda":
+            import torch
+
+            # Others that are still building need the room.
+            torch.cuda.empty_cache()
 
     def call(self):
         results = self.run(*self.inputs)

@@ -30,6 +30,7 @@ GROUPS = {
     "loops": loops.NAMES,
     "forward": tuple(forward.PASSES),
     "long_generation": tuple(generation.LONG),
+    "small_weights": tuple(generation.SMALL_WEIGHTS),
 }
 OURS = ("monograph", "monograph_native", "monograph_paired")
 PEERS = (
@@ -51,6 +52,8 @@ GROUP_PEERS = {
     "loops": (LOOP_PEERS, ("jax_graphs", "jax_unrolled")),
     "forward": (FORWARD_PEERS, ("inductor_graph",)),
     "long_generation": (GENERATION_PEERS, ("hf_compiled",)),
+    # These are measured against our own run in bf16.
+    "small_weights": (GENERATION_PEERS, ()),
 }
 # The strongest in the other groups, by the start of a workload's name.
 STRONGEST = {
@@ -58,8 +61,15 @@ STRONGEST = {
     "decode": ("graphed_tuned", "jax", "jax_graphs"),
     "": ("graphed_tuned", "jax_graphs", "jax_unrolled"),
 }
-# These leave a GPU no room for other workloads.
-LARGE = ("llama_8b",)
+# The GiB that a process of a large workload holds while it waits to be timed. One with int4 has
+# torchao's bytes beside the packed weights.
+LARGE = {
+    name: {None: 17, 8: 10, 4: 14}[request.bits]
+    for name, request in generation.REQUESTS.items()
+    if request.shape is generation.LLAMA_8B
+}
+# What they may hold together. The rest of 80 GB is for the one that is being checked.
+ROOM = 66
 
 
 def systems_for(name, asked):
@@ -73,9 +83,24 @@ def systems_for(name, asked):
 
 
 def rounds(pairs: list[tuple[str, str]], jobs: int) -> Iterator[list[tuple[str, str]]]:
-    for _, run in itertools.groupby(pairs, lambda pair: pair[0] in LARGE and pair[0]):
-        together = list(run)
-        yield from (together[start : start + jobs] for start in range(0, len(together), jobs))
+    """Large workloads share a round only with each other, and as far as they fit."""
+    for _, run in itertools.groupby(pairs, lambda pair: pair[0] in LARGE):
+        together: list[tuple[str, str]] = []
+        for pair in run:
+            needed = sum(LARGE.get(name, 0) for name, _ in (*together, pair))
+            if len(together) == jobs or needed > ROOM:
+                yield together
+                together = []
+            together.append(pair)
+        yield together
+
+
+def gains_from_quantizing(rows):
+    """Yields a line for each quantized run whose counterpart in bf16 was timed too."""
+    times = {(row["workload"], row["system"]): row["ms"] for row in rows if "ms" in row}
+    for (name, system), ms in times.items():
+        if (wide := generation.unquantized(name), system) in times:
+            yield f"{name:22} {system:16} {times[wide, system] / ms:.2f} times as fast as {wide}"
 
 
 def receive(process, pipe, deadline):
@@ -159,6 +184,8 @@ def main():
             (options.output / "results.json").write_text(json.dumps(rows, indent=1))
     for name, (peer, ratio) in chart.speedups(rows).items():
         print(f"{name:22} {ratio:.2f} times as fast as {peer}")
+    for line in gains_from_quantizing(rows):
+        print(line)
     chart.draw(rows, options.output / "results.svg")
     return any("error" in row for row in rows if row["system"] in OURS)
 

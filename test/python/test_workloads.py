@@ -10,6 +10,7 @@ import forward
 import generation
 import loops
 import pytest
+import run as runner
 import torch
 import variants
 import workloads
@@ -104,9 +105,20 @@ def test_tiny_forward(name):
 # The others are the same as one of these at the tiny size.
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "name", ["generate_gpt2", "first_token_of_2000", "batch_32", "top_p", "experts"]
+    "name",
+    [
+        "generate_gpt2",
+        "first_token_of_2000",
+        "batch_32",
+        "top_p",
+        "experts",
+        "llama_8b_int8",
+        "llama_8b_int4_batch8",
+    ],
 )
 def test_tiny_generation(name):
+    if generation.REQUESTS[name].bits:
+        pytest.importorskip("torchao")
     task, (prompt,) = generation.make(name, "tiny", DEVICE)
     generate = monograph.hf.compile_generate(task.model, task.max_length, batch_size=len(prompt))
     tokens = generate(prompt, **task.options)
@@ -123,6 +135,29 @@ def test_the_check_of_sampling_refuses_greedy_tokens():
     greedy = task.model.generate(*inputs, **task.options | {"do_sample": False})
     with pytest.raises(AssertionError, match="ahead of a draw"):
         agreement.check(task, inputs, greedy)
+
+
+def test_a_model_that_is_quantized_layer_by_layer_is_whole():
+    pytest.importorskip("torchao")
+    small, wide = (generation.make(name, "tiny")[0].model for name in ("llama_8b_int4", "llama_8b"))
+    torch.testing.assert_close(dict(small.named_buffers()), dict(wide.named_buffers()))
+    for ours, theirs in zip(small.parameters(), wide.parameters(), strict=True):
+        sizes = (agreement.Widen()(weight).norm() for weight in (ours, theirs))
+        torch.testing.assert_close(*sizes, rtol=0.2, atol=0)
+
+
+def test_large_workloads_share_rounds_as_far_as_they_fit():
+    pairs = [(name, "monograph") for name in ("cg", *generation.SMALL_WEIGHTS, "llama_8b")]
+    assert list(map(len, runner.rounds(pairs, jobs=16))) == [1, 5, 1]
+    assert list(map(len, runner.rounds(pairs, jobs=2))) == [1, 2, 2, 2]
+
+
+def test_small_weights_are_compared_with_bf16_at_their_batch():
+    times = {"llama_8b_int8": 1.0, "llama_8b_batch8": 3.0, "llama_8b_int4_batch8": 2.0}
+    rows = [{"workload": name, "system": "monograph", "ms": ms} for name, ms in times.items()]
+    (line,) = runner.gains_from_quantizing(rows)
+    assert line.startswith("llama_8b_int4_batch8")
+    assert line.endswith("1.50 times as fast as llama_8b_batch8")
 
 
 @needs_gpu
