@@ -50,9 +50,10 @@ class Tensor(TensorType):
     name: str
     # It stands for a Python number, such as the result of `item`, in type promotion.
     is_number: bool = False
-    # What `reshape` or `expand` made it from.
+    # What `reshape`, `expand` or, for a matrix, `permute` made it from.
     reshaped_from: Tensor | None = None
     expanded_from: Tensor | None = None
+    transposed_from: Tensor | None = None
 
     def __getitem__(self, point: Position | Sequence[Position]) -> Scalar:
         positions = point if isinstance(point, Sequence) else [point]
@@ -82,13 +83,19 @@ class Tensor(TensorType):
         if order == sorted(order):
             return self
         shape = [self.shape[dim] for dim in order]
-        return tabulate(shape, lambda i: self[[i[order.index(d)] for d in range(self.rank)]])
+        result = tabulate(shape, lambda i: self[[i[order.index(d)] for d in range(self.rank)]])
+        return dataclasses.replace(result, transposed_from=self if self.rank == 2 else None)
 
     def map(self, function: Callable[[Scalar], Scalar]) -> Tensor:
         return tabulate(self.shape, lambda i: function(self[i]))
 
     def to(self, dtype: DType) -> Tensor:
-        return self if dtype == self.dtype else self.map(lambda x: x.to(dtype))
+        if dtype == self.dtype:
+            return self
+        # Products look for a small weight that is widened in the order in which it is stored.
+        if self.transposed_from and self.dtype.bits == 8 and dtype.is_float:
+            return self.transposed_from.to(dtype).permute((1, 0))
+        return self.map(lambda x: x.to(dtype))
 
     def at_least_1d(self) -> Tensor:
         return self.reshape(self.shape or (1,))

@@ -31,6 +31,8 @@ class Quantized:
 
     tensors: Mapping[str, torch.Tensor]
     encoding: Encoding
+    # Whether eager's products with it have the types that autocast gives those with a dense one.
+    follows_autocast: bool = True
 
 
 def pack_nibbles(numbers: torch.Tensor) -> torch.Tensor:

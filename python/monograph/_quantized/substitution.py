@@ -25,9 +25,15 @@ def _buffer_name(weight: str, role: str) -> str:
 
 def _widening_property(name: str, weight: Quantized) -> property:
     buffers = [_buffer_name(name, role) if role in weight.tensors else None for role in ROLES]
-    encoding = tuple(weight.encoding)
+    encoding, device = tuple(weight.encoding), weight.tensors["numbers"].device.type
+    follows_autocast = weight.follows_autocast
 
     def widen(module: torch.nn.Module) -> Any:
+        if not follows_autocast and torch.is_autocast_enabled(device):
+            raise RuntimeError(
+                f"torchao's products with '{name}' do not follow autocast; turn that off and"
+                " convert the model before quantizing it, or use IntxWeightOnlyConfig"
+            )
         return dequantize(*[buffer and getattr(module, buffer) for buffer in buffers], *encoding)
 
     return property(widen)
@@ -106,6 +112,7 @@ def traceable_weights(
                         by_source[id(tensor)] = Derived.make(tensor, torchao.read)
                 derived = by_source[id(tensor)]
                 assert isinstance(derived.form, Encoding)
-                weights[name] = Quantized(derived.parts, derived.form)
+                follows_autocast = torchao.follows_autocast(tensor)
+                weights[name] = Quantized(derived.parts, derived.form, follows_autocast)
             _substitute(undo, module, weights)
         yield [*views, *by_source.values()]

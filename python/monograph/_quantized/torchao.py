@@ -90,6 +90,11 @@ def is_torchao(value: object) -> bool:
     return isinstance(value, torch.Tensor) and type(value).__module__.startswith("torchao.")
 
 
+def follows_autocast(weight: torch.Tensor) -> bool:
+    """The other classes have products of their own, whose results may keep the input's type."""
+    return _READERS[type(weight).__name__] is _read_intx
+
+
 def read(weight: Any) -> tuple[_Parts, Encoding]:
     """Returns a weight's tensors by role. They are its own, unless they had to be repacked."""
     kind = type(weight).__name__
