@@ -15,8 +15,10 @@ from .program import Program
 _ERROR_FACTOR = 4
 # Elements that are this many times larger than the next, such as a mask's, are judged apart.
 _GAP = 1000
-# Relative and absolute, as in `torch.testing.assert_close`.
+# Relative and absolute, as in `torch.testing.assert_close`. An 8-bit float may be a step off.
 _USUAL_TOLERANCES = {
+    torch.float8_e4m3fn: (2**-3, 2**-9),
+    torch.float8_e5m2: (2**-2, 2**-16),
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
     torch.float32: (1.3e-6, 1e-5),
@@ -49,8 +51,10 @@ def rounding_error(
 
 
 def _wrong_floats(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+    exact = exact.double()
     is_close = ((ours.double() - exact).abs() <= rounding_error(eager, exact)) & exact.isfinite()
-    is_same = [(ours == other) | (ours.isnan() & other.isnan()) for other in (eager, exact)]
+    ours, others = ours.double(), (eager.double(), exact)
+    is_same = [(ours == other) | (ours.isnan() & other.isnan()) for other in others]
     return ~(is_close | is_same[0] | is_same[1])
 
 

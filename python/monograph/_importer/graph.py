@@ -15,6 +15,7 @@ from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
 from .._ir.text import Location, Unsupported, located, writer
 from . import ops as ops
+from .float8 import find_arithmetic
 from .ops.pools import AnnotatedPools
 from .registry import find_lowering, named_arguments, op_name
 from .types import ResultType, static_type
@@ -127,6 +128,8 @@ class GraphImporter:
         try:
             if lowering is None:
                 raise Unsupported("is not supported; write it with the ops in docs/ops.md")
+            if small := find_arithmetic(node):
+                raise Unsupported(f"computes in {small}; convert to a wider float first")
             out = pytree.tree_map(lambda leaf: _result_type(leaf, node), example)
             return _conform(lowering(out, *_bind(node.target, args, kwargs)), example)
         except Unsupported as problem:

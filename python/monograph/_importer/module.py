@@ -28,6 +28,7 @@ from .._ir.text import (
 )
 from .._origin.survey import Survey
 from .export import METHOD_PREFIX
+from .float8 import casts_saturate
 from .functionalize import REQUIRED_LAYOUT
 from .graph import FAILED, GraphImporter, node_location
 from .layout import share_memory
@@ -135,7 +136,7 @@ class ModuleBuilder:
             for role, part in parts.get(id(tensor), {}).items():
                 self._own_names[identity(part)].append(f"{name}.{role}")
         self._survey = survey
-        self._writer = Writer()
+        self._writer = Writer(saturates_float8=casts_saturate())
         self._importer = GraphImporter()
         self._names: dict[Hashable, str] = {}
         self._weights: dict[str, torch.Tensor] = {}

@@ -19,6 +19,8 @@ class DType(enum.Enum):
     I16 = "int16"
     I32 = "int32"
     I64 = "int64"
+    F8E4M3FN = "float8_e4m3fn"
+    F8E5M2 = "float8_e5m2"
     F16 = "float16"
     BF16 = "bfloat16"
     F32 = "float32"
@@ -34,15 +36,22 @@ class DType(enum.Enum):
     @property
     def type(self) -> str:
         """Its name in MLIR, whose integers have no sign."""
+        if self.is_storage_only:
+            return f"f{self.name[1:]}"
         return self.name.lower() if self.is_float else f"i{self.bits}"
 
     @property
     def bits(self) -> int:
-        return 1 if self is DType.BOOL else int(self.name.lstrip("BFIU"))
+        return 1 if self is DType.BOOL else int(self.name.lstrip("BFIU").partition("E")[0])
 
     @property
     def is_float(self) -> bool:
         return self in _FRACTION_BITS
+
+    @property
+    def is_storage_only(self) -> bool:
+        """Whether it has no arithmetic, only conversions."""
+        return self in (DType.F8E4M3FN, DType.F8E5M2)
 
     @property
     def is_unsigned(self) -> bool:
@@ -51,11 +60,14 @@ class DType(enum.Enum):
     @property
     def widened(self) -> DType:
         """The type that its arithmetic is done in."""
-        return DType.F32 if self in (DType.F16, DType.BF16) else self
+        return DType.F32 if self.is_float and self.bits < 32 else self
 
     @property
     def max(self) -> int | float:
         """Its largest finite value."""
+        if self is DType.F8E4M3FN:
+            # It has no infinities, and uses their exponent for numbers.
+            return 448.0
         if self.is_float:
             return math.ldexp(2 - self.epsilon, self._max_exponent)
         return (1 << (self.bits if self.is_unsigned else self.bits - 1)) - 1
@@ -99,7 +111,16 @@ class DType(enum.Enum):
         # MLIR spells infinities and NaN only as bit patterns.
         sign, exponent_unit = 1 << (self.bits - 1), 1 << _FRACTION_BITS[self]
         pattern = sign - (exponent_unit // 2 if math.isnan(value) else exponent_unit)
+        if self is DType.F8E4M3FN:
+            pattern = sign - 1
         return f"0x{pattern | (sign if math.copysign(1, value) < 0 else 0):X}"
 
 
-_FRACTION_BITS = {DType.F16: 10, DType.BF16: 7, DType.F32: 23, DType.F64: 52}
+_FRACTION_BITS = {
+    DType.F8E4M3FN: 3,
+    DType.F8E5M2: 2,
+    DType.F16: 10,
+    DType.BF16: 7,
+    DType.F32: 23,
+    DType.F64: 52,
+}

@@ -52,16 +52,18 @@ class Scalar:
         return Scalar(emit(f"arith.{op} {self.name} : {self.type} to {dtype.type}"), dtype)
 
     def to(self, dtype: DType) -> Scalar:
-        """Converts it. As in PyTorch, 16-bit floats are reached by way of 32-bit ones."""
+        """Converts it. As in PyTorch, narrow floats are reached by way of 32-bit ones."""
         if dtype == self.dtype:
             return self
         if dtype == DType.BOOL:
             return self.widened().ne(0)
-        has_half = dtype.widened != dtype or self.dtype.widened != self.dtype
+        has_narrow = dtype.widened != dtype or self.dtype.widened != self.dtype
         # Every float holds a byte exactly, so that needs no such detour.
         is_exact = self.dtype.bits == 8 and dtype.bits > 8 and dtype.is_float
-        if has_half and not is_exact and DType.F32 not in (dtype, self.dtype):
+        if has_narrow and not is_exact and DType.F32 not in (dtype, self.dtype):
             return self.to(DType.F32).to(dtype)
+        if dtype is DType.F8E4M3FN and writer().saturates_float8:
+            return self.max(dtype.min).min(dtype.max)._cast("truncf", dtype)
         grows = dtype.bits > self.dtype.bits
         if dtype.is_float:
             return self._cast(
@@ -174,6 +176,8 @@ def convert(value: Operand, dtype: DType) -> Scalar:
     """Returns an element or a Python number as an element of type `dtype`."""
     if isinstance(value, Scalar):
         return value.to(dtype)
+    if dtype.is_storage_only:
+        return convert(value, DType.F32).to(dtype)
     suffix = "" if dtype == DType.BOOL else f" : {dtype.type}"
     return Scalar(emit(f"arith.constant {dtype.literal(value)}{suffix}"), dtype)
 

@@ -24,7 +24,9 @@ class Location:
 class Writer:
     """Collects the text of one module. `emit` writes to the one that is `active`."""
 
-    def __init__(self) -> None:
+    def __init__(self, saturates_float8: bool = False) -> None:
+        # Whether a number too large for a float without infinities becomes its largest, or NaN.
+        self.saturates_float8 = saturates_float8
         self.lines: list[str] = []
         self.location = Location()
         self.pools: dict[str, int | None] = {}

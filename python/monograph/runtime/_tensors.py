@@ -15,11 +15,14 @@ from ._capi import DL_CPU, DL_CUDA, DLDataType, DLDevice, DLManagedTensorVersion
 
 HOST = DLDevice(DL_CPU, 0)
 _INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL = 0, 1, 2, 4, 5, 6
+_FLOAT8_E4M3FN, _FLOAT8_E5M2 = 10, 12
 
 # An element type's name in NumPy and PyTorch, and its DLPack code and bits.
 _ELEMENTS = {
     "i1": ("bool", _BOOL, 8),
     "bf16": ("bfloat16", _BFLOAT, 16),
+    "f8E4M3FN": ("float8_e4m3fn", _FLOAT8_E4M3FN, 8),
+    "f8E5M2": ("float8_e5m2", _FLOAT8_E5M2, 8),
     **{f"i{bits}": (f"int{bits}", _INT, bits) for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": (f"uint{bits}", _UINT, bits) for bits in (8, 16, 32, 64)},
     **{f"f{bits}": (f"float{bits}", _FLOAT, bits) for bits in (16, 32, 64)},
@@ -185,7 +188,10 @@ def view_scalar(value: bool | int | float, expected: TensorType, what: str) -> V
     """Converts a Python number to the expected element type, if that loses no more than digits."""
     name = expected.dtype_name
     is_float = "float" in name
-    if (isinstance(value, float) and not is_float) or (name == "bool" and value not in (0, 1)):
+    is_unfit = (isinstance(value, float) and not is_float) or (
+        name == "bool" and value not in (0, 1)
+    )
+    if is_unfit or name.startswith("float8"):
         raise ValueError(f"{what}: expected {expected}, got the {type(value).__name__} {value!r}")
     if not is_float and name != "bool" and not np.iinfo(name).min <= value <= np.iinfo(name).max:
         raise ValueError(f"{what}: {value} is out of the range of {expected.element}")

@@ -237,9 +237,9 @@ def test_a_file_that_is_overwritten_changes_nothing(device, tmp_path, embeds, si
 def test_a_weight_of_a_type_that_no_program_has_is_refused(device, tmp_path):
     program, path = load_text(AFFINE, device, weights=affine_weights(device)), tmp_path / "f8"
     safetensors.torch.save_file(
-        {"scale": torch.ones(4).to(torch.float8_e4m3fn), "shift": torch.zeros(4)}, path
+        {"scale": torch.ones(4).to(torch.float8_e8m0fnu), "shift": torch.zeros(4)}, path
     )
-    with pytest.raises(ValueError, match=r"'scale' in .*: expected 4xf32, got a tensor of F8_E4M3"):
+    with pytest.raises(ValueError, match=r"'scale' in .*: expected 4xf32, got a tensor of F8_E8M0"):
         program.set_weights(path)
     assert program(vector(device)).tolist() == [12, 24, 36, 48]
 
