@@ -36,6 +36,9 @@ extern "C" {
 
 /// DLPack's type code of a boolean, which its headers name from version 0.8.
 #define MG_DL_BOOL 6
+/// Those of the 8-bit floats, which they name from version 1.1.
+#define MG_DL_FLOAT8_E4M3FN 10
+#define MG_DL_FLOAT8_E5M2 12
 
 typedef enum MgStatus {
   MG_OK = 0,
@@ -80,6 +83,9 @@ MG_API MgStatus mgDeviceGet(DLDevice id, MgDevice **device);
 
 /// Writes the device's name, capability, processor count and memory size.
 MG_API MgStatus mgDeviceDescribe(MgDevice *device, const char **json);
+
+/// Says whether the device is a GPU, and cuDNN 9.10.2 or later can be opened.
+MG_API MgStatus mgDeviceHasCudnn(MgDevice *device, bool *answer);
 
 /// Waits for all work on the device, and reports one fault if any is kept.
 MG_API MgStatus mgDeviceSynchronize(MgDevice *device);

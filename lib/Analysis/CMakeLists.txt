@@ -2,6 +2,7 @@ add_monograph_library(MonographAnalysis
   Fingerprint.cpp
   IndexMath.cpp
   MatrixProduct.cpp
+  PackedWeights.cpp
   Schedule.cpp
   Stages.cpp
   LINK_LIBS MonographDialect)

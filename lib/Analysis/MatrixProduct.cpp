@@ -29,7 +29,8 @@ std::optional<MatrixProduct> MatrixProduct::match(Operation *stage) {
                            lookThroughWidening(term->getOperand(1)),
                            {},
                            {}};
-  if (product.lhs.getType() != product.rhs.getType() || type.isF64()) {
+  if (product.lhs.getType() != product.rhs.getType() || type.isF64() ||
+      isFloat8(product.lhs.getType())) {
     product.lhs = term->getOperand(0);
     product.rhs = term->getOperand(1);
   }
@@ -58,7 +59,9 @@ std::optional<MatrixProduct> MatrixProduct::match(Operation *stage) {
     if (size == 0 || size > INT32_MAX)
       return std::nullopt;
   }
-  if (product.sizes[M] == 1 || product.sizes[N] == 1)
+  if (product.shapes[K].size() == 1 && product.sizes[Batch] == 1)
+    product.packed = PackedFields::match(product.rhs);
+  if ((product.sizes[M] == 1 && !product.packed) || product.sizes[N] == 1)
     return std::nullopt;
   return product;
 }
@@ -73,13 +76,13 @@ MatrixProduct::getPoint(ArrayRef<AffineExpr> positions) const {
 
 bool MatrixProduct::canBeTiled() const {
   return (lhs.getType().isF32() || usesTensorCores()) && sizes[Batch] == 1 &&
-         sizes[K] % fragmentLength == 0;
+         sizes[K] % getFragmentLength() == 0;
 }
 
 int64_t MatrixProduct::getNumSteps(int64_t numThreads) const {
   constexpr int64_t threadsPerRow = 4;
   return llvm::divideCeil(
-      sizes[K], llvm::divideCeil(numThreads, warpSize) * fragmentLength *
+      sizes[K], llvm::divideCeil(numThreads, warpSize) * getFragmentLength() *
                     (usesTensorCores() ? threadsPerRow : 1));
 }
 
@@ -89,8 +92,15 @@ static bool liesAlongK(const MatrixProduct &product) {
   size_t rank = getOutputShape(product.reduce).size();
   int64_t smallFactor =
       std::min(product.sizes[M], product.sizes[N]) * product.sizes[K];
+  constexpr int64_t leastGroup = 16;
+  auto isScale = [&](LoadOp load) {
+    return getUsedDims(load, product.reduce)[rank - 1] &&
+           getNumElements(load.getTensor()) * leastGroup <=
+               product.sizes[N] * product.sizes[K];
+  };
   return llvm::all_of(getLoads(product.reduce), [&](LoadOp load) {
-    return getNumElements(load.getTensor()) < smallFactor ||
+    return getNumElements(load.getTensor()) < smallFactor || isScale(load) ||
+           (product.packed && load == product.packed->load) ||
            isContiguous(load, rank, rank + product.shapes[K].size());
   });
 }
@@ -110,17 +120,21 @@ static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
                     smallestTile = 8 * 16;
   if (sizes[K] < leastDepth ||
       (sizes[K] > mostDepthAlone &&
-       sizes[M] * sizes[N] < smallestTile * target.multiprocessors / 2))
+       std::max<int64_t>(sizes[M], product.packed ? 8 : 1) * sizes[N] <
+           smallestTile * target.multiprocessors / 2))
     return std::nullopt;
   // Below these sizes a plain reduction fuses with more, and above them a
   // library's deeper pipelines win.
-  bool isHalf = product.usesTensorCores();
-  if (numProducts < (isHalf ? 1 << 18 : 1 << 22))
+  bool isNarrow = product.usesTensorCores();
+  if (numProducts < (isNarrow ? 1 << 18 : 1 << 22))
     return std::nullopt;
-  if (sizes[M] <= (isHalf ? 16 : 8))
+  if (sizes[M] <= 64 && isNarrow && getElementBytes(product.reduce) != 2 &&
+      !product.rhs.getDefiningOp<LoadOp>())
+    return "its weights are widened as they are read";
+  if (sizes[M] <= (isNarrow ? 16 : 8))
     return "it has so few rows that the time goes to reading the other side";
-  if (isHalf ? small <= 64 && numProducts / small <= 1 << 23
-             : numProducts < 1 << 26)
+  if (isNarrow ? small <= 64 && numProducts / small <= 1 << 23
+               : numProducts < 1 << 26)
     return "it is too small for a library to make up for its start";
   return std::nullopt;
 }
@@ -133,6 +147,9 @@ ProductAttr MatrixProduct::choose(const Target &target,
   // A reduction is several times slower if it cannot load whole vectors.
   constexpr int64_t lanes = 4;
   bool hasLanes = sizes[liesAlongK(*this) ? K : N] % lanes == 0;
+  if (sizes[M] == 1)
+    return ProductAttr::get(context, ProductLowering::Reduction,
+                            "it has only one row");
   if (getNumPoints(reduce) < minLibraryProducts / (hasLanes ? 1 : lanes))
     return ProductAttr::get(context, ProductLowering::Reduction,
                             "it is small, and fuses with its neighbours");

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -164,6 +165,22 @@ double monograph::estimateWork(KernelOp kernel) {
   return work;
 }
 
+Value monograph::lookThroughFloatCasts(Value value) {
+  // A rounding to 8 bits is there for its own sake.
+  while (
+      isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()) &&
+      !isFloat8(value.getType()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+std::optional<double> monograph::getConstantFloat(Value value) {
+  FloatAttr constant;
+  if (!matchPattern(lookThroughFloatCasts(value), m_Constant(&constant)))
+    return std::nullopt;
+  return constant.getValueAsDouble();
+}
+
 TypedAttr monograph::getIdentity(Combiner combiner, Type type) {
   if (auto real = dyn_cast<FloatType>(type)) {
     const llvm::fltSemantics &semantics = real.getFloatSemantics();
@@ -174,7 +191,10 @@ TypedAttr monograph::getIdentity(Combiner combiner, Type type) {
     case Combiner::Max:
     case Combiner::Min:
       return FloatAttr::get(
-          type, APFloat::getInf(semantics, combiner == Combiner::Max));
+          type,
+          APFloat::semanticsHasInf(semantics)
+              ? APFloat::getInf(semantics, combiner == Combiner::Max)
+              : APFloat::getLargest(semantics, combiner == Combiner::Max));
     default:
       return FloatAttr::get(type, APFloat::getQNaN(semantics));
     }

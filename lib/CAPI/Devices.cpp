@@ -23,6 +23,10 @@ MgStatus mgDeviceDescribe(MgDevice *device, const char **json) {
   return guard([&] { *REQUIRE(json) = keepText(unwrap(device).describe()); });
 }
 
+MgStatus mgDeviceHasCudnn(MgDevice *device, bool *answer) {
+  return guard([&] { *REQUIRE(answer) = getBackend(device).hasCudnn(); });
+}
+
 MgStatus mgDeviceSynchronize(MgDevice *device) {
   return guard([&] { unwrap(device).synchronize(); });
 }

@@ -114,7 +114,8 @@ static std::string getRemedy(Type type) {
   if (!tensor && isa<ShapedType>(type))
     return "use a tensor";
   if (!isSupportedElementType(getElementTypeOrSelf(type)))
-    return "use f16, bf16, f32, f64, i1, i8, i16, i32, i64 or index";
+    return "use f8E4M3FN, f8E5M2, f16, bf16, f32, f64, i1, i8, i16, i32, i64 "
+           "or index";
   if (!tensor)
     return "";
   if (!tensor.hasStaticShape())

@@ -200,7 +200,7 @@ static Value widen(StageBuilder &stage, Value term) {
 Value StructuredOp::lowerReduced(OpBuilder &builder, const Output &output) {
   Combiner combiner = *matchCombiner(output.combiner);
   Type type = output.yielded.getType();
-  bool widens = combiner == Combiner::Add && (type.isF16() || type.isBF16());
+  bool widens = combiner == Combiner::Add && getAccumulatorType(type) != type;
 
   SmallVector<int64_t> domain(getShape(output.init));
   for (unsigned loop : output.reduced)

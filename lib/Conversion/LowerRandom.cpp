@@ -123,12 +123,28 @@ static Value buildNormal(DrawBuilder &draw, FloatType type) {
   return draw.create<arith::MulFOp>(radius, draw.create<math::CosOp>(angle));
 }
 
+/// Returns -log(E), where E is exponential.
+static Value buildGumbel(DrawBuilder &draw, FloatType type) {
+  // The largest among many has a tiny E, so the fraction is fine near 0. It is
+  // kept off both ends, so that the result is finite.
+  Value fraction = draw.getFraction(draw.first, 64, type);
+  fraction = draw.create<arith::AddFOp>(fraction, draw.real(type, 0x1p-65));
+  double belowOne = 1 - std::ldexp(1.0, -int(type.getFPMantissaWidth()));
+  fraction =
+      draw.create<arith::MinimumFOp>(fraction, draw.real(type, belowOne));
+  Value exponential = draw.create<arith::NegFOp>(
+      draw.create<math::Log1pOp>(draw.create<arith::NegFOp>(fraction)));
+  return draw.create<arith::NegFOp>(draw.create<math::LogOp>(exponential));
+}
+
 static Value buildElement(DrawBuilder &draw, RandomOp op) {
   Type type = op.getType().getElementType();
   if (op.getDistribution() == Distribution::Bits)
     return draw.narrow(draw.first, type);
   if (op.getDistribution() == Distribution::Normal)
     return draw.convertFloat(buildNormal(draw, getWorkingType(type)), type);
+  if (op.getDistribution() == Distribution::Gumbel)
+    return draw.convertFloat(buildGumbel(draw, getWorkingType(type)), type);
   // With no more bits than the type holds, nothing rounds up to 1.
   unsigned precision = cast<FloatType>(type).getFPMantissaWidth();
   return draw.convertFloat(
@@ -197,28 +213,18 @@ static void checkWeights(OpBuilder &builder, RandomCategoricalOp op) {
   stage.buildMap({});
 }
 
-/// The Gumbel-max trick: the winner of `log(weight) - log(E)`, where each E is
-/// exponential, is drawn in proportion to its weight.
+/// The Gumbel-max trick: the winner of `log(weight) + noise` is drawn in
+/// proportion to its weight.
 static Value lowerCategorical(OpBuilder &builder, RandomCategoricalOp op,
                               Value generator) {
   checkWeights(builder, op);
   DrawBuilder draw(builder, op.getLoc(), getShape(op.getWeights()), generator);
   FloatType type = getWorkingType(op.getWeights().getType().getElementType());
-  // The winner among many has a tiny E, so the fraction is fine near 0. It is
-  // kept off both ends, so that every positive weight has a finite score.
-  Value fraction = draw.getFraction(draw.first, 64, type);
-  fraction = draw.create<arith::AddFOp>(fraction, draw.real(type, 0x1p-65));
-  double belowOne = 1 - std::ldexp(1.0, -int(type.getFPMantissaWidth()));
-  fraction =
-      draw.create<arith::MinimumFOp>(fraction, draw.real(type, belowOne));
-  Value exponential = draw.create<arith::NegFOp>(
-      draw.create<math::Log1pOp>(draw.create<arith::NegFOp>(fraction)));
-
+  Value noise = buildGumbel(draw, type);
   Value weight =
       draw.convertFloat(draw.load(op.getWeights(), draw.getDims()), type);
   weight = draw.create<math::LogOp>(weight);
-  Value score =
-      draw.create<arith::SubFOp>(weight, draw.create<math::LogOp>(exponential));
+  Value score = draw.create<arith::AddFOp>(weight, noise);
   return ArgReduceOp::create(builder, op.getLoc(), op.getType(), Combiner::Max,
                              draw.buildMap(score).getResult(0),
                              op.getType().getRank());

@@ -14,7 +14,7 @@ using EmitError = function_ref<InFlightDiagnostic()>;
 
 LogicalResult TargetAttr::verify(EmitError emitError, StringRef architecture,
                                  int64_t multiprocessors, int64_t sharedBytes,
-                                 int64_t clusterBlocks) {
+                                 int64_t clusterBlocks, bool) {
   if (llvm::Error error =
           Target::parse(architecture, multiprocessors, sharedBytes).takeError())
     return emitError() << llvm::toString(std::move(error));
@@ -27,18 +27,20 @@ Target monograph::getTarget(Operation *op) {
   Operation *module = isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
   auto attribute = getAnnotation<TargetAttr>(module);
   if (!attribute)
-    return llvm::cantFail(Target::parse("sm_90"));
+    return llvm::cantFail(Target::parse(Target::typicalGPU));
   Target target = llvm::cantFail(Target::parse(attribute.getArchitecture(),
                                                attribute.getMultiprocessors(),
                                                attribute.getSharedBytes()));
   target.clusterBlocks = attribute.getClusterBlocks();
+  target.usesCudnn &= attribute.getCudnn();
   return target;
 }
 
 void monograph::setTarget(ModuleOp module, const Target &target) {
   annotate(module, TargetAttr::get(getMonographDialect(module)->getContext(),
                                    target.getName(), target.multiprocessors,
-                                   target.sharedBytes, target.clusterBlocks));
+                                   target.sharedBytes, target.clusterBlocks,
+                                   target.usesCudnn || !target.hasThreads()));
 }
 
 LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,

@@ -10,14 +10,57 @@
 using namespace mlir;
 using namespace monograph;
 
+/// Returns true if each place of `extents`, at a layout of an offset and then
+/// strides, lies in `value`.
+static bool liesIn(Value value, ArrayRef<int64_t> layout,
+                   ArrayRef<int64_t> extents) {
+  __int128 last = layout[0];
+  for (auto [stride, extent] : llvm::zip_equal(layout.drop_front(), extents))
+    last += __int128(stride) * (extent - 1);
+  return *llvm::min_element(layout) >= 0 && last < getNumElements(value);
+}
+
+static bool areSizes(ArrayRef<int64_t> sizes, int64_t least = 1) {
+  return llvm::all_of(
+      sizes, [&](int64_t size) { return size >= least && size <= INT32_MAX; });
+}
+
+static bool hasElements(Value value, ArrayRef<int64_t> shape) {
+  int64_t count = 1;
+  return llvm::none_of(shape,
+                       [&](int64_t extent) {
+                         return llvm::MulOverflow(count, extent, count);
+                       }) &&
+         count == getNumElements(value);
+}
+
+/// Verifies the inputs after the factors: any bias, and then any residual.
+static LogicalResult verifyAddends(Operation *op, ValueRange addends,
+                                   bool hasResidual, int64_t numChannels,
+                                   Value result) {
+  Type element = getElementTypeOrSelf(result);
+  if (hasResidual) {
+    if (addends.empty() || getElementTypeOrSelf(addends.back()) != element ||
+        getNumElements(addends.back()) != getNumElements(result))
+      return op->emitOpError("expected a residual that is like the result");
+    addends = addends.drop_back();
+  }
+  for (Value bias : addends)
+    if (getNumElements(bias) != numChannels ||
+        getElementTypeOrSelf(bias) != element)
+      return op->emitOpError() << "expected a bias of " << numChannels
+                               << " elements of the result's type";
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Matrix products
+//===----------------------------------------------------------------------===//
+
 static LogicalResult verifyMatrix(Operation *op, Value matrix,
                                   ArrayRef<int64_t> layout,
                                   ArrayRef<int64_t> extents) {
-  int64_t last = layout[0];
-  for (auto [stride, extent] : llvm::zip_equal(layout.drop_front(), extents))
-    last += stride * (extent - 1);
-  if (*llvm::min_element(layout) < 0 || (layout[2] != 1 && layout[3] != 1) ||
-      last >= getNumElements(matrix))
+  if ((layout[2] != 1 && layout[3] != 1) || !liesIn(matrix, layout, extents))
     return op->emitOpError()
            << "cannot find matrices of sizes [" << extents << "] and layout ["
            << layout << "] in " << matrix.getType();
@@ -26,7 +69,8 @@ static LogicalResult verifyMatrix(Operation *op, Value matrix,
 
 LogicalResult MatmulAttr::verifyCall(Operation *op, ValueRange inputs,
                                      ValueRange outputs) const {
-  if (inputs.size() < 2 || inputs.size() > 3 || outputs.size() != 1)
+  if (inputs.size() < 2 || inputs.size() > 3U + getResidual() ||
+      outputs.size() != 1)
     return op->emitOpError(
         "expected two factors, at most one bias, and one result");
   if (getSizes().size() != 4 || getLhsLayout().size() != 4 ||
@@ -35,15 +79,15 @@ LogicalResult MatmulAttr::verifyCall(Operation *op, ValueRange inputs,
   ArrayRef<int64_t> sizes = getSizes();
   int64_t batch = sizes[0], m = sizes[1], n = sizes[2], k = sizes[3];
   Value result = outputs.front();
-  if (*llvm::min_element(sizes) < 1 || getNumElements(result) != batch * m * n)
+  if (*llvm::min_element(sizes) < 1 || !hasElements(result, {batch, m, n}))
     return op->emitOpError() << "cannot give " << result.getType()
                              << " from sizes [" << sizes << "]";
-  for (Value bias : inputs.drop_front(2))
-    if (getNumElements(bias) != n ||
-        getElementTypeOrSelf(bias) != getElementTypeOrSelf(result))
-      return op->emitOpError()
-             << "expected a bias of " << n << " elements of the result's type";
+  if ((getResidual() || getActivation() != Activation::None) &&
+      !isa<FloatType>(getElementTypeOrSelf(result)))
+    return op->emitOpError("expected floats for a residual or an activation");
   return success(
+      succeeded(
+          verifyAddends(op, inputs.drop_front(2), getResidual(), n, result)) &&
       succeeded(verifyMatrix(op, inputs[0], getLhsLayout(), {batch, m, k})) &&
       succeeded(verifyMatrix(op, inputs[1], getRhsLayout(), {batch, k, n})));
 }
@@ -66,16 +110,150 @@ int64_t MatmulAttr::getWorkspaceBytes(const Target &target) const {
                            (target.computeCapability >= 90 ? 32 : 4) << 20);
 }
 
+//===----------------------------------------------------------------------===//
+// Attention
+//===----------------------------------------------------------------------===//
+
+std::array<std::array<int64_t, 4>, 4>
+FusedAttentionAttr::getInputShapes() const {
+  ArrayRef<int64_t> sizes = getSizes();
+  int64_t batch = sizes[0], heads = sizes[1], keyHeads = sizes[2],
+          queries = sizes[3], keys = sizes[4];
+  return {{{batch, heads, queries, sizes[5]},
+           {batch, keyHeads, keys, sizes[5]},
+           {batch, keyHeads, keys, sizes[6]},
+           {batch, heads, queries, keys}}};
+}
+
+SmallVector<ArrayRef<int64_t>, 4> FusedAttentionAttr::getLayouts() const {
+  SmallVector<ArrayRef<int64_t>, 4> layouts = {getQueryLayout(), getKeyLayout(),
+                                               getValueLayout()};
+  if (getBiasLayout())
+    layouts.push_back(getBiasLayout());
+  return layouts;
+}
+
+LogicalResult FusedAttentionAttr::verifyCall(Operation *op, ValueRange inputs,
+                                             ValueRange outputs) const {
+  ArrayRef<int64_t> sizes = getSizes();
+  if (sizes.size() != 7 || !areSizes(sizes) || sizes[1] % sizes[2] != 0 ||
+      !areSizes({getBehind(), getAhead()}, -1))
+    return op->emitOpError("expected seven positive sizes, whole groups of "
+                           "heads, and no negative bound");
+  SmallVector<ArrayRef<int64_t>, 4> layouts = getLayouts();
+  size_t numInputs = layouts.size() + (getLengths() ? 2 : 0);
+  if (inputs.size() != numInputs || outputs.size() != 1)
+    return op->emitOpError()
+           << "expected " << numInputs << " inputs and one result";
+  Type element = getElementTypeOrSelf(outputs[0]);
+  if (!isHalf(element) ||
+      !hasElements(outputs[0], {sizes[0], sizes[3], sizes[1], sizes[6]}))
+    return op->emitOpError() << "cannot give " << outputs[0].getType()
+                             << " from sizes [" << sizes << "]";
+  for (auto [layout, shape, input] :
+       llvm::zip_first(layouts, getInputShapes(), inputs)) {
+    SmallVector<int64_t> whole(layout);
+    whole.push_back(1);
+    if (layout.size() != 4 || !liesIn(input, whole, shape) ||
+        getElementTypeOrSelf(input) != element)
+      return op->emitOpError()
+             << "cannot find " << element << " of sizes [" << ArrayRef(shape)
+             << "] and layout [" << layout << "] in " << input.getType();
+  }
+  for (Value lengths : inputs.drop_front(layouts.size()))
+    if (!getElementTypeOrSelf(lengths).isInteger(32) ||
+        getNumElements(lengths) != sizes[0])
+      return op->emitOpError()
+             << "expected " << sizes[0] << " lengths of i32, but got "
+             << lengths.getType();
+  return success();
+}
+
+/// A single query's keys are split among blocks, each with a result of its own.
+int64_t FusedAttentionAttr::getWorkspaceBytes(const Target &target) const {
+  constexpr int64_t counterBytes = 4 << 10, mostParts = 64, statistics = 8;
+  ArrayRef<int64_t> sizes = getSizes();
+  if (target.kind != Target::Kind::CUDA)
+    return 0;
+  int64_t parts =
+      std::min<int64_t>(mostParts, llvm::divideCeil(8 * target.multiprocessors,
+                                                    sizes[0] * sizes[2]));
+  return counterBytes + (sizes[3] == 1) * parts * sizes[0] * sizes[1] *
+                            (sizes[6] + statistics) * int64_t(sizeof(float));
+}
+
+//===----------------------------------------------------------------------===//
+// Convolutions
+//===----------------------------------------------------------------------===//
+
+LogicalResult FusedConvolutionAttr::verifyCall(Operation *op, ValueRange inputs,
+                                               ValueRange outputs) const {
+  if (inputs.size() < 2 || inputs.size() > 3U + getResidual() ||
+      outputs.size() != 1)
+    return op->emitOpError(
+        "expected an input, a filter, at most one bias, and one result");
+  ArrayRef<int64_t> strides = getStrides(), padding = getPadding(),
+                    dilations = getDilations();
+  size_t rank = strides.size();
+  if ((rank != 2 && rank != 3) || padding.size() != rank ||
+      dilations.size() != rank || !areSizes(strides) || !areSizes(dilations) ||
+      !areSizes(padding, 0))
+    return op->emitOpError(
+        "expected two or three strides, paddings and dilations");
+  Type element = getElementTypeOrSelf(outputs[0]);
+  std::array<ArrayRef<int64_t>, 3> shapes = {getInput(), getFilter(),
+                                             getResult()};
+  for (auto [shape, value] : llvm::zip_equal(
+           shapes, std::array<Value, 3>{inputs[0], inputs[1], outputs[0]}))
+    if (shape.size() != rank + 2 || !areSizes(shape) ||
+        !hasElements(value, shape) || getElementTypeOrSelf(value) != element ||
+        !(isHalf(element) || element.isF32()))
+      return op->emitOpError()
+             << "expected f16, bf16 or f32 throughout, and the shape [" << shape
+             << "], but got " << value.getType();
+
+  auto [source, filter, windows] = shapes;
+  if (getTransposed())
+    std::swap(source, windows);
+  bool agree = source[0] == windows[0] && filter[0] == windows[1] &&
+               source[1] % filter[1] == 0 &&
+               filter[0] % (source[1] / filter[1]) == 0;
+  for (size_t axis : llvm::seq(rank))
+    agree &= windows[axis + 2] == countWindows(source[axis + 2],
+                                               filter[axis + 2], strides[axis],
+                                               padding[axis], dilations[axis]);
+  if (!agree)
+    return op->emitOpError("cannot match the shapes of the input, the filter "
+                           "and the result");
+  return verifyAddends(op, inputs.drop_front(2), getResidual(), getResult()[1],
+                       outputs[0]);
+}
+
+/// There is room for a long sum with a small result to be split.
+int64_t FusedConvolutionAttr::getWorkspaceBytes(const Target &target) const {
+  constexpr int64_t bytes = 1 << 20;
+  return target.kind == Target::Kind::CUDA ? bytes : 0;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
 template <typename Gemm>
 static Callee describeGemm(Gemm op) {
   return MatmulAttr::get(op.getContext(), op.getSizesAttr(),
-                         op.getLhsLayoutAttr(), op.getRhsLayoutAttr());
+                         op.getLhsLayoutAttr(), op.getRhsLayoutAttr(),
+                         /*residual=*/false, Activation::None);
 }
 
 Callee GemmOp::getCallee() { return describeGemm(*this); }
 
 LogicalResult GemmOp::verify() {
   return getCallee().verifyCall(*this, getOperands(), getResult());
+}
+
+LogicalResult LibraryCallOp::verify() {
+  return getCallee().verifyCall(*this, getInputs(), getResults());
 }
 
 LogicalResult CallNodeOp::verify() {

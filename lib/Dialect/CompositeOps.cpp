@@ -59,6 +59,18 @@ LogicalResult SortOp::verify() {
   return success();
 }
 
+LogicalResult SampleOp::verify() {
+  ArrayRef<int64_t> shape = getShape(getScores());
+  if (!getScores().getType().hasStaticShape() || shape[1] < 1 ||
+      shape[1] > INT32_MAX)
+    return emitOpError() << "expected rows of 1 to " << INT32_MAX
+                         << " scores, but got " << getScores().getType();
+  if (getShape(getResult())[0] != shape[0])
+    return emitOpError() << "expected a result for each of " << shape[0]
+                         << " rows, but got " << getType();
+  return success();
+}
+
 LogicalResult ScanOp::verify() {
   return failure(
       failed(verifyDimension(*this, getInput(), getDim())) ||

@@ -72,8 +72,8 @@ bool monograph::isSupportedElementType(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
                               type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
-      type);
+  return isFloat8(type) || isHalf(type) ||
+         isa<IndexType, Float32Type, Float64Type>(type);
 }
 
 int64_t monograph::getByteSize(Type type) {

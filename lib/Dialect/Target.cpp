@@ -76,6 +76,7 @@ Expected<monograph::Target> monograph::Target::parse(StringRef name,
                    [](const Device &known) -> StringRef { return known.name; }),
                ", "));
     target.kind = isEmulated ? Kind::EmulatedCUDA : Kind::CUDA;
+    target.usesCudnn = true;
     target.architecture = isEmulated ? getHostArchitecture() : gpu;
   }
   target.multiprocessors =

@@ -2,6 +2,7 @@ add_monograph_library(MonographPipelines
   Pipelines.cpp
   VerifyLevel.cpp
   LINK_LIBS
+  MonographAttentionTransforms
   MonographConversion
   MonographExpansionTransforms
   MonographFusionTransforms

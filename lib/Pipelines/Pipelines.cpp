@@ -64,10 +64,16 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createOrderScatters());
     passes.addPass(createExpandSort());
     passes.addPass(createExpandScan());
+    passes.addPass(createExpandSample());
+    passes.addPass(createFuseConvolutions());
     passes.addPass(createExpandConvolution());
     if (cond == CondLowering::Auto)
       passes.addPass(createFuseControlFlow());
     passes.addPass(createInlineStages({.viewsOnly = true}));
+    passes.addPass(createRecognizeAttention());
+    passes.addPass(createBucketAttention());
+    passes.addPass(createFuseAttention());
+    passes.addPass(createTileAttention());
     passes.addPass(createExpandAttention());
     passes.addPass(createInlineStages({.viewsOnly = true}));
     passes.addPass(createSimplify());
@@ -126,6 +132,9 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
                    llvm::cl::init(Level::Planned), getLevelValues()};
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("The device to compile for")};
+  Option<bool> cudnn{*this, "cudnn",
+                     llvm::cl::desc("Let the target's work go to cuDNN"),
+                     llvm::cl::init(true)};
 };
 } // namespace
 
@@ -135,8 +144,11 @@ void monograph::registerPassesAndPipelines() {
   PassPipelineRegistration<LowerOptions>(
       "monograph-lower", "Lower a tensor program to a planned graph",
       [](OpPassManager &passes, const LowerOptions &options) {
-        if (!options.target.empty())
-          passes.addPass(createSetTarget({.name = options.target}));
+        if (!options.target.empty() || !options.cudnn)
+          passes.addPass(createSetTarget(
+              {.name = options.target.empty() ? Target::typicalGPU.str()
+                                              : options.target.getValue(),
+               .cudnn = options.cudnn}));
         addPassesBetween(passes, options.from, options.to, options.cond);
       });
 }

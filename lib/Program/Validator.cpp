@@ -14,6 +14,7 @@
 #include "monograph/Program/Artifact.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 using namespace monograph;
@@ -70,6 +71,9 @@ private:
   bool checkMatrix(const fb::Matrix &matrix, int64_t batch, int64_t rows,
                    int64_t columns);
   bool checkMatmul(const fb::MatmulNode &matmul);
+  bool checkView(const fb::View &view, fb::ElementType element, size_t rank);
+  bool checkAttention(const fb::AttentionNode &attention);
+  bool checkConvolution(const fb::ConvolutionNode &convolution);
   bool checkConditional(const fb::ConditionalNode &node, uint32_t graph);
   const fb::Buffer *findBuffer(int64_t index);
 
@@ -209,6 +213,10 @@ bool Validator::checkNode(const fb::Node &node, uint32_t index,
     return checkKernel(*kernel);
   if (const auto *matmul = node.operation_as_MatmulNode())
     return checkMatmul(*matmul);
+  if (const auto *attention = node.operation_as_AttentionNode())
+    return checkAttention(*attention);
+  if (const auto *convolution = node.operation_as_ConvolutionNode())
+    return checkConvolution(*convolution);
   const auto *conditional = node.operation_as_ConditionalNode();
   return require(conditional, "its operation is unknown") &&
          checkConditional(*conditional, graph);
@@ -275,6 +283,14 @@ bool Validator::checkMatmul(const fb::MatmulNode &matmul) {
                  "its bias is too small or misaligned"))
       return false;
   }
+  if (matmul.residual() != -1) {
+    const fb::Buffer *residual = findBuffer(matmul.residual());
+    if (!residual ||
+        !require(residual->size() >= findBuffer(result.buffer())->size() &&
+                     residual->offset() % getByteWidth(result.element()) == 0,
+                 "its residual is too small or misaligned"))
+      return false;
+  }
   fb::ElementType operand = matmul.lhs()->element();
   bool widens = result.element() == fb::ElementType::F32 &&
                 operand != fb::ElementType::F64;
@@ -282,10 +298,104 @@ bool Validator::checkMatmul(const fb::MatmulNode &matmul) {
                     ? result.element() == operand || widens
                     : operand == fb::ElementType::I8 &&
                           result.element() == fb::ElementType::I32 &&
-                          matmul.bias() == -1;
+                          matmul.bias() == -1 && matmul.residual() == -1 &&
+                          matmul.activation() == fb::Activation::None;
   return require(matmul.rhs()->element() == operand && agrees,
                  "its element types do not agree") &&
+         require(matmul.activation() <= fb::Activation::MAX,
+                 "its activation is unknown") &&
          require(result.column_stride() == 1, "its result is not row-major");
+}
+
+static bool areSizes(Shape sizes, size_t count, int64_t least) {
+  return sizes.size() == count && std::ranges::all_of(sizes, [&](int64_t size) {
+           return size >= least && size <= INT32_MAX;
+         });
+}
+
+bool Validator::checkView(const fb::View &tensor, fb::ElementType element,
+                          size_t rank) {
+  const fb::Buffer *buffer = findBuffer(tensor.buffer());
+  if (!buffer ||
+      !require(isFloat(element) && element != fb::ElementType::F64,
+               "its element type is not one that it takes") ||
+      !require(isAligned(tensor.shape()) && isAligned(tensor.strides()) &&
+                   areSizes(view(tensor.shape()), rank, 1) &&
+                   tensor.strides()->size() == rank && tensor.offset() >= 0 &&
+                   std::ranges::min(view(tensor.strides())) >= 0,
+               "a view has a bad shape, offset or stride"))
+    return false;
+  size_t width = getByteWidth(element);
+  __int128 last = tensor.offset();
+  for (size_t dim = 0; dim < rank; ++dim)
+    last +=
+        __int128(tensor.strides()->Get(dim)) * (tensor.shape()->Get(dim) - 1);
+  return require(buffer->offset() % width == 0, "a view is misaligned") &&
+         require(last < __int128(buffer->size() / width),
+                 "a view ends beyond its buffer");
+}
+
+bool Validator::checkAttention(const fb::AttentionNode &attention) {
+  for (const fb::View *tensor :
+       {attention.query(), attention.key(), attention.value(),
+        attention.result(), attention.bias()})
+    if (tensor && !checkView(*tensor, attention.element(), 4))
+      return false;
+  Shape q = view(attention.query()->shape()),
+        k = view(attention.key()->shape());
+  int64_t width = attention.value()->shape()->Get(3);
+  auto has = [](const fb::View *tensor, std::array<int64_t, 4> shape) {
+    return !tensor || std::ranges::equal(view(tensor->shape()), shape);
+  };
+  if (attention.query_lengths() != -1 || attention.key_lengths() != -1)
+    for (int32_t index : {attention.query_lengths(), attention.key_lengths()})
+      if (const fb::Buffer *lengths = findBuffer(index);
+          !lengths || !require(lengths->size() >= q[0] * sizeof(int32_t) &&
+                                   lengths->offset() % sizeof(int32_t) == 0,
+                               "its lengths are too few or misaligned"))
+        return false;
+  return (attention.workspace() == -1 || findBuffer(attention.workspace())) &&
+         require(
+             areSizes(std::array{attention.behind(), attention.ahead()}, 2, -1),
+             "its band is out of range") &&
+         require(q[1] % k[1] == 0 &&
+                     has(attention.key(), {q[0], k[1], k[2], q[3]}) &&
+                     has(attention.value(), {q[0], k[1], k[2], width}) &&
+                     has(attention.result(), {q[0], q[1], q[2], width}) &&
+                     has(attention.bias(), {q[0], q[1], q[2], k[2]}),
+                 "its shapes do not agree");
+}
+
+bool Validator::checkConvolution(const fb::ConvolutionNode &convolution) {
+  size_t rank = convolution.strides()->size();
+  if (!require(isAligned(convolution.strides()) &&
+                   isAligned(convolution.padding()) &&
+                   isAligned(convolution.dilations()) &&
+                   (rank == 2 || rank == 3) &&
+                   areSizes(view(convolution.strides()), rank, 1) &&
+                   areSizes(view(convolution.padding()), rank, 0) &&
+                   areSizes(view(convolution.dilations()), rank, 1),
+               "its strides, padding or dilations are out of range"))
+    return false;
+  const fb::View *bias = convolution.bias(), *residual = convolution.residual();
+  for (const fb::View *tensor : {convolution.input(), convolution.filter(),
+                                 convolution.result(), bias, residual})
+    if (tensor && !checkView(*tensor, convolution.element(), rank + 2))
+      return false;
+  Shape result = view(convolution.result()->shape()), windows = result,
+        source = view(convolution.input()->shape()),
+        filter = view(convolution.filter()->shape());
+  if (convolution.transposed())
+    std::swap(source, windows);
+  return (convolution.workspace() == -1 ||
+          findBuffer(convolution.workspace())) &&
+         require(source[0] == windows[0] && filter[0] == windows[1] &&
+                     source[1] % filter[1] == 0 &&
+                     filter[0] % (source[1] / filter[1]) == 0 &&
+                     (!bias || bias->shape()->Get(1) == result[1]) &&
+                     (!residual ||
+                      std::ranges::equal(view(residual->shape()), result)),
+                 "its shapes do not agree");
 }
 
 bool Validator::checkConditional(const fb::ConditionalNode &node,

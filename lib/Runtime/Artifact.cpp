@@ -211,7 +211,9 @@ std::string Artifact::describe(const fb::Entry &entry,
   forEachNode(entry, [&](const fb::Node &node) {
     if (node.operation_as_ConditionalNode())
       return;
-    std::string_view name = "matmul";
+    std::string_view name = node.operation_as_MatmulNode()      ? "matmul"
+                            : node.operation_as_AttentionNode() ? "attention"
+                                                                : "convolution";
     if (const auto *kernel = node.operation_as_KernelNode())
       name = view(
           getRoot().code()->functions()->Get(kernel->function())->symbol());

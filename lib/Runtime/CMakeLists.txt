@@ -23,6 +23,7 @@ add_library(MonographRuntime STATIC
   CPU/HostModule.cpp
   CPU/Matmul.cpp
   CPU/Overlap.cpp
+  CPU/Reference.cpp
   CPU/ThreadPool.cpp
 )
 target_link_libraries(MonographRuntime
@@ -54,6 +55,24 @@ if(CUDAToolkit_FOUND)
   )
   target_include_directories(MonographRuntime SYSTEM PRIVATE
     ${CUDAToolkit_INCLUDE_DIRS})
+
+  # NVIDIA ships cudnn-frontend's headers in a Python package.
+  file(GLOB packages ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
+  find_path(MONOGRAPH_CUDNN_FRONTEND cudnn_frontend.h HINTS ${packages}
+            PATH_SUFFIXES include)
+  find_path(MONOGRAPH_CUDNN cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${packages}
+            PATH_SUFFIXES nvidia/cudnn/include)
+  if(MONOGRAPH_CUDNN_FRONTEND AND MONOGRAPH_CUDNN)
+    target_sources(MonographRuntime PRIVATE CUDA/Cudnn.cpp)
+    set_source_files_properties(CUDA/Cudnn.cpp PROPERTIES
+      COMPILE_DEFINITIONS
+        "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB"
+      COMPILE_OPTIONS
+        "-isystem${MONOGRAPH_CUDNN_FRONTEND};-idirafter${MONOGRAPH_CUDNN}")
+  else()
+    message(STATUS "Without cudnn.h and cudnn_frontend.h, the runtime has no cuDNN")
+    target_sources(MonographRuntime PRIVATE CUDA/CudnnAbsent.cpp)
+  endif()
 else()
   message(STATUS "Without the CUDA toolkit 12.8 or later, the runtime is CPU only")
   target_sources(MonographRuntime PRIVATE CUDA/Absent.cpp)

@@ -21,6 +21,10 @@ static DLDataType getDataType(fb::ElementType element) {
     code = kDLUInt;
   else if (element == fb::ElementType::BF16)
     code = kDLBfloat;
+  else if (element == fb::ElementType::F8E4M3FN)
+    code = MG_DL_FLOAT8_E4M3FN;
+  else if (element == fb::ElementType::F8E5M2)
+    code = MG_DL_FLOAT8_E5M2;
   return {code, uint8_t(8 * getByteWidth(element)), 1};
 }
 
@@ -63,6 +67,9 @@ std::string runtime::formatType(const DLTensor &tensor) {
   std::string element = code < std::size(prefixes)
                             ? concat(prefixes[code], int(bits))
                             : concat("(DLPack type ", int(code), ')');
+  for (auto narrow : {fb::ElementType::F8E4M3FN, fb::ElementType::F8E5M2})
+    if (code == getDataType(narrow).code && bits == 8)
+      element = getName(narrow);
   if (element == "bool8")
     element = "i1";
   if (lanes != 1)

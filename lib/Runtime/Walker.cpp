@@ -54,14 +54,28 @@ std::vector<uint32_t> runtime::getBuffers(const fb::Node &node) {
     auto buffers = view(kernel->buffers());
     return {buffers.begin(), buffers.end()};
   }
-  const auto *matmul = node.operation_as_MatmulNode();
-  if (!matmul)
-    return {};
-  std::vector<uint32_t> buffers = {matmul->lhs()->buffer(),
-                                   matmul->rhs()->buffer(),
-                                   matmul->result()->buffer()};
-  for (int32_t optional : {matmul->bias(), matmul->workspace()})
-    if (optional != -1)
-      buffers.push_back(optional);
+  std::vector<uint32_t> buffers;
+  auto add = [&]<typename Buffer>(std::initializer_list<Buffer> optional) {
+    for (Buffer buffer : optional) {
+      if constexpr (std::is_pointer_v<Buffer>) {
+        if (buffer)
+          buffers.push_back(buffer->buffer());
+      } else if (buffer != -1) {
+        buffers.push_back(buffer);
+      }
+    }
+  };
+  if (const auto *call = node.operation_as_MatmulNode()) {
+    add({call->lhs(), call->rhs(), call->result()});
+    add({call->bias(), call->residual(), call->workspace()});
+  } else if (const auto *call = node.operation_as_AttentionNode()) {
+    add({call->query(), call->key(), call->value(), call->result(),
+         call->bias()});
+    add({call->query_lengths(), call->key_lengths(), call->workspace()});
+  } else if (const auto *call = node.operation_as_ConvolutionNode()) {
+    add({call->input(), call->filter(), call->result(), call->bias(),
+         call->residual()});
+    add({call->workspace()});
+  }
   return buffers;
 }

@@ -2,6 +2,7 @@ add_subdirectory(Report)
 
 add_monograph_library(MonographTarget
   Backend.cpp
+  Calls.cpp
   Globals.cpp
   Host/HostBackend.cpp
   Host/HostMachine.cpp
@@ -11,6 +12,7 @@ add_monograph_library(MonographTarget
   Kernel/LaunchEmitter.cpp
   Kernel/LoadHoisting.cpp
   Kernel/Machine.cpp
+  Kernel/PackedEmitter.cpp
   Kernel/Primitives.cpp
   Kernel/ProductEmitter.cpp
   Kernel/ReductionEmitter.cpp

@@ -16,6 +16,8 @@ using namespace monograph;
 
 static fb::ElementType serializeElement(Type type, bool isUnsigned) {
   using enum fb::ElementType;
+  if (isFloat8(type))
+    return isa<Float8E5M2Type>(type) ? F8E5M2 : F8E4M3FN;
   if (isa<FloatType>(type))
     return type.isF16() ? F16 : type.isBF16() ? BF16 : type.isF32() ? F32 : F64;
   switch (getByteSize(type)) {

@@ -7,6 +7,7 @@
 
 #include "Serializer.h"
 
+#include "Calls.h"
 #include "monograph/Analysis/SourceLocation.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -179,46 +180,13 @@ fb::KernelNodeT Serializer::serializeLaunch(LaunchOp launch) {
   return node;
 }
 
-fb::MatmulNodeT Serializer::serializeCall(MatmulAttr matmul, CallNode call) {
-  auto getMatrix = [&](Value buffer, ArrayRef<int64_t> layout) {
-    auto matrix = std::make_unique<fb::MatrixT>();
-    matrix->buffer = numbers.at(buffer);
-    matrix->element = serializeType(buffer.getType())->element;
-    matrix->offset = layout[0];
-    matrix->batch_stride = layout[1];
-    matrix->row_stride = layout[2];
-    matrix->column_stride = layout[3];
-    return matrix;
-  };
-  fb::MatmulNodeT node;
-  ArrayRef<int64_t> sizes = matmul.getSizes();
-  SmallVector<Value> inputs = call.getInputBuffers();
-  std::tie(node.batch, node.m, node.n, node.k) =
-      std::tuple(sizes[0], sizes[1], sizes[2], sizes[3]);
-  node.lhs = getMatrix(inputs[0], matmul.getLhsLayout());
-  node.rhs = getMatrix(inputs[1], matmul.getRhsLayout());
-  node.result =
-      getMatrix(call.getOutputBuffers()[0], {0, node.m * node.n, node.n, 1});
-  if (inputs.size() > 2)
-    node.bias = numbers.at(inputs[2]);
-  if (call.getWorkspace())
-    node.workspace = numbers.at(call.getWorkspace());
-  return node;
-}
-
 LogicalResult Serializer::setOperation(fb::NodeT &node, NodeOp op) {
   if (auto launch = dyn_cast<LaunchOp>(*op)) {
     node.operation.Set(serializeLaunch(launch));
     return success();
   }
-  if (auto call = dyn_cast<CallNode>(*op)) {
-    auto matmul = dyn_cast<MatmulAttr>(call.getCallee());
-    if (!matmul)
-      return op.emitOpError() << "calls " << call.getCallee()
-                              << ", which the runtime does not have";
-    node.operation.Set(serializeCall(matmul, call));
-    return success();
-  }
+  if (auto call = dyn_cast<CallNode>(*op))
+    return serializeCall(call, numbers, node.operation);
 
   using enum fb::ConditionalKind;
   fb::ConditionalNodeT conditional;

@@ -39,7 +39,6 @@ private:
   mlir::FailureOr<uint32_t> addGraph(mlir::Block &block);
   mlir::LogicalResult setOperation(fb::NodeT &node, NodeOp op);
   fb::KernelNodeT serializeLaunch(LaunchOp launch);
-  fb::MatmulNodeT serializeCall(MatmulAttr matmul, CallNode call);
 
   mlir::ModuleOp module;
   mlir::SymbolTable symbols;

@@ -1,9 +1,12 @@
 add_monograph_library(MonographTransformUtils
   Decisions.cpp
+  Expander.cpp
   OrderKey.cpp
+  Rewrites.cpp
   StageBuilder.cpp
   LINK_LIBS MonographAnalysis)
 
+add_subdirectory(Attention)
 add_subdirectory(Expansion)
 add_subdirectory(Fusion)
 add_subdirectory(Graph)

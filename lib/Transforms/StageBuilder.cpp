@@ -301,6 +301,20 @@ SmallVector<Value> StageBuilder::evaluate(StageOp stage, Point point) {
   });
 }
 
+Value StageBuilder::evaluateValue(Value value, Point point) {
+  IRMapping mapping;
+  auto visit = [&](auto &self, Value needed) -> void {
+    if (mapping.contains(needed) ||
+        needed.getParentBlock() != value.getParentBlock())
+      return;
+    for (Value operand : needed.getDefiningOp()->getOperands())
+      self(self, operand);
+    clone(*needed.getDefiningOp(), mapping, point);
+  };
+  visit(visit, value);
+  return mapping.lookup(value);
+}
+
 static void eraseDeadOps(Region &region) {
   for (Block &block : region) {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {

@@ -83,10 +83,20 @@ def _runs_on_host(target: str) -> bool:
     return target == "cpu" or target.endswith("-emulated")
 
 
-def build(module: ImportedModule, target: str | None, cond: str) -> Program:
+def _compile_for(
+    gpu: int | None, mlir: str | Path, target: str, cond: str, cudnn: bool | None
+) -> bytes:
+    if cudnn is None:
+        cudnn = gpu is None or _runs_on_host(target) or runtime.has_cudnn(f"cuda:{gpu}")
+    return compile_mlir(mlir, target, cond, _multiprocessors_of(gpu, target), cudnn)
+
+
+def build(
+    module: ImportedModule, target: str | None, cond: str, cudnn: bool | None = None
+) -> Program:
     """Compiles an imported module, and loads it with the module's own weights."""
     target = target or _target_of(module.gpu)
-    data = compile_mlir(module.mlir, target, cond, _multiprocessors_of(module.gpu, target))
+    data = _compile_for(module.gpu, module.mlir, target, cond, cudnn)
     device = "cpu" if _runs_on_host(target) else module.gpu
     program = Program.from_bytes(data, device=device, weights=module.weights)
     if module.survey and program._running:
@@ -106,6 +116,7 @@ def compile(
     entries: Sequence[Entry] = (),
     target: str | None = None,
     cond: str = "auto",
+    cudnn: bool | None = None,
 ) -> Program:
     """Compiles a program so that a call is one graph launch.
 
@@ -117,6 +128,8 @@ def compile(
         entries: More methods, or more sizes of one, that share the weights and the state.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where the tensors are.
         cond: How branches and loops are lowered: `auto`, `native` or `paired`.
+        cudnn: Whether attention and convolutions may go to cuDNN. By default they do, unless this
+            machine's GPU is the target and has no cuDNN.
 
     Raises:
         CompileError: With the source line of everything that cannot be compiled.
@@ -125,12 +138,12 @@ def compile(
         module = None if _is_mlir(source) else _import(source, args, kwargs, entries)
         progress.phase = "generating kernels"
         if module is not None:
-            return build(module, target, cond)
+            return build(module, target, cond, cudnn)
 
         tensors = [arg for arg in args or () if hasattr(arg, "__dlpack_device__")]
         gpu = _gpu_of(tensors)
         if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
-        data = compile_mlir(_as_mlir(source), target, cond, _multiprocessors_of(gpu, target))
+        data = _compile_for(gpu, _as_mlir(source), target, cond, cudnn)
         return Program._awaiting_weights(data, "cpu" if _runs_on_host(target) else gpu)

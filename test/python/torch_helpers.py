@@ -1,5 +1,6 @@
 """Runs PyTorch programs on every target that this machine has."""
 
+import collections
 import copy
 import dataclasses
 
@@ -46,6 +47,16 @@ def build(module, target, cond="auto"):
         return moved(results, "cpu")
 
     return run
+
+
+def compile_for_library(module, args, **options):
+    """Compiles for a GPU or its emulation, compares with eager, and returns the program."""
+    return compile_and_verify(module, args, target=None if HAS_GPU else "sm_90-emulated", **options)
+
+
+def called_libraries(program):
+    """Counts the library nodes of each kind."""
+    return collections.Counter(call["kind"] for call in program.report()["library_calls"])
 
 
 def compile_and_verify(module, args, kwargs=None, **options):

@@ -40,6 +40,9 @@ static int runCompiler(int argc, char **argv) {
       "shared-bytes",
       cl::desc("The shared memory that a block may have, likewise"),
       cl::cat(category));
+  cl::opt<bool> noCudnn("no-cudnn",
+                        cl::desc("Make a program that runs without cuDNN"),
+                        cl::cat(category));
   cl::opt<CondLowering> cond("cond", cl::desc("How to lower control flow"),
                              cl::init(CondLowering::Auto),
                              getCondLoweringValues(), cl::cat(category));
@@ -87,9 +90,10 @@ static int runCompiler(int argc, char **argv) {
             monograph::Target::parse(targetName, multiprocessors, sharedBytes)
                 .takeError())
       return fail(toString(std::move(error)));
-    options.target = {targetName, multiprocessors, sharedBytes};
-  } else if (multiprocessors != 0 || sharedBytes != 0) {
-    return fail("--multiprocessors and --shared-bytes go with --target");
+    options.target = {targetName, multiprocessors, sharedBytes, !noCudnn};
+  } else if (multiprocessors != 0 || sharedBytes != 0 || noCudnn) {
+    return fail(
+        "--multiprocessors, --shared-bytes and --no-cudnn go with --target");
   }
   if (to.getNumOccurrences() != 0) {
     if (to < from || !reports.empty() || emit != OutputKind::Artifact)

@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_ANALYSIS_MATRIXPRODUCT_H
 #define MONOGRAPH_ANALYSIS_MATRIXPRODUCT_H
 
-#include "monograph/Dialect/Ops.h"
+#include "monograph/Analysis/PackedWeights.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -20,7 +20,7 @@ struct MatrixProduct {
   /// The runs of dimensions, in the order of the reduction's domain.
   enum Axis { Batch, M, N, K };
 
-  /// Fails if either side is only a vector.
+  /// Fails if either side is only a vector, unless the other is packed.
   static std::optional<MatrixProduct> match(mlir::Operation *stage);
 
   /// Returns the point of the reduction at a position along each axis.
@@ -35,11 +35,12 @@ struct MatrixProduct {
   bool wantsTiles(const Target &target) const;
 
   /// Tiles take each row of a factor in fragments of this many values.
-  static constexpr int64_t fragmentLength = 8;
-  bool canBeTiled() const;
-  bool usesTensorCores() const {
-    return lhs.getType().isF16() || lhs.getType().isBF16();
+  int64_t getFragmentLength() const {
+    return packed ? packed->getRunLength() : plainFragmentLength;
   }
+  static constexpr int64_t plainFragmentLength = 8;
+  bool canBeTiled() const;
+  bool usesTensorCores() const { return isHalf(lhs.getType()); }
   /// Returns the steps along K of a tile whose block has `numThreads`.
   int64_t getNumSteps(int64_t numThreads) const;
 
@@ -48,6 +49,8 @@ struct MatrixProduct {
   mlir::Value lhs, rhs;
   std::array<llvm::SmallVector<int64_t>, 4> shapes;
   std::array<int64_t, 4> sizes;
+  /// What `rhs` is made from, if that is packed.
+  std::optional<PackedFields> packed = std::nullopt;
 };
 
 /// If the stages of a kernel that are not replicated are products of one shape

@@ -59,9 +59,15 @@ bool isStraightLine(StageOp stage);
 double estimateWork(StageOp stage);
 double estimateWork(KernelOp kernel);
 
+/// Returns the float that `value` is an extension or a rounding of, if any.
+mlir::Value lookThroughFloatCasts(mlir::Value value);
+
+/// Returns the value of a constant float.
+std::optional<double> getConstantFloat(mlir::Value value);
+
 /// Returns the type in which elements of `type` are combined.
 inline mlir::Type getAccumulatorType(mlir::Type type) {
-  return type.isF16() || type.isBF16()
+  return isHalf(type) || isFloat8(type)
              ? mlir::Float32Type::get(type.getContext())
              : type;
 }

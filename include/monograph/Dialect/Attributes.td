@@ -23,15 +23,17 @@ def Monograph_TargetAttr : Monograph_Attr<"Target", "target"> {
   let summary = "The device that a module is compiled for";
   let description = [{
     `mg.target` on the module. `shared_bytes` is the most that a block may have,
-    and `cluster_blocks` the most blocks in a cluster. Up to the planned level a
-    target only guides choices, so such IR can still be compiled for another.
+    and `cluster_blocks` the most blocks in a cluster. With `cudnn = false`, no
+    work goes to cuDNN. Up to the planned level a target only guides choices, so
+    such IR can still be compiled for another.
 
     ```text
     #mg.target<architecture = "sm_90", multiprocessors = 132, shared_bytes = 232448, cluster_blocks = 8>
     ```
   }];
   let parameters = (ins StringRefParameter<>:$architecture, "int64_t":$multiprocessors,
-                        "int64_t":$shared_bytes, Monograph_Number<1>:$cluster_blocks);
+                        "int64_t":$shared_bytes, Monograph_Number<1>:$cluster_blocks,
+                        DefaultValuedParameter<"bool", "true">:$cudnn);
   let genVerifyDecl = 1;
 }
 
@@ -52,21 +54,6 @@ def Monograph_ProductAttr : Monograph_Attr<"Product", "product"> {
   }];
   let parameters = (ins EnumParameter<Monograph_ProductLowering>:$lowering,
                         StringRefParameter<"", "\"\"">:$reason);
-}
-
-def Monograph_MatmulAttr : Monograph_Attr<"Matmul", "matmul", [
-    DeclareAttrInterfaceMethods<Monograph_CalleeInterface>]> {
-  let summary = "The callee of a batch of matrix products";
-  let description = [{
-    Its inputs are the factors and then any bias. See `mg.gemm` for the rest.
-
-    ```text
-    #mg.matmul<sizes = [1, 64, 32, 16], lhs_layout = [0, 0, 16, 1], rhs_layout = [0, 0, 1, 16]>
-    ```
-  }];
-  let parameters = (ins "::mlir::DenseI64ArrayAttr":$sizes,
-                        "::mlir::DenseI64ArrayAttr":$lhs_layout,
-                        "::mlir::DenseI64ArrayAttr":$rhs_layout);
 }
 
 def Monograph_GridAttr : Monograph_Attr<"Grid", "grid"> {

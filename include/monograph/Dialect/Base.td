@@ -101,7 +101,8 @@ def Monograph_Combiner : Monograph_Enum<"Combiner", "an associative op", [
 def Monograph_Distribution : Monograph_Enum<"Distribution", "a distribution", [
   I32EnumAttrCase<"Uniform", 0, "uniform">,
   I32EnumAttrCase<"Normal", 1, "normal">,
-  I32EnumAttrCase<"Bits", 2, "bits">]>;
+  I32EnumAttrCase<"Bits", 2, "bits">,
+  I32EnumAttrCase<"Gumbel", 3, "gumbel">]>;
 
 def Monograph_StageOpInterface : OpInterface<"StageOp"> {
   let cppNamespace = "::monograph";

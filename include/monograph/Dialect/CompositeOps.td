@@ -15,6 +15,9 @@ class Monograph_CompositeOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
+class Monograph_ScalarTensor<Type element, code builder>
+    : 0DTensorOf<[element]>, BuildableType<"::mlir::RankedTensorType::get({}, " # builder # ")">;
+
 def Monograph_AttentionOp : Monograph_CompositeOp<"attention", [
     AllElementTypesMatch<["query", "key", "value", "result"]>]> {
   let summary = "Scaled dot-product attention";
@@ -63,6 +66,29 @@ def Monograph_SortOp : Monograph_CompositeOp<"sort", [
   let assemblyFormat = [{
     (`descending` $descending^)? (`unsigned` $is_unsigned^)? $input `dim` $dim
     attr-dict `:` type($input) `->` type($values) `,` type($indices)
+  }];
+}
+
+def Monograph_SampleOp : Monograph_CompositeOp<"sample", [AllTypesMatch<["scores", "noise"]>]> {
+  let summary = "Picks one of the best elements of each row";
+  let description = [{
+    Of the elements whose score is at least the `top_k`th best, it keeps the
+    first few in descending order whose softmax adds up to `top_p`. A `top_k`
+    below 1 keeps all. It gives the index of the kept element whose score plus
+    noise is largest, which with `gumbel` noise is a draw from their softmax.
+    Elements are ordered as in `mg.sort`.
+
+    ```mlir
+    %tokens = mg.sample %scores, %noise top_k %k top_p %p : tensor<2x9xf32> -> tensor<2xi64>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F32]>:$scores, 2DTensorOf<[F32]>:$noise,
+                       Monograph_ScalarTensor<I64, "$_builder.getI64Type()">:$top_k,
+                       Monograph_ScalarTensor<F32, "$_builder.getF32Type()">:$top_p);
+  let results = (outs 1DTensorOf<[I64]>:$result);
+  let assemblyFormat = [{
+    $scores `,` $noise `top_k` $top_k `top_p` $top_p attr-dict `:` type($scores) `->`
+    type($result)
   }];
 }
 

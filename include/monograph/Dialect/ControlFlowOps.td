@@ -92,7 +92,8 @@ def Monograph_WhileOp : Monograph_Op<"while", [
     Runs the body if the predicate is true. The body takes the carries, and
     yields whether to go on and then the next carries. The results are the last
     carries. A loop also ends after a fault, and faults when it is cancelled or
-    passes the caller's trip limit.
+    passes the caller's trip limit. That limit spares a loop that is `bounded`,
+    as those are that the compiler itself makes.
 
     ```mlir
     %r = mg.while %p : tensor<i1> carry(%x : tensor<4xf32>) {
@@ -101,12 +102,12 @@ def Monograph_WhileOp : Monograph_Op<"while", [
     }
     ```
   }];
-  let arguments = (ins AnyType:$predicate, Variadic<AnyType>:$inits);
+  let arguments = (ins AnyType:$predicate, Variadic<AnyType>:$inits, UnitAttr:$bounded);
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $predicate `:` type($predicate) (`carry` `(` $inits^ `:` type($inits) `)`)?
-    $region attr-dict
+    (`bounded` $bounded^)? $predicate `:` type($predicate)
+    (`carry` `(` $inits^ `:` type($inits) `)`)? $region attr-dict
   }];
   let extraClassDeclaration = [{
     mlir::Value getNextPredicate() { return getBody()->back().getOperand(0); }

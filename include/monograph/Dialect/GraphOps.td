@@ -90,7 +90,7 @@ def Monograph_LoopSignalOp : Monograph_Op<"loop_signal", [HasParent<"LaunchOp">]
   let description = [{
     Sets a handle or a guard to whether another trip runs: the source is true,
     nothing has faulted, the call is not cancelled and the trips are within the
-    limit. It counts them, from zero if it is the `first`.
+    limit, or `bounded`. It counts them, from zero if it is the `first`.
 
     ```mlir
     mg.loop_signal first %p count %trips to %handle : memref<i1>, memref<i64>, !mg.handle
@@ -99,10 +99,10 @@ def Monograph_LoopSignalOp : Monograph_Op<"loop_signal", [HasParent<"LaunchOp">]
   let arguments = (ins Arg<Monograph_Buffer, "", [MemRead]>:$source,
                        Arg<MemRefRankOf<[I64], [0]>, "", [MemRead, MemWrite]>:$counter,
                        Arg<Monograph_Target, "", [MemWrite]>:$target,
-                       UnitAttr:$first);
+                       UnitAttr:$first, UnitAttr:$bounded);
   let assemblyFormat = [{
-    (`first` $first^)? $source `count` $counter `to` $target attr-dict `:`
-    type($source) `,` type($counter) `,` type($target)
+    (`first` $first^)? (`bounded` $bounded^)? $source `count` $counter `to` $target
+    attr-dict `:` type($source) `,` type($counter) `,` type($target)
   }];
 }
 

@@ -50,6 +50,12 @@ namespace monograph {
 /// Returns true for the types that tensors and scalars may have.
 bool isSupportedElementType(mlir::Type type);
 
+inline bool isFloat8(mlir::Type type) {
+  return llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E5M2Type>(type);
+}
+
+inline bool isHalf(mlir::Type type) { return type.isF16() || type.isBF16(); }
+
 /// Returns the bytes that a scalar, or all of a tensor or buffer, takes.
 int64_t getByteSize(mlir::Type type);
 
@@ -92,6 +98,14 @@ void setTarget(mlir::ModuleOp module, const Target &target);
 /// Verifies that `combiner` applies to elements of `type`.
 llvm::LogicalResult verifyCombiner(mlir::Operation *op, Combiner combiner,
                                    mlir::Type type);
+
+/// Returns how many windows of `size` fit along an `extent` that is padded at
+/// both ends.
+inline int64_t countWindows(int64_t extent, int64_t size, int64_t stride,
+                            int64_t padding, int64_t dilation) {
+  int64_t slack = extent + 2 * padding - (size - 1) * dilation - 1;
+  return slack < 0 ? 0 : slack / stride + 1;
+}
 
 /// Returns the mg dialect, which has accessors for its attributes.
 inline MonographDialect *getMonographDialect(mlir::Operation *op) {

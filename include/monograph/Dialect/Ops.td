@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_DIALECT_OPS_TD
 #define MONOGRAPH_DIALECT_OPS_TD
 
-include "monograph/Dialect/Attributes.td"
+include "monograph/Dialect/Callees.td"
 include "monograph/Dialect/CompositeOps.td"
 include "monograph/Dialect/ControlFlowOps.td"
 include "monograph/Dialect/GraphOps.td"

@@ -24,6 +24,9 @@ struct Target {
     EmulatedCUDA,
   };
 
+  /// What a module is shaped for until it names a target.
+  static constexpr llvm::StringLiteral typicalGPU = "sm_90";
+
   /// Takes "cpu", "x86-64", "x86-64-v3", "sm_<N>" or "sm_<N>-emulated". A size
   /// of 0 stands for that of the architecture's best-known device.
   static llvm::Expected<Target> parse(llvm::StringRef name,
@@ -53,6 +56,8 @@ struct Target {
   /// The most that a block may have.
   int64_t sharedBytes = 0;
   int64_t clusterBlocks = 1;
+  /// It holds only for a GPU, or for its emulation.
+  bool usesCudnn = false;
 };
 
 } // namespace monograph

@@ -67,10 +67,11 @@ class Monograph_DrawOp<string mnemonic, list<Trait> traits = []>
 def Monograph_RandomOp : Monograph_DrawOp<"random"> {
   let summary = "Draws random numbers";
   let description = [{
-    Draws floats that are `uniform` on [0, 1) or standard `normal`, or integers
-    of random `bits`. Each element comes from Philox4x32-10, keyed by the seed,
-    at a counter made of the element's position and the number of draws so far.
-    So the numbers depend only on the seed and on which draws have run.
+    Draws floats that are `uniform` on [0, 1), or standard `normal` or `gumbel`,
+    or integers of random `bits`. Each element comes from Philox4x32-10, keyed
+    by the seed, at a counter made of the element's position and the number of
+    draws so far. So the numbers depend only on the seed and on which draws have
+    run.
 
     ```mlir
     %noise = mg.random normal : tensor<4xf32>
@@ -142,6 +143,26 @@ def Monograph_GemmOp : Monograph_Op<"gemm", [
   let assemblyFormat = [{
     $sizes $lhs $lhs_layout `,` $rhs $rhs_layout (`bias` $bias^)? attr-dict `:`
     functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Monograph_LibraryCallOp : Monograph_Op<"library_call", [
+    Pure, Monograph_LibraryOpInterface]> {
+  let summary = "Work on tensors that is left to a library";
+  let description = [{
+    The callee says what the work is, and what its inputs are.
+
+    ```mlir
+    %y = mg.library_call #mg.matmul<sizes = [1, 64, 32, 16], lhs_layout = [0, 0, 16, 1],
+                                    rhs_layout = [0, 0, 1, 16], activation = relu> (%x, %w)
+        : (tensor<64x16xf32>, tensor<32x16xf32>) -> tensor<64x32xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_CalleeInterface:$callee, Variadic<Monograph_Tensor>:$inputs);
+  let results = (outs Variadic<Monograph_Tensor>:$results);
+  let assemblyFormat = [{
+    $callee ` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
   }];
   let hasVerifier = 1;
 }

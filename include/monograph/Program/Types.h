@@ -52,6 +52,7 @@ private:
 };
 
 size_t getByteWidth(fb::ElementType element);
+/// Floats of 8 bits, which are only stored, do not count.
 bool isFloat(fb::ElementType element);
 
 /// The name that MLIR gives the type, such as "bf16".

@@ -146,6 +146,8 @@ class Backend {
 public:
   virtual ~Backend() = default;
   virtual DeviceProperties getProperties() = 0;
+  /// Opens the library, if the device can use one and there is one.
+  virtual bool hasCudnn() { return false; }
   /// Throws if a fork has cut this process off from the device.
   virtual void checkIsReachable() {}
 

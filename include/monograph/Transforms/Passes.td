@@ -29,7 +29,8 @@ def SetTarget : MonographPass<"mg-set-target"> {
     Option<"multiprocessors", "multiprocessors", "int64_t", "0",
            "The device's multiprocessors">,
     Option<"sharedBytes", "shared-bytes", "int64_t", "0",
-           "The most shared memory that a block may have">];
+           "The most shared memory that a block may have">,
+    Option<"cudnn", "cudnn", "bool", "true", "Let work go to cuDNN">];
 }
 
 def HoistPools : MonographPass<"mg-hoist-pools"> {
@@ -93,6 +94,14 @@ def ExpandSort : MonographPass<"mg-expand-sort"> {
   }];
 }
 
+def ExpandSample : MonographPass<"mg-expand-sample"> {
+  let summary = "Rewrite sampling as stages and loops";
+  let description = [{
+    Nothing is sorted. A search finds the `top_k`th score, and an element that
+    is picked outside `top_p` is ruled out with all that rank behind it.
+  }];
+}
+
 def ExpandScan : MonographPass<"mg-expand-scan"> {
   let summary = "Rewrite scans as stages";
   let description = [{
@@ -100,11 +109,66 @@ def ExpandScan : MonographPass<"mg-expand-scan"> {
   }];
 }
 
+def FuseConvolutions : MonographPass<"mg-fuse-convolutions"> {
+  let summary = "Give convolutions to cuDNN, with what follows them";
+  let description = [{
+    A batch norm is folded into the filter, and a bias, a residual and a ReLU
+    join the call. In 16 bits, the channels of its operands come last, and stay
+    so in the stages that follow. The few channels of an image are made up to
+    enough by taking the pixels of a stride together.
+  }];
+  let options = [
+    Option<"minProducts", "min-products", "int64_t", "1 << 22",
+           "The fewest multiplications that are worth a library call">];
+}
+
 def ExpandConvolution : MonographPass<"mg-expand-convolution"> {
   let summary = "Rewrite convolutions as stages";
   let description = [{
     Each becomes one sum of products, which may then run as a matrix product.
   }];
+}
+
+def RecognizeAttention : MonographPass<"mg-recognize-attention"> {
+  let summary = "Rewrite a product, a softmax and a product as attention";
+  let description = [{
+    The scores may be scaled, biased and masked on the way, and must be needed
+    nowhere else.
+  }];
+  let options = [
+    Option<"minScores", "min-scores", "int64_t", "1 << 14",
+           "The fewest scores that are worth it">];
+}
+
+def BucketAttention : MonographPass<"mg-bucket-attention"> {
+  let summary = "Make attention cost what the keys in use cost";
+  let description = [{
+    Where a mask ends at a position that is known only on the device, as in a
+    cache, the rest of the block becomes a switch on the number of keys in use.
+    Each arm attends to a longer prefix of them.
+  }];
+}
+
+def FuseAttention : MonographPass<"mg-fuse-attention"> {
+  let summary = "Give attention to cuDNN";
+  let description = [{
+    A mask is taken apart into a band around the diagonal, a mask of keys and
+    whatever else. If it is a band only for some data, a branch tests that and
+    falls back on a dense bias.
+  }];
+  let options = [
+    Option<"minProducts", "min-products", "int64_t", "1 << 22",
+           "The fewest multiplications that are worth a library call">];
+}
+
+def TileAttention : MonographPass<"mg-tile-attention"> {
+  let summary = "Keep the memory of attention linear in its length";
+  let description = [{
+    Attention with many scores becomes a loop over tiles of its queries.
+  }];
+  let options = [
+    Option<"maxScores", "max-scores", "int64_t", "1 << 24",
+           "The most scores in a tile, unless that has too few queries">];
 }
 
 def ExpandAttention : MonographPass<"mg-expand-attention"> {
@@ -129,7 +193,8 @@ def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
   let summary = "Choose how each matrix product runs";
   let description = [{
     Gives each product an `mg.product`, unless it has one, and turns those for
-    a library into `mg.gemm`.
+    a library into `mg.gemm`. One that a residual, a ReLU or a GELU joins
+    becomes an `mg.library_call`.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 23",

@@ -29,6 +29,10 @@ mlir::TypedAttr getSplatElement(mlir::Value tensor);
 /// Makes `stage` use a constant wherever it would load from a splat.
 void foldSplatLoads(StageBuilder &stage);
 
+/// Makes `stage` compute the elements of the maps that `filter` accepts, and
+/// not load them, as far back as keeps its body of a modest size.
+void inlineMaps(StageBuilder &stage, std::function<bool(MapOp)> filter = {});
+
 /// Builds the body of `stage` anew, folded and without dead code.
 void rebuildBody(StageOp stage);
 

@@ -70,6 +70,8 @@ public:
   void clone(mlir::Operation &op, mlir::IRMapping &mapping, Point point = {});
   /// Evaluates the body of `stage` at `point`, and returns what it yields.
   llvm::SmallVector<mlir::Value> evaluate(StageOp stage, Point point);
+  /// Evaluates one value of the body of a straight-line stage at `point`.
+  mlir::Value evaluateValue(mlir::Value value, Point point);
   /// Runs `fill` with ops going to the end of a nested block.
   void buildIn(mlir::Block *block, llvm::function_ref<void()> fill);
 

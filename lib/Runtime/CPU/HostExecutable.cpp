@@ -8,7 +8,7 @@
 #include "Checker.h"
 #include "Emulator.h"
 #include "HostModule.h"
-#include "Matmul.h"
+#include "Library.h"
 #include "Overlap.h"
 #include "ThreadPool.h"
 #include "monograph/Runtime/Walker.h"
@@ -129,13 +129,15 @@ void HostExecutable::run(const fb::Node &node) {
       buffers[buffer] = {locate(buffer), entry.buffers()->Get(buffer)->size()};
     overlap.startNode(buffers);
   }
-  const fb::MatmulNode *matmul = node.operation_as_MatmulNode();
-  if (!matmul)
-    return runKernel(node);
-  runMatmul(*matmul, locate(matmul->lhs()->buffer()),
-            locate(matmul->rhs()->buffer()),
-            matmul->bias() == -1 ? nullptr : locate(matmul->bias()),
-            locate(matmul->result()->buffer()));
+  auto find = [this](uint32_t buffer) { return locate(buffer); };
+  if (const auto *matmul = node.operation_as_MatmulNode())
+    runMatmul(*matmul, find);
+  else if (const auto *attention = node.operation_as_AttentionNode())
+    runAttention(*attention, find);
+  else if (const auto *convolution = node.operation_as_ConvolutionNode())
+    runConvolution(*convolution, find);
+  else
+    runKernel(node);
 }
 
 void HostExecutable::runKernel(const fb::Node &node) {

@@ -14,12 +14,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Matmul.h"
+#include "Library.h"
 #include "ThreadPool.h"
 #include "monograph/Runtime/BFloat16.h"
 
 #include <algorithm>
 #include <cstring>
+#include <numbers>
 
 using namespace monograph;
 using namespace monograph::runtime;
@@ -42,7 +43,7 @@ struct alignas(64) Scratch {
 
 struct Problem {
   const fb::MatmulNode &node;
-  const char *lhs, *rhs, *bias;
+  const char *lhs, *rhs, *bias, *residual;
   char *result;
 };
 } // namespace
@@ -114,6 +115,17 @@ static Element *locate(const char *buffer, const fb::Matrix &matrix,
          row * matrix.row_stride() + column * matrix.column_stride();
 }
 
+template <typename Sum>
+static Sum activate(fb::Activation activation, Sum x) {
+  if (activation == fb::Activation::None)
+    return x;
+  if (activation == fb::Activation::Relu)
+    return x < 0 ? 0 : x;
+  constexpr double cubic = 0.044715,
+                   slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return Sum(0.5 * x * (1 + std::tanh(slope * (x + cubic * x * x * x))));
+}
+
 template <typename Operand, typename Result>
 static void computeTile(const Problem &problem, int64_t batch, int64_t row,
                         int64_t column) {
@@ -146,9 +158,16 @@ static void computeTile(const Problem &problem, int64_t batch, int64_t row,
   for (int64_t i = 0; i < rows; ++i) {
     auto *line =
         locate<Result>(problem.result, *node.result(), batch, row + i, column);
-    for (int64_t j = 0; j < columns; ++j)
-      line[j] = Result(scratch.sums[i * tileColumns + j] +
-                       (bias ? Sum(bias[column + j]) : 0));
+    const Result *residual =
+        problem.residual ? locate<Result>(problem.residual, *node.result(),
+                                          batch, row + i, column)
+                         : nullptr;
+    for (int64_t j = 0; j < columns; ++j) {
+      Sum sum = scratch.sums[i * tileColumns + j] +
+                (bias ? Sum(bias[column + j]) : 0);
+      line[j] = Result(
+          activate(node.activation(), residual ? sum + Sum(residual[j]) : sum));
+    }
   }
 }
 
@@ -171,9 +190,16 @@ static auto chooseTileFunction(const fb::MatmulNode &node) {
   }
 }
 
-void cpu::runMatmul(const fb::MatmulNode &node, const char *lhs,
-                    const char *rhs, const char *bias, char *result) {
-  Problem problem = {node, lhs, rhs, bias, result};
+void cpu::runMatmul(const fb::MatmulNode &node, const Locate &locate) {
+  auto locateOptional = [&](int32_t buffer) {
+    return buffer == -1 ? nullptr : locate(buffer);
+  };
+  Problem problem = {node,
+                     locate(node.lhs()->buffer()),
+                     locate(node.rhs()->buffer()),
+                     locateOptional(node.bias()),
+                     locateOptional(node.residual()),
+                     locate(node.result()->buffer())};
   auto *compute = chooseTileFunction(node);
   int64_t down = (node.m() + tileRows - 1) / tileRows;
   int64_t across = (node.n() + tileColumns - 1) / tileColumns;

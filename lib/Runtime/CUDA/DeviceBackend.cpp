@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Cudnn.h"
 #include "DeviceModule.h"
 #include "GraphQueue.h"
 
@@ -23,6 +24,7 @@ public:
   explicit DeviceBackend(int index) : context(index) {}
 
   DeviceProperties getProperties() override;
+  bool hasCudnn() override { return cuda::hasCudnn(); }
   void checkIsReachable() override { Driver::get(); }
 
   std::unique_ptr<Module> load(const fb::Program &program,

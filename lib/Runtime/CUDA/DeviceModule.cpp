@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DeviceModule.h"
+#include "Cudnn.h"
 #include "Matmul.h"
 #include "monograph/Runtime/Walker.h"
 
@@ -101,6 +102,9 @@ static std::unique_ptr<LibraryCall> makeLibraryCall(Context &context,
   switch (node.operation_type()) {
   case fb::Operation::MatmulNode:
     return std::make_unique<Matmul>(context, entry, node);
+  case fb::Operation::AttentionNode:
+  case fb::Operation::ConvolutionNode:
+    return makeCudnnCall(context, entry, node);
   default:
     return nullptr;
   }

@@ -41,7 +41,14 @@ public:
   std::vector<Operand> operands;
   /// How much of the last operand is scratch memory, which may be filled.
   size_t workspaceBytes = 0;
+
+protected:
+  /// Adds the last operand, unless `buffer` is -1.
+  void addWorkspace(const fb::Entry &entry, int32_t buffer);
 };
+
+/// Opens the first that is found of a library's versions, or returns null.
+void *openLibrary(std::initializer_list<const char *> names);
 
 } // namespace monograph::runtime::cuda
 

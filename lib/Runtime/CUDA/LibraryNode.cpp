@@ -73,6 +73,9 @@ LibraryNode::LibraryNode(CUgraphNode node) {
     words = {fill.dst};
   } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     CALL_DRIVER(cuGraphMemcpyNodeGetParams, node, &copy.emplace());
+    if (copy->srcMemoryType == CU_MEMORYTYPE_HOST)
+      fail(MG_INTERNAL_ERROR, "a library call copies from the host's memory, "
+                              "which would not outlast it");
     words = {copy->dstDevice, copy->srcDevice};
   } else {
     fail(MG_INTERNAL_ERROR, "a library call made a node of type ", int(type),

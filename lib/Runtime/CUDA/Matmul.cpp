@@ -21,21 +21,13 @@ using namespace monograph;
 using namespace monograph::runtime;
 using namespace monograph::runtime::cuda;
 
-static void *openLibrary() {
-  // One that PyTorch has loaded comes first, wherever it lies.
-  for (int flags : {RTLD_NOLOAD, 0})
-    for (const char *folder : {"", "/usr/local/cuda/lib64/"})
-      for (const char *name : {"libcublasLt.so.13", "libcublasLt.so.12"})
-        if (void *library =
-                dlopen(concat(folder, name).c_str(), RTLD_NOW | flags))
-          return library;
-  fail(MG_UNAVAILABLE,
-       "the program has matrix products, but libcublasLt.so.13 "
-       "(or .12) was not found; add its folder to LD_LIBRARY_PATH");
-}
-
 static void *findSymbol(const char *name) {
-  static void *library = openLibrary();
+  static void *library =
+      openLibrary({"libcublasLt.so.13", "libcublasLt.so.12"});
+  if (!library)
+    fail(MG_UNAVAILABLE,
+         "the program has matrix products, but libcublasLt.so.13 "
+         "(or .12) was not found; add its folder to LD_LIBRARY_PATH");
   void *symbol = dlsym(library, name);
   if (!symbol)
     fail(MG_UNAVAILABLE, "cuBLASLt has no ", name);
@@ -156,7 +148,8 @@ Matmul::Matmul(Context &context, const fb::Entry &entry, const fb::Node &source)
   // epilogue.
   bool hasBias = node.bias() != -1;
   if (!(hasBias && chooseAlgorithm(/*useEpilogue=*/true)) &&
-      !chooseAlgorithm(/*useEpilogue=*/false))
+      ((hasBias && node.residual() != -1) ||
+       !chooseAlgorithm(/*useEpilogue=*/false)))
     fail(MG_UNAVAILABLE, view(source.location()),
          ": cuBLASLt has no kernel for ", node.batch(), " products of ",
          node.m(), 'x', node.k(), " by ", node.k(), 'x', node.n(), ' ',
@@ -170,14 +163,9 @@ void Matmul::addOperands(const fb::Entry &entry) {
                           matrix->offset() * getByteWidth(matrix->element()));
   if (node.bias() != -1)
     operands.emplace_back(*buffers[node.bias()]);
-  if (node.workspace() == -1)
-    return;
-  const fb::Buffer &workspace = *buffers[node.workspace()];
-  uint64_t padding = -workspace.offset() % Pool::alignment;
-  if (workspace.space() == fb::Space::Arena && workspace.size() > padding) {
-    operands.emplace_back(workspace, padding);
-    workspaceBytes = workspace.size() - padding;
-  }
+  if (node.residual() != -1)
+    operands.emplace_back(*buffers[node.residual()], operands[Result].offset);
+  addWorkspace(entry, node.workspace());
 }
 
 uint32_t Matmul::getAlignment(size_t operand, const fb::Matrix &matrix) const {
@@ -198,6 +186,15 @@ bool Matmul::maySplit() const {
   return getByteWidth(node.result()->element()) > 2 ||
          std::ranges::all_of(std::array{node.lhs(), node.rhs(), node.result()},
                              isAligned);
+}
+
+static cublasLtEpilogue_t getEpilogue(fb::Activation activation,
+                                      bool addsBias) {
+  if (activation == fb::Activation::Relu)
+    return addsBias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  if (activation == fb::Activation::TanhGelu)
+    return addsBias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return addsBias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 bool Matmul::chooseAlgorithm(bool useEpilogue) {
@@ -223,8 +220,12 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
   uint32_t resultAlignment = getAlignment(Result, *node.result());
   if (node.bias() != -1)
     resultAlignment = std::min(resultAlignment, operands[Bias].getAlignment());
+  if (node.residual() != -1)
+    resultAlignment =
+        std::min(resultAlignment, operands[getResidual()].getAlignment());
+  set(created, CUBLASLT_MATMUL_DESC_EPILOGUE,
+      getEpilogue(node.activation(), useEpilogue));
   if (useEpilogue) {
-    set(created, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(created, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE,
         getDataType(node.result()->element()));
     // The heuristic reads the bias's alignment off its address.
@@ -247,8 +248,9 @@ bool Matmul::chooseAlgorithm(bool useEpilogue) {
 
   // Told of a little workspace, the heuristic ranks kernels first that are up
   // to 40 times slower. So it is told of plenty, or else of none.
-  for (uint64_t allowance :
-       {maySplit() ? uint64_t{32} << 20 : 0, uint64_t{0}}) {
+  for (uint64_t allowance : {uint64_t{32} << 20, uint64_t{0}}) {
+    if (allowance != 0 && !maySplit())
+      continue;
     set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, allowance);
     std::array<cublasLtMatmulHeuristicResult_t, 4> ranked = {};
     int count = 0;
@@ -281,10 +283,13 @@ void Matmul::enqueue(Addresses addresses, CUstream stream) {
       return &integers[isOne];
     return &floats[isOne];
   };
-  CALL_LIBRARY(
-      cublasLtMatmul, handle, operation.get(), getScale(true), addresses[Rhs],
-      rhs.get(), addresses[Lhs], lhs.get(), getScale(addsBiasAsMatrix),
-      addresses[addsBiasAsMatrix ? Bias : Result], addend.get(),
-      addresses[Result], result.get(), &algorithm,
-      workspaceBytes ? addresses.back() : nullptr, workspaceBytes, stream);
+  size_t added = addsBiasAsMatrix        ? size_t(Bias)
+                 : node.residual() != -1 ? getResidual()
+                                         : size_t(Result);
+  CALL_LIBRARY(cublasLtMatmul, handle, operation.get(), getScale(true),
+               addresses[Rhs], rhs.get(), addresses[Lhs], lhs.get(),
+               getScale(added != Result), addresses[added], addend.get(),
+               addresses[Result], result.get(), &algorithm,
+               workspaceBytes ? addresses.back() : nullptr, workspaceBytes,
+               stream);
 }

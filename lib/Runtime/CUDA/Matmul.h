@@ -23,9 +23,10 @@ public:
   void enqueue(Addresses addresses, CUstream stream) override;
 
 private:
-  /// The first operands. The bias and the workspace follow, if there are any.
+  /// The first operands. Any bias, residual and workspace follow.
   enum : uint8_t { Lhs, Rhs, Result, Bias };
 
+  size_t getResidual() const { return Bias + (node.bias() != -1); }
   void addOperands(const fb::Entry &entry);
   bool maySplit() const;
   bool chooseAlgorithm(bool useEpilogue);

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Float8.h"
 #include "monograph/Runtime/BFloat16.h"
 #include "monograph/Runtime/Error.h"
 #include "monograph/Runtime/Tool.h"
@@ -43,6 +44,10 @@ static void dispatch(fb::ElementType element, Action action) {
     return action(int32_t());
   case fb::ElementType::I64:
     return action(int64_t());
+  case fb::ElementType::F8E4M3FN:
+    return action(Float8E4M3FN());
+  case fb::ElementType::F8E5M2:
+    return action(Float8E5M2());
   case fb::ElementType::F16:
     return action(_Float16());
   case fb::ElementType::BF16:

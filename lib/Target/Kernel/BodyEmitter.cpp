@@ -152,13 +152,14 @@ SmallVector<Value> BodyEmitter::emitArithmetic(Operation &op,
   if (isa<math::IPowIOp>(op))
     return {emitIntegerPower(builder, operands[0], operands[1])};
 
-  // A 16-bit op is the f32 op, rounded.
+  // An op on narrow floats is the f32 op, rounded.
   for (auto [operand, original] :
        llvm::zip_equal(operands, op.getOperandTypes()))
-    if (isHalf(original))
+    if (isNarrowFloat(original))
       operand = machine.emitWiden(operand, original);
   auto types = llvm::map_to_vector(op.getResultTypes(), [&](Type result) {
-    return isHalf(result) ? builder.getF32Type() : getRegisterType(result);
+    return isNarrowFloat(result) ? builder.getF32Type()
+                                 : getRegisterType(result);
   });
 
   SmallVector<Value> results;
@@ -180,7 +181,7 @@ SmallVector<Value> BodyEmitter::emitArithmetic(Operation &op,
   }
 
   for (auto [result, original] : llvm::zip_equal(results, op.getResultTypes()))
-    if (isHalf(original))
+    if (isNarrowFloat(original))
       result = machine.emitNarrow(result, original);
   // These give poison for some operands, which could undo a bounds check.
   if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::FPToSIOp,

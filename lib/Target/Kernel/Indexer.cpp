@@ -148,7 +148,8 @@ static unsigned getAlignment(const Storage &storage, int64_t length) {
 
 Value Indexer::loadRun(const Storage &storage, AffineExpr position,
                        int64_t length) {
-  return loaded.get({storage.pointer, position, length}, builder, [&] {
+  Type type = getRunType(storage, length);
+  return loaded.get({storage.pointer, position, type}, builder, [&] {
     int64_t last = storage.size - length;
     Value address;
     if (getIndexRange(position, extents).isWithin(last + 1)) {
@@ -165,8 +166,8 @@ Value Indexer::loadRun(const Storage &storage, AffineExpr position,
           storage.pointer,
           emitResize(builder, index, builder.getI64Type(), false));
     }
-    auto load = LLVM::LoadOp::create(builder, getRunType(storage, length),
-                                     address, getAlignment(storage, length));
+    auto load = LLVM::LoadOp::create(builder, type, address,
+                                     getAlignment(storage, length));
     if (storage.kind == Storage::Kind::Global ||
         storage.kind == Storage::Kind::Settled)
       globalLoads.emplace_back(load, storage);

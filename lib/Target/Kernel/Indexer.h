@@ -86,7 +86,7 @@ private:
   llvm::DenseMap<int64_t, mlir::AffineExpr> laneVariables;
   llvm::DenseMap<mlir::AffineExpr, mlir::AffineExpr> simplified;
   ValueCache<mlir::AffineExpr> emitted;
-  ValueCache<std::tuple<mlir::Value, mlir::AffineExpr, int64_t>> loaded;
+  ValueCache<std::tuple<mlir::Value, mlir::AffineExpr, mlir::Type>> loaded;
 };
 
 } // namespace monograph

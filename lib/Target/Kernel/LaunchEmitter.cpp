@@ -194,6 +194,8 @@ SmallVector<Value> LaunchEmitter::loadSignalInputs(Operation *signal,
   SmallVector<Value> inputs;
   if (auto loop = dyn_cast<LoopSignalOp>(signal)) {
     auto [stopped, cancelled, tripLimit] = faults->loadLoopStatus();
+    if (loop.getBounded())
+      tripLimit = emitInteger(builder, tripLimit.getType(), INT64_MAX);
     inputs = {stopped, cancelled, tripLimit,
               loop.getFirst() ? emitInteger(builder, builder.getI64Type(), 0)
                               : load(loop.getCounter())};

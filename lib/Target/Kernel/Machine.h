@@ -50,9 +50,13 @@ public:
   /// Keeps the compiler from moving memory accesses past this point.
   virtual void emitSchedulingFence() {}
   virtual void emitSetHandle(mlir::Value handle, mlir::Value value) = 0;
-  /// Convert between f32 and a 16-bit float `type`, held in an i16.
+  /// Convert between f32 and a narrow float `type`, held in an integer.
   virtual mlir::Value emitWiden(mlir::Value bits, mlir::Type type);
   virtual mlir::Value emitNarrow(mlir::Value value, mlir::Type type);
+  enum class PairOp { Add, Subtract, Multiply };
+  /// Computes on the two 16-bit floats of `type` in each of two i32 values.
+  virtual mlir::Value emitPairOp(PairOp op, mlir::Type type, mlir::Value a,
+                                 mlir::Value b);
 
   mlir::ImplicitLocOpBuilder &builder;
   mlir::LLVM::LLVMFuncOp function;
@@ -64,6 +68,8 @@ public:
 protected:
   Machine(mlir::ImplicitLocOpBuilder &builder, int64_t numThreads)
       : builder(builder), numThreads(numThreads) {}
+
+  mlir::Value emitFloatOp(PairOp op, mlir::Value a, mlir::Value b);
 };
 
 } // namespace monograph

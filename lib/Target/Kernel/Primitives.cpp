@@ -13,8 +13,8 @@ using namespace mlir;
 using namespace monograph;
 
 Type monograph::getRegisterType(Type type) {
-  if (type.isIndex() || isHalf(type))
-    return IntegerType::get(type.getContext(), type.isIndex() ? 64 : 16);
+  if (type.isIndex() || isNarrowFloat(type))
+    return IntegerType::get(type.getContext(), 8 * getByteSize(type));
   return type;
 }
 
@@ -30,7 +30,7 @@ Value monograph::emitInteger(KernelBuilder &builder, Type type, int64_t value) {
 
 Value monograph::emitConstant(KernelBuilder &builder, TypedAttr value) {
   Type type = getRegisterType(value.getType());
-  if (isHalf(value.getType()))
+  if (isNarrowFloat(value.getType()))
     value = builder.getIntegerAttr(
         type, cast<FloatAttr>(value).getValue().bitcastToAPInt());
   else if (value.getType().isIndex())
@@ -70,6 +70,11 @@ Value monograph::emitVector(KernelBuilder &builder, ValueRange elements) {
         builder, vector, element,
         emitInteger(builder, builder.getI32Type(), lane));
   return vector;
+}
+
+Value monograph::emitPair(KernelBuilder &builder, ValueRange halves) {
+  return LLVM::BitcastOp::create(builder, builder.getI32Type(),
+                                 emitVector(builder, halves));
 }
 
 Value monograph::emitExtract(KernelBuilder &builder, Value vector,

@@ -5,13 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// In a kernel's code an index is an i64, and a 16-bit float is its bits in an
-// i16. In memory an i1 is an i8.
+// In a kernel's code an index is an i64, and a float of 8 or 16 bits is an
+// integer. In memory an i1 is an i8.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef MONOGRAPH_LIB_TARGET_KERNEL_PRIMITIVES_H
 #define MONOGRAPH_LIB_TARGET_KERNEL_PRIMITIVES_H
+
+#include "monograph/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -21,7 +23,10 @@ namespace monograph {
 
 using KernelBuilder = mlir::ImplicitLocOpBuilder;
 
-inline bool isHalf(mlir::Type type) { return type.isF16() || type.isBF16(); }
+/// Returns true for a float that is held as bits, and computed with in f32.
+inline bool isNarrowFloat(mlir::Type type) {
+  return isHalf(type) || isFloat8(type);
+}
 
 /// Returns the type that holds a scalar of the program in a register.
 mlir::Type getRegisterType(mlir::Type type);
@@ -41,6 +46,8 @@ mlir::Value emitCompare(KernelBuilder &builder,
 mlir::Value emitAnd(KernelBuilder &builder, mlir::Value a, mlir::Value b);
 
 mlir::Value emitVector(KernelBuilder &builder, mlir::ValueRange elements);
+/// Returns two i16 values as an i32.
+mlir::Value emitPair(KernelBuilder &builder, mlir::ValueRange halves);
 mlir::Value emitExtract(KernelBuilder &builder, mlir::Value vector,
                         int64_t lane);
 

@@ -7,11 +7,13 @@
 
 #include "ProductEmitter.h"
 
+#include "PackedEmitter.h"
+
 using namespace mlir;
 using namespace monograph;
 using enum MatrixProduct::Axis;
 
-constexpr int64_t numLanes = MatrixProduct::fragmentLength, quadSize = 4,
+constexpr int64_t numLanes = MatrixProduct::plainFragmentLength, quadSize = 4,
                   numQuads = warpSize / quadSize;
 
 ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product,
@@ -24,26 +26,44 @@ ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product,
       quad((run.thread % warpSize).floorDiv(quadSize)),
       member(run.thread % quadSize) {}
 
+ProductEmitter::Values ProductEmitter::pairUp(Values halves) {
+  size_t numPairs = halves.size() / 2;
+  // Both sides must take K in the same order.
+  if (product.packed)
+    return llvm::map_to_vector(llvm::seq(numPairs), [&](int64_t pair) {
+      auto [low, high] = PackedEmitter::getLanes(*product.packed, pair);
+      return emitPair(builder, {halves[low], halves[high]});
+    });
+  Value words = LLVM::BitcastOp::create(
+      builder, VectorType::get(numPairs, builder.getI32Type()),
+      emitVector(builder, halves));
+  return llvm::map_to_vector(llvm::seq(numPairs), [&](int64_t pair) {
+    return emitExtract(builder, words, pair);
+  });
+}
+
 ProductEmitter::Values ProductEmitter::loadFragment(MatrixProduct::Axis axis,
                                                     AffineExpr row,
                                                     AffineExpr k) {
   SmallVector<AffineExpr, 4> positions(4, indexer.getConstant(0));
   auto [m, n] = tile.getCorner(run.block);
   positions[axis] = (axis == M ? m : n) + row;
-  positions[K] = k + indexer.getLaneVariable(numLanes);
-  SmallVector<AffineExpr> point = product.getPoint(positions);
-  Values values = llvm::map_to_vector(llvm::seq(numLanes), [&](int64_t lane) {
-    return run.body.evaluateValue(axis == M ? product.lhs : product.rhs,
-                                  {point, numLanes, lane});
-  });
-
-  if (usesTensorCores) {
-    Value words = LLVM::BitcastOp::create(
-        builder, VectorType::get(numLanes / 2, builder.getI32Type()),
-        emitVector(builder, values));
-    values.truncate(numLanes / 2);
-    for (auto [lane, value] : llvm::enumerate(values))
-      value = emitExtract(builder, words, lane);
+  int64_t length = product.getFragmentLength();
+  Values values;
+  if (axis == N && product.packed) {
+    positions[K] = k + indexer.getLaneVariable(length);
+    values = PackedEmitter(run.machine, indexer, run.body, *product.packed)
+                 .emit(product.getPoint(positions));
+  } else {
+    for (int64_t lane : llvm::seq(length)) {
+      positions[K] =
+          k + lane / numLanes * numLanes + indexer.getLaneVariable(numLanes);
+      values.push_back(run.body.evaluateValue(
+          axis == M ? product.lhs : product.rhs,
+          {product.getPoint(positions), numLanes, lane % numLanes}));
+    }
+    if (usesTensorCores)
+      values = pairUp(values);
   }
   if (Value isInRange = indexer.emitIsWithin(k, product.sizes[K]))
     for (Value &value : values)
@@ -66,11 +86,12 @@ ProductEmitter::loadFragments(MatrixProduct::Axis axis, AffineExpr first,
 /// A sum does not care in which order K is taken, so a thread's 16 bytes can
 /// stand for whichever eight columns its part of two instructions should hold.
 void ProductEmitter::accumulateOnTensorCores(AffineExpr step, Values &sums) {
-  AffineExpr k = ((step * numWarps + warp) * quadSize + member) * numLanes;
+  int64_t length = product.getFragmentLength();
+  AffineExpr k = ((step * numWarps + warp) * quadSize + member) * length;
   // The instruction's 16 rows go along N, which is usually the longer side.
   SmallVector<Values> rhs = loadFragments(N, quad, numQuads, k);
   SmallVector<Values> lhs = loadFragments(M, quad, numQuads, k);
-  for (size_t word : {0, 2}) {
+  for (int64_t word = 0; word < length / 2; word += 2) {
     MutableArrayRef<Value> rest = sums;
     for (size_t n = 0; n < rhs.size(); n += 2)
       for (const Values &columns : lhs)

@@ -15,7 +15,7 @@ namespace monograph {
 
 /// Every warp computes the block's whole tile over its own part of K, and the
 /// parts meet in shared memory. Operands go from device memory straight to the
-/// registers, eight values of a row at a time.
+/// registers, a fragment of a row at a time.
 class ProductEmitter {
 public:
   ProductEmitter(RunEmitter &run, const MatrixProduct &product,
@@ -26,7 +26,8 @@ public:
 private:
   using Values = RunEmitter::Values;
 
-  /// Returns eight values of a factor from `k` on, in one row of the tile. They
+  Values pairUp(Values halves);
+  /// Returns a fragment of a factor from `k` on, in one row of the tile. They
   /// are zeros past the end, and 16-bit values are packed in pairs.
   Values loadFragment(MatrixProduct::Axis axis, mlir::AffineExpr row,
                       mlir::AffineExpr k);

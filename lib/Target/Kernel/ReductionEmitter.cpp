@@ -61,9 +61,9 @@ void ReductionEmitter::accumulate(AffineExpr output, AffineExpr step,
         sum = LLVM::FMulAddOp::create(builder, mapping.lookup(product.getLhs()),
                                       mapping.lookup(product.getRhs()), sum);
       else
-        sum =
-            combine(sum, isHalf(element) ? run.machine.emitWiden(value, element)
-                                         : value);
+        sum = combine(sum, isNarrowFloat(element)
+                               ? run.machine.emitWiden(value, element)
+                               : value);
     }
     return next;
   };
@@ -140,7 +140,7 @@ void ReductionEmitter::combineInWarp(Values &values) {
 
 void ReductionEmitter::deliver(AffineExpr output, Values values,
                                Value isWriter) {
-  if (isHalf(element))
+  if (isNarrowFloat(element))
     for (Value &value : values)
       value = run.machine.emitNarrow(value, element);
   run.deliver(reduce->getResult(0), output, values, isWriter);

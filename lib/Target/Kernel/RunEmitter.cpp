@@ -251,7 +251,7 @@ void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
 
 void RunEmitter::emitAtomicAdd(Value address, Value value, Type type) {
   constexpr auto ordering = LLVM::AtomicOrdering::monotonic;
-  if (!isHalf(type)) {
+  if (!isNarrowFloat(type)) {
     LLVM::AtomicBinOp kind = isa<FloatType>(type) ? LLVM::AtomicBinOp::fadd
                              : type.isInteger(1)  ? LLVM::AtomicBinOp::_or
                                                   : LLVM::AtomicBinOp::add;

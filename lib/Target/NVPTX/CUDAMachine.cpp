@@ -28,6 +28,13 @@ public:
         builder, builder.getStringAttr("llvm.nvvm.prefetch.global.L2"),
         address);
   }
+  Value emitPairOp(PairOp op, Type type, Value a, Value b) override {
+    Type pair = VectorType::get(2, type);
+    a = LLVM::BitcastOp::create(builder, pair, a);
+    b = LLVM::BitcastOp::create(builder, pair, b);
+    return LLVM::BitcastOp::create(builder, builder.getI32Type(),
+                                   emitFloatOp(op, a, b));
+  }
   void emitWait() override;
   void emitSchedulingFence() override;
   void emitSetHandle(Value handle, Value value) override;

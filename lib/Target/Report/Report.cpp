@@ -95,13 +95,17 @@ static json::Object describeProduct(Operation *op, ArrayRef<int64_t> sizes,
 /// Adds how the kernels and the products of `function` were scheduled.
 static void addSchedules(func::FuncOp function, json::Object &report) {
   SymbolTable symbols(function->getParentOp());
-  json::Array kernels, products;
+  json::Array kernels, products, calls;
   DenseSet<Operation *> seen;
   function.walk([&](Operation *op) {
-    if (auto call = dyn_cast<CallNode>(op))
+    if (auto call = dyn_cast<CallNode>(op)) {
+      StringRef kind = call.getCallee().getAbstractAttribute().getName();
+      calls.push_back(json::Object{{"kind", kind.split('.').second},
+                                   {"location", toText(op->getLoc())}});
       if (auto matmul = dyn_cast<MatmulAttr>(call.getCallee()))
         products.push_back(
             describeProduct(op, matmul.getSizes(), ProductLowering::Library));
+    }
     auto run = dyn_cast<RunOp>(op);
     auto kernel = run ? symbols.lookup<KernelOp>(run.getKernel()) : KernelOp();
     if (!kernel || !getAnnotation<GridAttr>(kernel) ||
@@ -129,6 +133,7 @@ static void addSchedules(func::FuncOp function, json::Object &report) {
   });
   report["kernels"] = std::move(kernels);
   report["products"] = std::move(products);
+  report["library_calls"] = std::move(calls);
 }
 
 static json::Array listDecisions(func::FuncOp function) {

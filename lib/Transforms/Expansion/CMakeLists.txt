@@ -1,8 +1,8 @@
 add_monograph_library(MonographExpansionTransforms
   ExpandAttention.cpp
   ExpandConvolution.cpp
+  ExpandSample.cpp
   ExpandScan.cpp
   ExpandSort.cpp
-  Expander.cpp
   OrderScatters.cpp
   LINK_LIBS MonographInputTransforms)

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Expander.h"
+#include "monograph/Transforms/Expander.h"
 
 namespace monograph {
 #define GEN_PASS_DEF_EXPANDATTENTION

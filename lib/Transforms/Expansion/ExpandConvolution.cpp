@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Expander.h"
 #include "monograph/Dialect/Combiners.h"
+#include "monograph/Transforms/Expander.h"
 
 namespace monograph {
 #define GEN_PASS_DEF_EXPANDCONVOLUTION

@@ -11,8 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Expander.h"
 #include "monograph/Dialect/Combiners.h"
+#include "monograph/Transforms/Expander.h"
 
 namespace monograph {
 #define GEN_PASS_DEF_EXPANDSCAN

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Expander.h"
+#include "monograph/Transforms/Expander.h"
 #include "monograph/Transforms/OrderKey.h"
 
 namespace monograph {

@@ -1,7 +1,11 @@
 add_monograph_library(MonographFusionTransforms
+  ChannelsLast.cpp
+  Epilogue.cpp
   FormKernels.cpp
   ForwardScatters.cpp
   FuseControlFlow.cpp
+  FuseConvolutions.cpp
+  Gelu.cpp
   InlineStages.cpp
   KernelCost.cpp
   Rewriting.cpp

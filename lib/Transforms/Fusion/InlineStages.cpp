@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rewriting.h"
+#include "monograph/Analysis/PackedWeights.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
 
@@ -63,13 +64,15 @@ static bool isView(MapOp map) {
            getNumElements(
                op.getOperand(0).getDefiningOp<LoadOp>().getTensor()) > 1;
   };
-  // A quantized weight is best widened where it is read.
   auto isWideningByte = [](Operation &op) {
     Operation *cast =
         isa<arith::TruncFOp>(op) ? op.getOperand(0).getDefiningOp() : &op;
     return isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(cast) &&
            cast->getOperand(0).getType().isInteger(8);
   };
+  // A quantized weight is best widened where it is read.
+  if (widensWeight(map))
+    return true;
   unsigned numTensorLoads = 0;
   for (Operation &op : map.getBody()->without_terminator()) {
     if (auto load = dyn_cast<LoadOp>(op))

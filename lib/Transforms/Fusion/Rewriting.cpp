@@ -7,6 +7,8 @@
 
 #include "Rewriting.h"
 
+#include "monograph/Analysis/Stages.h"
+
 using namespace mlir;
 using namespace monograph;
 
@@ -50,4 +52,13 @@ Readers monograph::getReaders(Operation *op) {
     if (auto load = dyn_cast<LoadOp>(user))
       readers[load->getParentOfType<StageOp>()].push_back(load);
   return readers;
+}
+
+MapOp monograph::getFollower(Operation *reader, Operation *producer) {
+  auto map = dyn_cast<MapOp>(reader);
+  bool follows = map && map.getNumResults() == 1 && isStraightLine(map) &&
+                 map->getBlock() == producer->getBlock() &&
+                 getPool(map) == getPool(producer) &&
+                 getNumOutputs(map) == getNumElements(producer->getResult(0));
+  return follows ? map : MapOp();
 }

@@ -31,6 +31,10 @@ using Readers =
 /// Returns the loads of the results of `op`, by the stage that they are in.
 Readers getReaders(mlir::Operation *op);
 
+/// Returns `reader` if it is a plain map beside `producer`, of the same size
+/// and in the same pool.
+MapOp getFollower(mlir::Operation *reader, mlir::Operation *producer);
+
 /// Returns true if nothing but loads uses the results of `op`.
 inline bool isOnlyLoaded(mlir::Operation *op) {
   return llvm::all_of(op->getUsers(), llvm::IsaPred<LoadOp>);

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Epilogue.h"
 #include "Rewriting.h"
 #include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
@@ -103,49 +104,33 @@ static void writeOut(MatrixProduct &product, Operand &operand,
     std::swap(operand.layout[2], operand.layout[3]);
 }
 
-/// Returns the map that only adds a bias to the sums or rounds them, if any.
-static MapOp matchEpilogue(MatrixProduct &product, Value &bias) {
-  ReduceOp reduce = product.reduce;
-  auto sum =
-      reduce->hasOneUse() ? dyn_cast<LoadOp>(*reduce->user_begin()) : LoadOp();
-  auto map = sum ? dyn_cast<MapOp>(sum->getParentOp()) : MapOp();
-  if (!map || map->getBlock() != reduce->getBlock() ||
-      map.getNumResults() != 1 || !isStraightLine(map) ||
-      getNumOutputs(map) != getNumOutputs(reduce))
-    return {};
-  auto reads = [&](LoadOp load, AffineExpr position) {
-    return areEqualIndices(getPosition(load), position, map.getShape());
+static Epilogue::Abilities getAbilities(const MatrixProduct &product,
+                                        const Operand &lhs,
+                                        const Operand &rhs) {
+  constexpr int64_t alignedLength = 8, smallResult = 1 << 20,
+                    largeResult = 1 << 18;
+  auto isAligned = [](int64_t length) { return length % alignedLength == 0; };
+  auto hasAlignedRows = [&](const Operand &operand) {
+    return llvm::all_of(
+               operand.layout,
+               [&](int64_t step) { return step == 1 || isAligned(step); }) &&
+           (!operand.tensor || operand.layout[0] != 1);
   };
-  AffineExpr identity = getIdentityPosition(map.getShape(), map.getContext());
-  Value value = StageOp(map).getYieldedValues()[0];
-  Type type = value.getType();
-  if (!reads(sum, identity) || type != product.lhs.getType() ||
-      type.isInteger())
-    return {};
-
-  if (auto rounding = value.getDefiningOp<arith::TruncFOp>())
-    value = rounding.getIn();
-  if (value == sum)
-    return map;
-  auto add = value.getDefiningOp<arith::AddFOp>();
-  if (!add || !llvm::is_contained(add->getOperands(), sum.getResult()))
-    return {};
-  auto term =
-      lookThroughWidening(add.getLhs() == sum ? add.getRhs() : add.getLhs())
-          .getDefiningOp<LoadOp>();
-  if (!term || term.getType() != type ||
-      getNumElements(term.getTensor()) != product.sizes[N] ||
-      !reads(term, identity % product.sizes[N]))
-    return {};
-  // In unaligned rows the library cannot both split a sum and add a bias, and a
-  // small result has more need of the first.
-  constexpr int64_t alignedLength = 8, smallResult = 1 << 20;
-  if (getByteSize(type) == 2 && getNumOutputs(reduce) <= smallResult &&
-      (product.sizes[N] % alignedLength != 0 ||
-       product.sizes[K] % alignedLength != 0))
-    return {};
-  bias = term.getTensor();
-  return map;
+  Type type = product.lhs.getType();
+  int64_t numOutputs = getNumOutputs(product.reduce);
+  bool hasAlignedSizes =
+      isAligned(product.sizes[N]) && isAligned(product.sizes[K]);
+  bool takesMore = hasAlignedSizes && product.sizes[Batch] == 1 &&
+                   !type.isF64() && hasAlignedRows(lhs) && hasAlignedRows(rhs);
+  return {
+      // In unaligned rows the library cannot both split a sum and add a bias,
+      // and a small result has more need of the first.
+      .bias = hasAlignedSizes || !isHalf(type) || numOutputs > smallResult,
+      // A small one is free in the kernel that follows.
+      .residual = takesMore && numOutputs >= largeResult,
+      .relu = takesMore,
+      // The library's tanh has some eleven bits.
+      .gelu = takesMore && type.isBF16()};
 }
 
 /// The library multiplies bytes only if both sides lie along K in aligned rows.
@@ -175,23 +160,35 @@ static std::optional<StringRef> replaceWithGemm(MatrixProduct &product,
       (!rhs.tensor && product.sizes[M] < minReuse))
     return "a factor is computed, and is used too seldom to be written out";
 
-  Value bias;
-  Operation *last = matchEpilogue(product, bias);
-  if (!last)
-    last = product.reduce;
-  OpBuilder builder(last);
+  Epilogue epilogue(product.reduce, product.lhs.getType(), product.sizes[N], 1,
+                    getAbilities(product, lhs, rhs));
+  Value result = epilogue.getResult(), residual = epilogue.getResidual();
+  Expander expander(result.getDefiningOp());
+  OpBuilder &builder = expander.builder;
   for (Operand *operand : {&lhs, &rhs})
     if (!operand->tensor)
       writeOut(product, *operand, builder);
-  auto gemm = GemmOp::create(
-      builder, product.reduce.getLoc(), last->getResult(0).getType(),
-      lhs.tensor, rhs.tensor, bias, product.sizes, lhs.layout, rhs.layout);
-  setPool(gemm, getPool(last));
-  annotate(gemm, choice);
-  last->replaceAllUsesWith(gemm);
-  if (last != product.reduce)
-    last->erase();
-  product.reduce.erase();
+  Value bias = epilogue.buildBias(expander);
+  Location location = product.reduce.getLoc();
+  Operation *call;
+  if (!residual && epilogue.getActivation() == Activation::None) {
+    call =
+        GemmOp::create(builder, location, result.getType(), lhs.tensor,
+                       rhs.tensor, bias, product.sizes, lhs.layout, rhs.layout);
+  } else {
+    SmallVector<Value> inputs = {lhs.tensor, rhs.tensor, bias, residual};
+    llvm::erase(inputs, Value());
+    call = LibraryCallOp::create(
+        builder, location, result.getType(),
+        MatmulAttr::get(builder.getContext(),
+                        builder.getDenseI64ArrayAttr(product.sizes),
+                        builder.getDenseI64ArrayAttr(lhs.layout),
+                        builder.getDenseI64ArrayAttr(rhs.layout),
+                        residual != nullptr, epilogue.getActivation()),
+        inputs);
+  }
+  annotate(call, choice);
+  epilogue.replaceWith(expander.finish(call));
   return std::nullopt;
 }
 

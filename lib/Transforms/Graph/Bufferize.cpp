@@ -314,6 +314,7 @@ void FunctionBufferizer::emitCall(LibraryOp call) {
 void FunctionBufferizer::emitControlFlow(Operation *op) {
   OperationState state(op->getLoc(), op->getName());
   state.addOperands(getBuffer(op->getOperand(0)));
+  state.propertiesAttr = op->getPropertiesAsAttribute();
   for (Region &region : op->getRegions()) {
     Region *emitted = state.addRegion();
     for (Block &block : region) {

@@ -371,10 +371,11 @@ auto FunctionLowering::lowerLoop(WhileOp loop, Senders &senders) -> Decision {
   senders.advance(loop);
   Value handle = createHandle(entry, location);
   Value counter = createScalar(entry, location, 64);
+  bool isBounded = loop.getBounded();
   auto signal = [&](LaunchOp sender, Value predicate) {
     auto builder = OpBuilder::atBlockTerminator(sender.getBody());
     LoopSignalOp::create(builder, location, predicate, counter, handle,
-                         /*first=*/sender == entry);
+                         /*first=*/sender == entry, isBounded);
   };
   signal(entry, loop.getPredicate());
 

@@ -2,7 +2,6 @@ add_monograph_library(MonographInputTransforms
   HoistPools.cpp
   InlineCalls.cpp
   RemoveDeadCode.cpp
-  Rewrites.cpp
   Simplify.cpp
   SimplifyBranches.cpp
   SimplifyLoops.cpp

@@ -154,20 +154,26 @@ static double estimateTiledWork(const MatrixProduct &product, Tile tile,
                                 const Target &target) {
   int64_t rowBytes =
       product.sizes[MatrixProduct::K] * getByteSize(product.lhs.getType());
+  double weightShare =
+      double(MatrixProduct::plainFragmentLength) / product.getFragmentLength();
   // Each warp holds the whole tile, which must leave registers for operands.
   int64_t maxTileSize = product.lhs.getType().isF32() ? 1024 : 1536;
   if (tile.height * tile.width * numThreads > maxTileSize * defaultThreads)
+    return HUGE_VAL;
+  // Warps past the end of K would idle.
+  if (product.packed && numThreads > defaultThreads &&
+      product.getNumSteps(numThreads / 2) == 1)
     return HUGE_VAL;
   double numWaves =
       llvm::divideCeil(tile.getNumBlocks(), target.multiprocessors);
   // Blocks that take the same few rows find them in the nearest cache.
   double numRows =
-      tile.width * numWaves +
-      tile.height *
+      tile.width * weightShare * numWaves +
+      std::min(tile.height, product.packed ? tile.numRows : tile.height) *
           (tile.height >= tile.numRows ? 1 + (numWaves - 1) / 4 : numWaves);
   // A thread with many loads has only some in flight, and waits several times.
-  double numLoads =
-      double(tile.width + tile.height) * rowBytes / (numThreads * vectorBytes);
+  double numLoads = (tile.width * weightShare + tile.height) * rowBytes /
+                    (numThreads * vectorBytes);
   return (numWaves * (fixedWork + 32.0 * numThreads) + numRows * rowBytes) *
          (1 + numLoads / 64);
 }
@@ -347,9 +353,12 @@ static TilingAttr chooseProductTiling(const MatrixProduct &product,
                        lanes * numThreads >= 2 * tile.height * tile.width))
     lanes /= 2;
   // The 16-byte loads in a step, and those that are worth having in flight.
-  int64_t numLoads = product.usesTensorCores()
-                         ? (tile.width + tile.height) / 8
-                         : 2 * (tile.width / 8 + tile.height / 4);
+  int64_t numLoads =
+      product.usesTensorCores()
+          ? (tile.width + tile.height * product.getFragmentLength() /
+                              MatrixProduct::plainFragmentLength) /
+                8
+          : 2 * (tile.width / 8 + tile.height / 4);
   constexpr int64_t maxLoads = 32;
   return TilingAttr::get(
       product.reduce->getContext(), lanes, /*row_wise=*/false, /*team=*/1,

@@ -33,6 +33,7 @@ void SetTargetPass::runOnOperation() {
     return signalPassFailure();
   }
   auto current = getAnnotation<TargetAttr>(module);
+  target->usesCudnn &= cudnn && (!current || current.getCudnn());
   if (current && getTarget(module).getName() == target->getName()) {
     if (multiprocessors == 0)
       target->multiprocessors = getTarget(module).multiprocessors;

@@ -37,7 +37,7 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one of Dynamo's graphs. `options` may hold `target` and `cond`.
+    """Compiles one of Dynamo's graphs. `options` may hold `target`, `cond` and `cudnn`.
 
     Every `mode` gives the same program.
     """

@@ -21,9 +21,13 @@ from .calls import as_expected, call, signature
 
 class _CompiledGraph:
     def __init__(
-        self, graph: fx.GraphModule, target: str | None = None, cond: str = "auto"
+        self,
+        graph: fx.GraphModule,
+        target: str | None = None,
+        cond: str = "auto",
+        cudnn: bool | None = None,
     ) -> None:
-        self._graph, self._target, self._cond = graph, target, cond
+        self._graph, self._options = graph, (target, cond, cudnn)
         # This has AOTAutograd pass the arguments as one list.
         self._boxed_call = True
         self._programs: dict[Hashable, tuple[Program, list[Any]]] = {}
@@ -45,7 +49,7 @@ class _CompiledGraph:
             builder.add_graph(graph, tensors)
             results: Any = graph.graph.output_node().args[0]
             examples = list(fx.map_arg(results, lambda node: node.meta["val"]))
-            return build(builder.finish(), self._target, self._cond), examples
+            return build(builder.finish(), *self._options), examples
 
     def __call__(self, args: list[Any]) -> list[Any]:
         key = signature(args)

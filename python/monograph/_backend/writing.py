@@ -130,7 +130,8 @@ class _Version:
                 self._views[number] = owner, start
         builder = ModuleBuilder([program])
         builder.add_program("main", program, None)
-        self._program = build(builder.finish(), options.get("target"), options.get("cond", "auto"))
+        settings = options.get("target"), options.get("cond", "auto"), options.get("cudnn")
+        self._program = build(builder.finish(), *settings)
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
         results = as_expected(call(self._program, tensors, self.written), self._examples)

@@ -5,14 +5,11 @@ import math
 
 import torch
 
-from .._importer.ops.random import categorical
+from .._importer.ops import random
 from .._importer.ops.reductions import arg_reduce
-from .._importer.ops.scans import scan
-from .._importer.ops.sorting import first_sorted
 from .._ir.affine import Point
-from .._ir.dtypes import DType
-from .._ir.scalar import Scalar, where
-from .._ir.stages import Tensor, tabulate
+from .._ir.scalar import Scalar, check, where
+from .._ir.stages import Tensor, for_each, reduce, tabulate
 
 
 class Rule(enum.IntFlag):
@@ -51,19 +48,8 @@ def greedy(scores: Tensor) -> Tensor:
 
 def sample(scores: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
     """Draws from the best `top_k` tokens, and of them the fewest that hold `top_p` of the mass."""
-    batch, vocabulary = scores.shape
-    ranked, tokens = first_sorted(scores, vocabulary, 1, descending=True)
-
-    def weight(i: Point) -> Scalar:
-        score, best, last_kept = ranked[i], ranked[i[0], 0], ranked[i[0], top_k[()] - 1]
-        return where(score < last_kept, 0, ((score - best) / temperature[()]).math("exp"))
-
-    weights = tabulate(scores.shape, weight)
-    mass = scan("add", weights, 1)
-
-    def nucleus(i: Point) -> Scalar:
-        is_needed = mass[i[0], i[1] - 1] < mass[i[0], vocabulary - 1] * top_p[()]
-        return where(i[1].eq(0) | is_needed | (top_p[()] >= 1), weights[i], 0)
-
-    rank = categorical(tabulate(scores.shape, nucleus))
-    return tabulate([batch], lambda i: tokens[i[0], rank[i]].to(DType.I64))
+    scores = scores.map(lambda score: score / temperature[()])
+    best = reduce("max", scores.shape[:1], scores.shape[1:], lambda i, k: scores[i + k])
+    problem = "the scores hold a NaN or an infinity, or rule out every token"
+    for_each(best.shape, lambda i: check(abs(best[i]) < math.inf, problem))
+    return random.sample(scores, top_k, top_p)

@@ -74,11 +74,12 @@ class Generate:
         batch_size: int,
         target: str | None,
         cond: str,
+        cudnn: bool | None = None,
     ) -> None:
         self._model, self._max_length = model, max_length
         self._task = _task_for(model, max_input_length)
         self._batch_size = batch_size
-        self._build = functools.partial(build, target=target, cond=cond)
+        self._build = functools.partial(build, target=target, cond=cond, cudnn=cudnn)
         self._traces: dict[int, _loop.TracedModel] = {}
         self._programs: dict[tuple[int, Method], Program] = {}
         # A program has one arena, so calls take turns.
@@ -113,7 +114,7 @@ class Generate:
         )
         counts = Counts(
             sequences=rows,
-            prefilled=0 if self._traces[batch].prefill is None else length - 1,
+            prefilled=length - 1 if self._traces[batch].prefill else 0,
             prompt_length=length,
             min_length=settings.shortest(length),
             max_length=end,
@@ -152,7 +153,9 @@ class Generate:
         rows, method = len(job.prompt), _method(job.settings)
         self._forget_if_model_changed()
         fitting = (size for size in (self._batch_size, *self._traces) if size >= rows)
-        batch = min(fitting, default=rows)
+        batch, rounded = min(fitting, default=rows), 1 << (rows - 1).bit_length()
+        # Rows that only fill a batch up cost as much as any.
+        batch = rounded if batch > 4 * rounded else batch
         if (batch, method) not in self._programs:
             with Progress("tracing the model") as progress:
                 source = self._task.example_source(batch)
@@ -232,6 +235,7 @@ def compile_generate(
     max_input_length: int | None = None,
     target: str | None = None,
     cond: str = "auto",
+    cudnn: bool | None = None,
 ) -> Generate:
     """Compiles a model's encoder, prefill, decode loop and stop test into one launch.
 
@@ -239,13 +243,15 @@ def compile_generate(
         model: A Transformers causal language model, text-to-text model or Whisper, in eval mode.
         max_length: The most tokens in a sequence, with its prompt.
         batch_size: The most sequences in a call. A larger batch compiles another program, as does
-            the first call that turns sampling or the repetition penalty on or off, or that finds
-            the model changed.
+            one that is many times smaller, and the first call that turns sampling or the
+            repetition penalty on or off, or that finds the model changed.
         max_input_length: The most tokens that a text encoder takes. By default `max_length`.
         target: As in `monograph.compile`.
         cond: As in `monograph.compile`.
+        cudnn: As in `monograph.compile`.
     """
     if max_length < 2 or batch_size < 1:
         raise ValueError("expected max_length to be at least 2, and batch_size at least 1")
     require_generator(model)
-    return Generate(model, max_length, max_input_length or max_length, batch_size, target, cond)
+    source_length = max_input_length or max_length
+    return Generate(model, max_length, source_length, batch_size, target, cond, cudnn)

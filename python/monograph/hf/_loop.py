@@ -1,8 +1,8 @@
 """Builds the program that generates: the encoder, the prefill loop and the decode loop.
 
-Prefill runs the prompt through the model a chunk at a time, so a prompt of any length needs the
-same program. The last chunk runs on past the prompt, which is harmless: the causal mask hides
-those positions of the caches until decoding has written them again.
+Prefill runs the prompt through the model a chunk at a time, long chunks first, so a prompt of any
+length needs the same program. The last chunk runs on past the prompt, which is harmless: the
+causal mask hides those positions of the caches until decoding has written them again.
 """
 
 import dataclasses
@@ -81,10 +81,9 @@ class Method:
 @dataclasses.dataclass(frozen=True)
 class TracedModel:
     decode: ExportedProgram
-    # A decoder has the first, and a model with an encoder the second.
-    prefill: ExportedProgram | None
+    # A decoder has a step for each length of chunk, and a model with an encoder has that.
+    prefill: dict[int, ExportedProgram]
     encode: ExportedProgram | None
-    chunk: int
     caches: list[torch.Tensor]
     vocabulary: int
     survey: Survey
@@ -97,35 +96,49 @@ def _result_examples(program: ExportedProgram, device: torch.device) -> list[tor
     return [torch.empty(fake.shape, dtype=fake.dtype, device=device) for fake in fakes]
 
 
+def _choose_chunks(device: torch.device, batch: int, length: int) -> list[int]:
+    """A GPU runs a short chunk in about the time of one token, but a CPU pays for each."""
+    if device.type != "cuda":
+        return [min(length, 16)]
+    chunks = [min(length, 64)]
+    # Each is another trace, so it must be much longer than the last.
+    for tokens in (384, 2048):
+        if (chunk := min(length, tokens // batch)) > 4 * chunks[-1]:
+            chunks.append(chunk)
+    return chunks
+
+
 def trace(model: Any, batch: int, length: int, source: Sequence[torch.Tensor]) -> TracedModel:
     """Exports the model's steps. `source` has examples of what its encoder takes."""
     caches = _steps.empty_caches(model, batch, length, source)
     rehearse(model, caches, source)
-    # A GPU runs a chunk in about the time of one token, but a CPU pays for each.
-    chunk = min(length, max(64, min(length // 8, 512)) if model.device.type == "cuda" else 16)
+    chunks = [] if source else _choose_chunks(model.device, batch, length)
 
     def export_step(count: int, encoded: list[torch.Tensor]) -> ExportedProgram:
         tokens = torch.zeros((batch, count), dtype=torch.int64, device=model.device)
         mask = tokens.new_ones((batch, length), dtype=torch.bool)
         inputs = (tokens, tokens, mask, tokens.new_zeros(()), caches, encoded, list(source[1:]))
-        return export(_steps.Step(model).eval(), Entry(inputs))[0]
+        program = export(_steps.Step(model).eval(), Entry(inputs))[0]
+        # They would keep a second set of caches alive.
+        program.example_inputs = None
+        return program
 
-    def export_both() -> list[ExportedProgram]:
-        """Returns the decoding step, and then the encoder or else the prefill step."""
+    def export_all() -> list[ExportedProgram]:
+        """Returns the decoding step, and then the encoder or else the prefill steps."""
         with tracing_lock, _steps.traceable_experts(model), _steps.fixed_rotations(model, length):
             if not source:
-                return [export_step(1, []), export_step(chunk, [])]
+                return [export_step(count, []) for count in (1, *chunks)]
             encode = export(_steps.Encode(model).eval(), Entry(source))[0]
             return [export_step(1, _result_examples(encode, model.device)), encode]
 
     # Each call reads the settings anew.
     settings = [(id(owner), "generation_config") for owner in (model, core_of(model))]
     location = definition(model.forward)
-    (decode, other), survey = trace_watched(export_both, model, location, ignored=settings)
-    prefill, encode = (None, other) if source else (other, None)
+    (decode, *others), survey = trace_watched(export_all, model, location, ignored=settings)
+    prefill, encode = ({}, others[0]) if source else (dict(zip(chunks, others, strict=True)), None)
     vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[1]
     shapes = [cache.to("meta") for cache in caches]
-    return TracedModel(decode, prefill, encode, chunk, shapes, vocabulary, survey)
+    return TracedModel(decode, prefill, encode, shapes, vocabulary, survey)
 
 
 def _scalar(element: Callable[[], Scalar]) -> Tensor:
@@ -161,25 +174,26 @@ class _Generation:
         inputs = [tokens, positions, self._request.mask, start, *caches, *self._context]
         return self._builder.call(program, inputs).returned
 
-    def _prefill(self) -> list[Tensor]:
-        program, chunk = self._model.prefill, self._model.chunk
-        empty = [full(cache.shape, 0, element_type(cache.dtype)) for cache in self._model.caches]
-        if program is None:
-            return empty
+    def _run_chunks(self, chunk: int, leftover: int, *carries: Tensor) -> list[Tensor]:
+        """Prefills until at most `leftover` tokens remain. It carries a count and the caches."""
+
+        def goes_on(filled: Tensor, *_: Tensor) -> Tensor:
+            return filled.map(lambda n: n + leftover < self._counts.prefilled[()])
 
         def run_chunk(filled: Tensor, *caches: Tensor) -> list[Tensor]:
             start = filled.map(lambda n: n.min(self._length - chunk))
             tokens = self._columns(self._request.prompt, start, chunk)
-            return [
-                filled.map(lambda n: n + chunk),
-                *self._step(program, tokens, start, caches)[1:],
-            ]
+            _, *written = self._step(self._model.prefill[chunk], tokens, start, caches)
+            return [filled.map(lambda n: n + chunk), *written]
 
-        return regions.while_loop(
-            lambda filled, *_: _scalar(lambda: filled[()] < self._counts.prefilled[()]),
-            run_chunk,
-            [full((), 0, DType.I64), *empty],
-        )[1:]
+        return regions.while_loop(goes_on, run_chunk, carries)
+
+    def _prefill(self) -> list[Tensor]:
+        empty = [full(cache.shape, 0, element_type(cache.dtype)) for cache in self._model.caches]
+        carries, chunks = [full((), 0, DType.I64), *empty], sorted(self._model.prefill)
+        for chunk in reversed(chunks):
+            carries = self._run_chunks(chunk, 0 if chunk == chunks[0] else chunk // 2, *carries)
+        return carries[1:]
 
     def _seen_in_prompt(self) -> Tensor:
         """Marks the tokens that prefill has read. Decoding marks the rest as it reads them."""
@@ -279,7 +293,7 @@ def import_generation(
     source: Sequence[torch.Tensor],
 ) -> ImportedModule:
     """Returns a module whose entry takes the fields of a request and then the encoder's inputs."""
-    programs = [program for program in (traced.decode, traced.prefill, traced.encode) if program]
+    programs = [step for step in (traced.decode, *traced.prefill.values(), traced.encode) if step]
     builder = ModuleBuilder(programs, model, traced.survey)
     inputs = request._asdict() | dict(zip(("source", "source_mask"), source, strict=False))
     structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(0)

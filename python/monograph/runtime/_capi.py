@@ -131,6 +131,7 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgDeviceDescribe": (_P, _P),
     "mgDeviceGet": (DLDevice, _P),
     "mgDeviceGetRandomState": (_P, _P),
+    "mgDeviceHasCudnn": (_P, _P),
     "mgDeviceSetRandomState": (_P, RandomState),
     "mgDeviceSynchronize": (_P,),
     "mgEventCreate": (_P, c_bool, _P),

@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 import threading
-from ctypes import c_int
+from ctypes import c_bool, c_int
 from dataclasses import dataclass
 from typing import Any
 
@@ -211,3 +211,8 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
 
 def is_bf16_supported(device: DeviceLike = None) -> bool:
     return get_device_properties(device).supports_bf16
+
+
+def has_cudnn(device: DeviceLike = None) -> bool:
+    """Says whether the device is a GPU, and a cuDNN that is recent enough can be opened."""
+    return bool(_capi.output(c_bool, library().mgDeviceHasCudnn, resolve(device).handle))

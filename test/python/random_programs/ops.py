@@ -349,6 +349,65 @@ def matmul(b):
     return b.op(f"{text} -> {type}", [lhs, rhs, init], lambda x, y, z: x @ y + z, type, bound)
 
 
+def _small_floats(b, element, shape):
+    """Returns whole numbers from -1 to 1, whose long sums are exact in any type."""
+    source = b.cast(_tensor(b), "i32")
+    return b.resize(b.cast(b.arithmetic("remsi", source, 2), element), shape)
+
+
+@weight(1)
+def convolution(b):
+    """Some are large enough for a library."""
+    channels, outputs, side = b.choice([(2, 3, 7), (3, 8, 9), (24, 40, 26), (3, 64, 64)])
+    size, stride, padding = b.choice([1, 3, 3]), b.choice([1, 1, 2]), b.choice([0, 1])
+    element = b.choice(["bf16", "f16", "f32"])
+    x = _small_floats(b, element, (1, channels, side, side))
+    w = _small_floats(b, element, (outputs, channels, size, size))
+    count = (side + 2 * padding - size) // stride + 1
+    type = Type(element, (1, outputs, count, count))
+    steps = f"strides {[stride] * 2} padding {[padding] * 2} dilations [1, 1] groups 1"
+
+    def compute(x, w):
+        padded = np.pad(x[0], [(0, 0), (padding, padding), (padding, padding)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (1, 2))
+        return np.tensordot(w, windows[:, ::stride, ::stride], [(1, 2, 3), (0, 3, 4)])[None]
+
+    text = f"mg.convolution {x}, {w} {steps} : ({x.type}, {w.type}) -> {type}"
+    return b.op(text, [x, w], compute, type, channels * size * size)
+
+
+@weight(1)
+def attention(b):
+    """Scores rise so steeply that each query takes the value of the last key that it sees."""
+    queries, keys, width = b.choice([(3, 5, 8), (1, 600, 64), (120, 150, 64), (5, 530, 16)])
+    element, is_causal = b.choice(["bf16", "f16", "f32"]), b.chance(0.3)
+    features = np.zeros((keys, width))
+    features[:, :2] = np.stack(np.divmod(np.arange(keys), 16), 1)
+    q = b.constant(Type(element, (width,)), np.array([16, 1] + [0] * (width - 2)))
+    q = b.resize(q, (1, 8, queries, width))
+    k = b.resize(b.constant(Type(element, (keys, width)), features), (1, 2, keys, width))
+    v = _small_floats(b, element, (1, 2, keys, width))
+    end, mask_type = b.below(keys), Type("i1", (1, 1, queries, keys))
+    text = (
+        f"mg.map {list(mask_type.shape)} -> {mask_type} {{\n"
+        f"  %distance = mg.index {affine_map(4, ['d3 - d2'])}\n"
+        f"  %y = arith.cmpi slt, %distance, {end} : index\n  mg.yield %y : i1\n}}"
+    )
+    distances = np.arange(keys) - np.arange(queries)[:, None]
+    mask = b.op(text, [end], lambda end: (distances < end)[None, None], mask_type)
+
+    def compute(q, k, v, mask):
+        count = (mask[0, 0] & ((distances <= 0) | (not is_causal))).sum(1)
+        return np.where(count[:, None] > 0, v.repeat(4, 1)[:, :, count - 1], 0)
+
+    text = (
+        f"mg.attention {'causal ' * is_causal}{q}, {k}, {v} mask {mask} scale 32.0"
+        f" : ({q.type}, {k.type}, {v.type}, {mask.type}) -> {q.type}"
+    )
+    result = b.op(text, [q, k, v, mask], compute, q.type, TAME)
+    return b.op(f"math.roundeven {result} : {q.type}", [result], lambda x: x, q.type)
+
+
 @weight(3)
 def access_state(b):
     if not b.state:

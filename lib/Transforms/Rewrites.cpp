@@ -7,6 +7,8 @@
 
 #include "monograph/Transforms/Rewrites.h"
 
+#include "monograph/Analysis/Stages.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -51,6 +53,22 @@ void monograph::foldSplatLoads(StageBuilder &stage) {
   stage.setLoadHook([&stage](Value tensor, StageBuilder::Point) {
     TypedAttr element = getSplatElement(tensor);
     return element ? stage.constant(element) : Value();
+  });
+}
+
+void monograph::inlineMaps(StageBuilder &stage,
+                           std::function<bool(MapOp)> filter) {
+  constexpr int mostMaps = 128;
+  stage.setLoadHook([&stage, filter = std::move(filter), budget = mostMaps](
+                        Value tensor, StageBuilder::Point point) mutable {
+    auto map = tensor.getDefiningOp<MapOp>();
+    if (!map || budget == 0 || !isStraightLine(map) || (filter && !filter(map)))
+      return Value();
+    --budget;
+    return stage.evaluateValue(
+        StageOp(map)
+            .getYieldedValues()[cast<OpResult>(tensor).getResultNumber()],
+        point);
   });
 }
 

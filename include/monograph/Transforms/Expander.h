@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MONOGRAPH_LIB_TRANSFORMS_EXPANSION_EXPANDER_H
-#define MONOGRAPH_LIB_TRANSFORMS_EXPANSION_EXPANDER_H
+#ifndef MONOGRAPH_TRANSFORMS_EXPANDER_H
+#define MONOGRAPH_TRANSFORMS_EXPANDER_H
 
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
@@ -37,11 +37,23 @@ public:
   /// Extends or truncates floats.
   mlir::Value convert(mlir::Value tensor, mlir::Type element);
 
+  /// Returns the tensor whose dimension `i` is dimension `order[i]` of this
+  /// one.
+  mlir::Value transpose(mlir::Value tensor, Shape order);
+
+  using Values = llvm::SmallVector<mlir::Value>;
+  /// Builds a bounded loop, and returns its last carries. `goesOn` gives the
+  /// predicate for some carries, and `step` the next carries.
+  Values loop(mlir::ValueRange inits,
+              llvm::function_ref<mlir::Value(mlir::ValueRange)> goesOn,
+              llvm::function_ref<Values(mlir::ValueRange)> step);
+  mlir::Value call(Callee callee, mlir::ValueRange inputs, Shape shape);
+  /// Puts an op that has one result in the pool, and returns that result.
+  mlir::Value finish(mlir::Operation *made);
+
   mlir::OpBuilder builder;
 
 private:
-  mlir::Value finish(mlir::Operation *stage);
-
   mlir::Operation *op;
 };
 
@@ -64,4 +76,4 @@ void expandAll(mlir::ModuleOp module, Expand expand) {
 
 } // namespace monograph
 
-#endif // MONOGRAPH_LIB_TRANSFORMS_EXPANSION_EXPANDER_H
+#endif // MONOGRAPH_TRANSFORMS_EXPANDER_H

@@ -5,14 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Expander.h"
+#include "monograph/Transforms/Expander.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace monograph;
 
-Value Expander::finish(Operation *stage) {
-  setPool(stage, getPool(op));
-  return stage->getResult(0);
+Value Expander::finish(Operation *made) {
+  setPool(made, getPool(op));
+  return made->getResult(0);
 }
 
 Value Expander::map(Shape shape, Body body) {
@@ -50,6 +52,35 @@ Value Expander::convert(Value tensor, Type element) {
   return map(getShape(tensor), [&](StageBuilder &stage, Point point) {
     return stage.convertFloat(stage.load(tensor, point), element);
   });
+}
+
+Value Expander::transpose(Value tensor, Shape order) {
+  return map(applyPermutation(getShape(tensor), order), [&](StageBuilder &stage,
+                                                            Point point) {
+    return stage.load(tensor,
+                      applyPermutation(point, invertPermutationVector(order)));
+  });
+}
+
+Expander::Values Expander::loop(ValueRange inits,
+                                function_ref<Value(ValueRange)> goesOn,
+                                function_ref<Values(ValueRange)> step) {
+  Location location = op->getLoc();
+  auto loop = WhileOp::create(builder, location, inits.getTypes(),
+                              goesOn(inits), inits, /*bounded=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  Block *body = builder.createBlock(&loop.getRegion(), {}, inits.getTypes(),
+                                    SmallVector(inits.size(), location));
+  Values next = step(body->getArguments());
+  next.insert(next.begin(), goesOn(next));
+  YieldOp::create(builder, location, next);
+  return loop.getResults();
+}
+
+Value Expander::call(Callee callee, ValueRange inputs, Shape shape) {
+  auto type = RankedTensorType::get(shape, getElementTypeOrSelf(inputs[0]));
+  return finish(
+      LibraryCallOp::create(builder, op->getLoc(), type, callee, inputs));
 }
 
 Value monograph::buildIsLess(StageBuilder &stage, AffineExpr a, AffineExpr b) {

@@ -1,0 +1,7 @@
+add_monograph_library(MonographAttentionTransforms
+  BucketAttention.cpp
+  FuseAttention.cpp
+  Mask.cpp
+  RecognizeAttention.cpp
+  TileAttention.cpp
+  LINK_LIBS MonographTransformUtils)

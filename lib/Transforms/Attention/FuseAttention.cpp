@@ -1,0 +1,278 @@
+//===- FuseAttention.cpp - Attention as a library call --------------------===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Attention.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace monograph {
+#define GEN_PASS_DEF_FUSEATTENTION
+#include "monograph/Transforms/Passes.h.inc"
+} // namespace monograph
+
+using namespace mlir;
+using namespace monograph;
+
+/// The library reads rows in runs of this many elements.
+constexpr int64_t rowAlignment = 8;
+/// Generated kernels give a query's keys to one block, up to this many.
+constexpr int64_t manyKeys = 512;
+/// From this multiple of the least size, a dense bias costs more than a branch.
+constexpr int64_t branchFactor = 128;
+
+static double countProducts(AttentionOp op, int64_t numKeys) {
+  return double(getNumElements(op.getQuery())) * double(numKeys);
+}
+
+bool monograph::suitsLibrary(AttentionOp op, const Mask &mask, int64_t numKeys,
+                             int64_t minProducts) {
+  constexpr int64_t mostBlocksAlongAxis = 65535, fewQueries = 4;
+  Target target = getTarget(op);
+  Type element = op.getType().getElementType();
+  ArrayRef<int64_t> shape = getShape(op.getQuery());
+  int64_t width = shape.back(), valueWidth = getShape(op).back();
+  int64_t widest =
+      target.computeCapability == 90 && width >= valueWidth ? 256 : 128;
+  auto isGoodWidth = [&](int64_t features) {
+    return features > 0 && features % rowAlignment == 0 && features <= widest;
+  };
+  auto scale = float(op.getScale().convertToDouble());
+  if (!target.usesCudnn || !isHalf(element) || !isGoodWidth(width) ||
+      !isGoodWidth(valueWidth) || !std::isnormal(scale) || scale < 0 ||
+      numKeys < rowAlignment || !mask.fitsIn(element) ||
+      std::max(shape[BatchDim], shape[HeadDim]) > mostBlocksAlongAxis ||
+      std::max(numKeys, shape[QueryDim]) > INT32_MAX)
+    return false;
+
+  double products = countProducts(op, numKeys), least = double(minProducts);
+  if (shape[QueryDim] == 1)
+    return products >= (numKeys >= manyKeys ? least / 16 : least * 2);
+  // The library splits the keys only of a single query.
+  if (shape[QueryDim] <= fewQueries && numKeys >= manyKeys &&
+      shape[BatchDim] * shape[HeadDim] < target.multiprocessors / 2)
+    return false;
+  return products > 0 && products >= least;
+}
+
+namespace {
+/// An operand, as an offset and strides in a tensor.
+struct Strided {
+  Value tensor;
+  SmallVector<int64_t, 4> layout;
+};
+
+class Fusion : Expander {
+public:
+  explicit Fusion(AttentionOp op)
+      : Expander(op), op(op), mask(op), shape(getScoreShape(op)) {}
+
+  /// Returns true if the bias would be one for each query and key.
+  bool needsDenseBias() const;
+  /// Returns true if the mask is likely to be just a band.
+  bool mayBeBand() const;
+  const Mask &getMask() const { return mask; }
+
+  /// Returns the result, whatever the mask holds.
+  Value buildExact();
+  /// Returns the result as a branch. Its second arm is a copy of the op.
+  std::pair<Value, AttentionOp> buildGuess();
+
+private:
+  Strided findLayout(Value operand);
+  Strided buildBias(bool withBand);
+  Value buildCall(Mask::Band band, std::optional<Strided> bias, Value lengths);
+  Value putHeadsSecond(Value result) { return transpose(result, {0, 2, 1, 3}); }
+
+  AttentionOp op;
+  Mask mask;
+  SmallVector<int64_t> shape;
+};
+} // namespace
+
+Strided Fusion::findLayout(Value operand) {
+  ArrayRef<int64_t> extents = getShape(operand);
+  StageBuilder stage(builder, op.getLoc(), extents);
+  inlineMaps(stage, [](MapOp map) {
+    return llvm::hasSingleElement(map.getBody()->without_terminator()) &&
+           isa<LoadOp>(map.getBody()->front());
+  });
+  SmallVector<AffineExpr> dims = stage.getDims();
+  OwningOpRef<MapOp> draft = stage.buildMap(stage.load(operand, dims));
+  auto load = cast<LoadOp>(draft->getBody()->front());
+  AffineExpr position = getPosition(load);
+  LinearForm form = getLinearForm(position, extents);
+  Strided found = {load.getTensor(), {form.constant}};
+  bool isGood =
+      form.getFactor(dims.back()) == 1 && form.constant % rowAlignment == 0 &&
+      getIndexRange(position, extents).isWithin(getNumElements(found.tensor)) &&
+      llvm::all_of(form.terms, [](const LinearForm::Term &term) {
+        return isa<AffineDimExpr>(term.atom);
+      });
+  for (auto [dim, extent] : llvm::zip(llvm::drop_end(dims), extents)) {
+    int64_t stride = found.layout.emplace_back(form.getFactor(dim));
+    isGood &=
+        extent == 1 || (stride >= extents.back() && stride % rowAlignment == 0);
+  }
+  if (isGood)
+    return found;
+  SmallVector<int64_t> strides = computeStrides(extents);
+  return {operand, {0, strides[0], strides[1], strides[2]}};
+}
+
+Strided Fusion::buildBias(bool withBand) {
+  SmallVector<int64_t> extents = mask.getShape(withBand);
+  extents[KeyDim] = llvm::alignTo(extents[KeyDim], rowAlignment);
+  Type element = op.getType().getElementType(), wide = builder.getF32Type();
+  Strided bias;
+  bias.tensor = map(extents, [&](StageBuilder &stage, Point point) {
+    Value nothing = stage.real(wide, -INFINITY);
+    Value value = withBand || mask.hasAddends()
+                      ? mask.buildBias(stage, point)
+                      : stage.create<arith::SelectOp>(
+                            mask.buildIsVisible(stage, point, false),
+                            stage.real(wide, 0), nothing);
+    // The library scales scores, and the lowest finite number would overflow.
+    if (element.isBF16() && (mask.isFinite || mask.hasAddends()))
+      value = stage.create<arith::SelectOp>(
+          stage.create<arith::CmpFOp>(arith::CmpFPredicate::OEQ, value,
+                                      nothing),
+          nothing,
+          stage.create<arith::MaximumFOp>(value,
+                                          stage.real(wide, farBelowScores)));
+    return stage.convertFloat(value, element);
+  });
+  bias.layout = {0};
+  for (auto [stride, extent] :
+       llvm::zip(computeStrides(extents), llvm::drop_end(extents)))
+    bias.layout.push_back(extent == 1 ? 0 : stride);
+  return bias;
+}
+
+Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
+                        Value lengths) {
+  SmallVector<Value> inputs;
+  auto add = [&](const Strided &operand) {
+    inputs.push_back(operand.tensor);
+    return builder.getDenseI64ArrayAttr(operand.layout);
+  };
+  auto query = add(findLayout(op.getQuery())),
+       key = add(findLayout(op.getKey())),
+       value = add(findLayout(op.getValue()));
+  DenseI64ArrayAttr biasLayout = bias ? add(*bias) : nullptr;
+  if (lengths)
+    inputs.append({splat(builder.getI32IntegerAttr(int32_t(shape[QueryDim])),
+                         shape[BatchDim]),
+                   lengths});
+  // The library takes a bound behind only with one ahead.
+  if (band.behind != -1 && band.ahead == -1)
+    band.ahead = shape[KeyDim];
+  ArrayRef<int64_t> keys = getShape(op.getKey());
+  int64_t valueWidth = getShape(op).back();
+  auto callee = FusedAttentionAttr::get(
+      op.getContext(),
+      builder.getDenseI64ArrayAttr({shape[BatchDim], shape[HeadDim], keys[1],
+                                    shape[QueryDim], shape[KeyDim], keys[3],
+                                    valueWidth}),
+      op.getScaleAttr(), query, key, value, biasLayout,
+      std::min(band.behind, shape[KeyDim]), std::min(band.ahead, shape[KeyDim]),
+      lengths != nullptr);
+  return call(callee, inputs,
+              {shape[BatchDim], shape[QueryDim], shape[HeadDim], valueWidth});
+}
+
+bool Fusion::needsDenseBias() const {
+  return !mask.isBand() && mask.getShape(mask.isFinite)[QueryDim] > 1;
+}
+
+bool Fusion::mayBeBand() const {
+  return !mask.hasAddends() && shape[QueryDim] <= shape[KeyDim] &&
+         (mask.band || (mask.movingBand && mask.movingBand->ahead == 0));
+}
+
+Value Fusion::buildExact() {
+  if (mask.isBand())
+    return putHeadsSecond(buildCall(mask.band, std::nullopt, nullptr));
+  Mask::Band band = mask.isFinite ? Mask::Band() : mask.band;
+  Strided bias = buildBias(/*withBand=*/mask.isFinite);
+  // Lengths would move the band's diagonal.
+  Value lengths =
+      mask.hasConditions() && !band ? mask.buildLengths(*this) : Value();
+  return putHeadsSecond(buildCall(band, bias, lengths));
+}
+
+std::pair<Value, AttentionOp> Fusion::buildGuess() {
+  Mask::Band band = mask.band ? mask.band : mask.movingBand.value_or(mask.band);
+  Value lengths = mask.band ? Value() : mask.buildLengths(*this);
+  SmallVector<int64_t> extents = mask.getShape();
+  extents[QueryDim] = shape[QueryDim];
+  Value isBand =
+      reduce(Combiner::And, {}, extents, [&](StageBuilder &stage, Point point) {
+        AffineExpr shift = builder.getAffineConstantExpr(0), zero = shift;
+        if (lengths)
+          shift = stage.asIndex(stage.load(lengths, point[BatchDim])) -
+                  shape[QueryDim];
+        Value agrees = stage.create<arith::CmpIOp>(
+            arith::CmpIPredicate::eq, mask.buildIsVisible(stage, point),
+            buildIsInBand(stage, band,
+                          point[KeyDim] - point[QueryDim] - shift));
+        return stage.create<arith::AndIOp>(agrees,
+                                           buildIsLess(stage, zero - 1, shift));
+      });
+
+  // The arms give what the library does, so that no transposition is stored.
+  ArrayRef<int64_t> result = getShape(op);
+  auto branch = CondOp::create(
+      builder, op.getLoc(),
+      op.getType().clone({result[0], result[2], result[1], result[3]}), isBand);
+  builder.createBlock(&branch.getThenArm());
+  YieldOp::create(builder, op.getLoc(), buildCall(band, std::nullopt, lengths));
+  builder.createBlock(&branch.getElseArm());
+  auto copy = cast<AttentionOp>(builder.clone(*op));
+  YieldOp::create(builder, op.getLoc(), putHeadsSecond(copy));
+  builder.setInsertionPoint(op);
+  return {putHeadsSecond(branch.getResult(0)), copy};
+}
+
+static void replace(AttentionOp op, Value result) {
+  op.replaceAllUsesWith(result);
+  op.erase();
+}
+
+static void fuse(AttentionOp op, int64_t minProducts) {
+  int64_t numKeys = getScoreShape(op)[KeyDim], biasEach = 0;
+  std::pair<Value, AttentionOp> guess;
+  {
+    Fusion fusion(op);
+    const Mask &mask = fusion.getMask();
+    if (!suitsLibrary(op, mask, numKeys, minProducts))
+      return;
+    // A bias with addends is one that the program itself would store.
+    if (fusion.needsDenseBias() && !mask.hasAddends())
+      biasEach = mask.getShape()[BatchDim] * mask.getShape()[HeadDim] * numKeys;
+    if (fusion.needsDenseBias() && fusion.mayBeBand() &&
+        countProducts(op, numKeys) >= double(minProducts) * branchFactor)
+      guess = fusion.buildGuess();
+  }
+  if (guess.first)
+    replace(std::exchange(op, guess.second), guess.first);
+  if (biasEach != 0)
+    op = tileQueries(op, biasEach);
+  Value result = Fusion(op).buildExact();
+  replace(op, result);
+}
+
+namespace {
+struct FuseAttentionPass
+    : monograph::impl::FuseAttentionBase<FuseAttentionPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (AttentionOp op : collectAttention(getOperation()))
+      fuse(op, minProducts);
+  }
+};
+} // namespace
