@@ -63,6 +63,8 @@ def test_masks(name, keys):
 
     program = compile_for_library(masked, (*operands(keys=keys), padding(2, keys)))
     assert called_libraries(program) == {"fused_attention": 1}
+    # Beside the call there is a kernel for the result, and any that make a bias.
+    assert (program.report()["nodes"]["kernel"] == 1) == ("pad" not in name and name != "dense")
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -76,7 +78,7 @@ def spelled_out(q, k, v, hide):
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     k, v = (x[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2) for x in (k, v))
     scores = hide(q @ k.transpose(-2, -1) / math.sqrt(q.shape[-1]))
-    return scores.float().softmax(-1).to(v.dtype) @ v
+    return scores.softmax(-1, torch.promote_types(v.dtype, torch.float32)).to(v.dtype) @ v
 
 
 HIDING = {
@@ -131,7 +133,7 @@ def test_an_offset_that_is_read_on_the_device(sizes, options):
     tensors, length = operands(**sizes), sizes["keys"]
     args = (*tensors, torch.ones(2, 1, 1, length, dtype=torch.bool), torch.tensor(0))
     program = compile_for_library(cached, args, **options)
-    assert program.report()["nodes"]["switch"] or sizes["queries"] == 40
+    assert len(program.report()["decisions"]) == (length > 512)
     for offset in (-2, 255, 256, 511, 512, length - 1):
         args = moved((*tensors, padding(2, length) | (offset == 256), torch.tensor(offset)), DEVICE)
         monograph.verify(program, cached, args)

@@ -84,7 +84,15 @@ public:
 private:
   Strided findLayout(Value operand);
   Strided buildBias(bool withBand);
-  Value buildCall(Mask::Band band, std::optional<Strided> bias, Value lengths);
+  /// Returns the numbers of queries and of keys.
+  Values buildLengths() {
+    return {splat(builder.getI32IntegerAttr(int32_t(shape[QueryDim])),
+                  shape[BatchDim]),
+            mask.buildLengths(*this)};
+  }
+  Value buildCall(Mask::Band band, std::optional<Strided> bias,
+                  ValueRange lengths);
+
   Value putHeadsSecond(Value result) { return transpose(result, {0, 2, 1, 3}); }
 
   AttentionOp op;
@@ -153,7 +161,7 @@ Strided Fusion::buildBias(bool withBand) {
 }
 
 Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
-                        Value lengths) {
+                        ValueRange lengths) {
   SmallVector<Value> inputs;
   auto add = [&](const Strided &operand) {
     inputs.push_back(operand.tensor);
@@ -163,10 +171,7 @@ Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
        key = add(findLayout(op.getKey())),
        value = add(findLayout(op.getValue()));
   DenseI64ArrayAttr biasLayout = bias ? add(*bias) : nullptr;
-  if (lengths)
-    inputs.append({splat(builder.getI32IntegerAttr(int32_t(shape[QueryDim])),
-                         shape[BatchDim]),
-                   lengths});
+  llvm::append_range(inputs, lengths);
   // The library takes a bound behind only with one ahead.
   if (band.behind != -1 && band.ahead == -1)
     band.ahead = shape[KeyDim];
@@ -179,7 +184,7 @@ Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
                                     valueWidth}),
       op.getScaleAttr(), query, key, value, biasLayout,
       std::min(band.behind, shape[KeyDim]), std::min(band.ahead, shape[KeyDim]),
-      lengths != nullptr);
+      !lengths.empty());
   return call(callee, inputs,
               {shape[BatchDim], shape[QueryDim], shape[HeadDim], valueWidth});
 }
@@ -195,25 +200,24 @@ bool Fusion::mayBeBand() const {
 
 Value Fusion::buildExact() {
   if (mask.isBand())
-    return putHeadsSecond(buildCall(mask.band, std::nullopt, nullptr));
+    return putHeadsSecond(buildCall(mask.band, std::nullopt, {}));
   Mask::Band band = mask.isFinite ? Mask::Band() : mask.band;
   Strided bias = buildBias(/*withBand=*/mask.isFinite);
   // Lengths would move the band's diagonal.
-  Value lengths =
-      mask.hasConditions() && !band ? mask.buildLengths(*this) : Value();
+  Values lengths = mask.hasConditions() && !band ? buildLengths() : Values();
   return putHeadsSecond(buildCall(band, bias, lengths));
 }
 
 std::pair<Value, AttentionOp> Fusion::buildGuess() {
   Mask::Band band = mask.band ? mask.band : mask.movingBand.value_or(mask.band);
-  Value lengths = mask.band ? Value() : mask.buildLengths(*this);
+  Values lengths = mask.band ? Values() : buildLengths();
   SmallVector<int64_t> extents = mask.getShape();
   extents[QueryDim] = shape[QueryDim];
   Value isBand =
       reduce(Combiner::And, {}, extents, [&](StageBuilder &stage, Point point) {
         AffineExpr shift = builder.getAffineConstantExpr(0), zero = shift;
-        if (lengths)
-          shift = stage.asIndex(stage.load(lengths, point[BatchDim])) -
+        if (!lengths.empty())
+          shift = stage.asIndex(stage.load(lengths.back(), point[BatchDim])) -
                   shape[QueryDim];
         Value agrees = stage.create<arith::CmpIOp>(
             arith::CmpIPredicate::eq, mask.buildIsVisible(stage, point),

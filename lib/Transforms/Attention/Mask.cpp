@@ -206,7 +206,7 @@ bool Mask::addBounds(arith::CmpIOp comparison, bool wanted) {
   auto distance = less.getDefiningOp<math::AbsIOp>();
 
   bool isTaken = true;
-  for (int64_t sign : ArrayRef<int64_t>({-1, 1}).take_front(distance ? 2 : 1)) {
+  for (int64_t sign = -1; sign <= (distance ? 1 : -1); sign += 2) {
     Bound bound;
     bound.constant = isStrict ? -1 : 0;
     if (!addTerm(bound, more, 1) ||
