@@ -46,6 +46,8 @@ class Measurement:
             }
             home = next(module for module, names in homes.items() if name in names)
             self.model, self.inputs = home.make(name, size, device)
+        # A later tensor could otherwise pin a large block that only made the model.
+        torch.cuda.empty_cache()
         self.synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
 
     def build_peer(self):

@@ -61,7 +61,10 @@ std::optional<MatrixProduct> MatrixProduct::match(Operation *stage) {
   }
   if (product.shapes[K].size() == 1 && product.sizes[Batch] == 1)
     product.packed = PackedFields::match(product.rhs);
-  if ((product.sizes[M] == 1 && !product.packed) || product.sizes[N] == 1)
+  // A reduction widens plain bytes fast enough, and streams them better.
+  bool needsPairs = product.packed && (product.packed->bits < 8 ||
+                                       product.packed->path.size() > 1);
+  if ((product.sizes[M] == 1 && !needsPairs) || product.sizes[N] == 1)
     return std::nullopt;
   return product;
 }
@@ -77,6 +80,19 @@ MatrixProduct::getPoint(ArrayRef<AffineExpr> positions) const {
 bool MatrixProduct::canBeTiled() const {
   return (lhs.getType().isF32() || usesTensorCores()) && sizes[Batch] == 1 &&
          sizes[K] % getFragmentLength() == 0;
+}
+
+bool MatrixProduct::streamsWeights() const {
+  constexpr int64_t fewRows = 8, manyWeights = 1 << 25;
+  return usesTensorCores() && sizes[M] <= fewRows &&
+         (packed || sizes[N] * sizes[K] > manyWeights);
+}
+
+bool MatrixProduct::isWideBatch(const Target &target) const {
+  constexpr int64_t mostDepth = 2048, mostWeights = 1 << 25;
+  return usesTensorCores() && sizes[M] > wideTile / 2 && sizes[M] <= wideTile &&
+         sizes[N] >= wideTile * target.multiprocessors &&
+         sizes[K] <= mostDepth && sizes[N] * sizes[K] <= mostWeights;
 }
 
 int64_t MatrixProduct::getNumSteps(int64_t numThreads) const {
@@ -131,6 +147,8 @@ static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
   if (sizes[M] <= 64 && isNarrow && getElementBytes(product.reduce) != 2 &&
       !product.rhs.getDefiningOp<LoadOp>())
     return "its weights are widened as they are read";
+  if (product.isWideBatch(target))
+    return "its columns fill the device, and its epilogue joins it";
   if (sizes[M] <= (isNarrow ? 16 : 8))
     return "it has so few rows that the time goes to reading the other side";
   if (isNarrow ? small <= 64 && numProducts / small <= 1 << 23

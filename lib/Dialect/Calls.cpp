@@ -103,7 +103,10 @@ int64_t MatmulAttr::getWorkspaceBytes(const Target &target) const {
   int64_t parts = std::min(blocksEach * target.multiprocessors /
                                std::max<int64_t>(tiles, 4),
                            sizes[3] / leastDepth);
-  if (target.kind != Target::Kind::CUDA || parts < 2)
+  // Calls that share a workspace take turns, which a short sum is not worth.
+  constexpr int64_t shortSum = 1024, someTiles = 16;
+  if (target.kind != Target::Kind::CUDA || parts < 2 ||
+      (sizes[3] <= shortSum && tiles >= someTiles))
     return 0;
   return std::min<int64_t>(parts * tiles * side * side * sizeof(float) +
                                counterBytes,

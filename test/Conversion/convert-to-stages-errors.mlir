@@ -9,7 +9,7 @@ func.func @types(
     %unranked: tensor<*xf32>,
     // expected-error @+1 {{the type 'memref<4xf32>' is not supported; use a tensor}}
     %buffer: memref<4xf32>,
-    // expected-error @+1 {{use f16, bf16, f32, f64, i1, i8, i16, i32, i64 or index}}
+    // expected-error @+1 {{use f8E4M3FN, f8E5M2, f16, bf16, f32, f64, i1, i8, i16, i32, i64 or index}}
     %unsigned: tensor<4xui8>,
     // expected-error @+1 {{use a dense tensor without an encoding}}
     %encoded: tensor<4xf32, "sparse">,

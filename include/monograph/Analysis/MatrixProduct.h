@@ -20,7 +20,7 @@ struct MatrixProduct {
   /// The runs of dimensions, in the order of the reduction's domain.
   enum Axis { Batch, M, N, K };
 
-  /// Fails if either side is only a vector, unless the other is packed.
+  /// Fails if either side is only a vector, unless the other must be unpacked.
   static std::optional<MatrixProduct> match(mlir::Operation *stage);
 
   /// Returns the point of the reduction at a position along each axis.
@@ -41,6 +41,12 @@ struct MatrixProduct {
   static constexpr int64_t plainFragmentLength = 8;
   bool canBeTiled() const;
   bool usesTensorCores() const { return isHalf(lhs.getType()); }
+  /// Returns true if it does little but read `rhs`, so that many small blocks
+  /// at once do best.
+  bool streamsWeights() const;
+  /// Returns true if one row of square tiles of `wideTile` fills the device.
+  bool isWideBatch(const Target &target) const;
+  static constexpr int64_t wideTile = 32;
   /// Returns the steps along K of a tile whose block has `numThreads`.
   int64_t getNumSteps(int64_t numThreads) const;
 

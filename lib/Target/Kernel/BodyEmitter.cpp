@@ -119,6 +119,29 @@ static Value emitIntegerPower(KernelBuilder &builder, Value base,
   return arith::SelectOp::create(builder, isFraction, zero, loop.getResult(0));
 }
 
+/// Returns the conversion of a byte to a float that holds it exactly, if that
+/// is what `value` is.
+static Operation *matchByteConversion(Value value) {
+  Operation *op = value.getDefiningOp();
+  bool isMatch = isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(op) &&
+                 op->getOperand(0).getType().isInteger(8) &&
+                 (isHalf(value.getType()) || value.getType().isF32());
+  return isMatch ? op : nullptr;
+}
+
+/// A GPU converts at an eighth of the rate at which it adds. So the byte is set
+/// into the fraction of 2^23, which is then subtracted.
+static Value emitByteToFloat(KernelBuilder &builder, Value byte,
+                             bool isSigned) {
+  Type word = builder.getI32Type(), real = builder.getF32Type();
+  Value anchor = emitInteger(builder, word, isSigned ? 0x4b000080 : 0x4b000000);
+  Value bits = arith::XOrIOp::create(
+      builder, arith::ExtUIOp::create(builder, word, byte), anchor);
+  return arith::SubFOp::create(builder,
+                               arith::BitcastOp::create(builder, real, bits),
+                               arith::BitcastOp::create(builder, real, anchor));
+}
+
 /// Chooses between 16-bit lanes of two vectors while they are still packed. If
 /// the lanes share the condition, that is a quarter of the instructions.
 Value BodyEmitter::emitSelect(Value condition, Value a, Value b) {
@@ -263,6 +286,14 @@ void BodyEmitter::emitOp(Operation &op, IRMapping &mapping,
                                         0),
                             check.getMessage(), check.getLoc(),
                             mapping.lookupOrNull(Value(check.getValue())));
+
+  if (op.getNumResults() == 1 && op.getResult(0).getType().isF32())
+    if (Operation *conversion = matchByteConversion(
+            isa<arith::ExtFOp>(op) ? op.getOperand(0) : op.getResult(0)))
+      return mapping.map(
+          op.getResult(0),
+          emitByteToFloat(builder, mapping.lookup(conversion->getOperand(0)),
+                          isa<arith::SIToFPOp>(conversion)));
 
   SmallVector<Value> operands = lookupAll(op.getOperands(), mapping);
   if (op.getNumResults() != 1)

@@ -22,7 +22,7 @@ std::array<int64_t, 2> PackedEmitter::getLanes(const PackedFields &fields,
   return {first, first + apart};
 }
 
-Value PackedEmitter::widen(Value word) {
+Value PackedEmitter::convert(Value word) {
   // The floats 128 and 1024, whose neighbours are 1 away.
   int64_t anchor = type.isBF16() ? 0x4300 : 0x6400;
   constexpr int64_t sign = 0x80;
@@ -50,23 +50,26 @@ Value PackedEmitter::widen(Value word) {
              : machine.emitPairOp(PairOp::Add, type, value, twice(anchor));
 }
 
-SmallVector<Value> PackedEmitter::emit(ArrayRef<AffineExpr> point) {
+SmallVector<Value> PackedEmitter::load(ArrayRef<AffineExpr> point) {
   constexpr int64_t numWords = vectorBytes / wordBytes;
-  int64_t length = fields.getRunLength(), pairsEach = length / numWords / 2;
   Value tensor = LoadOp(fields.load).getTensor();
   Storage words = body.storage.at(tensor);
   words.element = builder.getI32Type();
   words.size = getByteSize(tensor.getType()) / wordBytes;
-  AffineExpr position =
-      indexer.atLane(fields.position.replaceDimsAndSymbols(point, {}), length,
-                     0)
-              .floorDiv(length) *
-          numWords +
-      indexer.getLaneVariable(numWords);
+  AffineExpr run = fields.position.replaceDimsAndSymbols(point, {}).floorDiv(
+      fields.getRunLength());
+  AffineExpr position = run * numWords + indexer.getLaneVariable(numWords);
+  return llvm::map_to_vector(llvm::seq(numWords), [&](int64_t lane) {
+    return indexer.load(words, position, numWords, lane);
+  });
+}
 
+SmallVector<Value> PackedEmitter::widen(ValueRange words,
+                                        ArrayRef<AffineExpr> point) {
+  int64_t length = fields.getRunLength(), pairsEach = halfBits / fields.bits;
   return llvm::map_to_vector(llvm::seq(length / 2), [&](int64_t pair) {
-    Value word = indexer.load(words, position, numWords, pair / pairsEach);
-    Value value = widen(arith::ShRUIOp::create(
+    Value word = words[pair / pairsEach];
+    Value value = convert(arith::ShRUIOp::create(
         builder, word,
         emitInteger(builder, word.getType(), pair % pairsEach * fields.bits)));
     for (auto [last, next] :

@@ -27,12 +27,15 @@ public:
   static std::array<int64_t, 2> getLanes(const PackedFields &fields,
                                          int64_t pair);
 
-  /// Returns the pairs of the run at `point`, which has the run's lanes.
-  llvm::SmallVector<mlir::Value> emit(llvm::ArrayRef<mlir::AffineExpr> point);
+  /// Returns the words of the run that starts at `point`.
+  llvm::SmallVector<mlir::Value> load(llvm::ArrayRef<mlir::AffineExpr> point);
+  /// Returns the pairs of floats for those words. `point` has the run's lanes.
+  llvm::SmallVector<mlir::Value> widen(mlir::ValueRange words,
+                                       llvm::ArrayRef<mlir::AffineExpr> point);
 
 private:
-  /// Widens the fields in the lowest bits of each half of `word`.
-  mlir::Value widen(mlir::Value word);
+  /// Converts the fields in the lowest bits of each half of `word`.
+  mlir::Value convert(mlir::Value word);
 
   Machine &machine;
   KernelBuilder &builder;

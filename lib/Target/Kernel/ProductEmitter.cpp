@@ -7,14 +7,13 @@
 
 #include "ProductEmitter.h"
 
-#include "PackedEmitter.h"
-
 using namespace mlir;
 using namespace monograph;
 using enum MatrixProduct::Axis;
 
 constexpr int64_t numLanes = MatrixProduct::plainFragmentLength, quadSize = 4,
-                  numQuads = warpSize / quadSize;
+                  numQuads = warpSize / quadSize,
+                  wordsPerAccess = vectorBytes / 4;
 
 ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product,
                                const Tiling &tiling)
@@ -24,7 +23,10 @@ ProductEmitter::ProductEmitter(RunEmitter &run, const MatrixProduct &product,
       numWarps(run.machine.numThreads / warpSize),
       warp(run.thread.floorDiv(warpSize)),
       quad((run.thread % warpSize).floorDiv(quadSize)),
-      member(run.thread % quadSize) {}
+      member(run.thread % quadSize) {
+  if (product.packed)
+    packed.emplace(run.machine, indexer, run.body, *product.packed);
+}
 
 ProductEmitter::Values ProductEmitter::pairUp(Values halves) {
   size_t numPairs = halves.size() / 2;
@@ -42,56 +44,98 @@ ProductEmitter::Values ProductEmitter::pairUp(Values halves) {
   });
 }
 
-ProductEmitter::Values ProductEmitter::loadFragment(MatrixProduct::Axis axis,
-                                                    AffineExpr row,
-                                                    AffineExpr k) {
+SmallVector<AffineExpr> ProductEmitter::getPoint(MatrixProduct::Axis axis,
+                                                 AffineExpr row, AffineExpr k) {
   SmallVector<AffineExpr, 4> positions(4, indexer.getConstant(0));
   auto [m, n] = tile.getCorner(run.block);
   positions[axis] = (axis == M ? m : n) + row;
-  int64_t length = product.getFragmentLength();
+  positions[K] = k;
+  return product.getPoint(positions);
+}
+
+ProductEmitter::Values ProductEmitter::fetch(MatrixProduct::Axis axis,
+                                             AffineExpr row, AffineExpr k) {
+  if (axis == N && packed)
+    return packed->load(getPoint(axis, row, k));
   Values values;
-  if (axis == N && product.packed) {
-    positions[K] = k + indexer.getLaneVariable(length);
-    values = PackedEmitter(run.machine, indexer, run.body, *product.packed)
-                 .emit(product.getPoint(positions));
-  } else {
-    for (int64_t lane : llvm::seq(length)) {
-      positions[K] =
-          k + lane / numLanes * numLanes + indexer.getLaneVariable(numLanes);
-      values.push_back(run.body.evaluateValue(
-          axis == M ? product.lhs : product.rhs,
-          {product.getPoint(positions), numLanes, lane % numLanes}));
-    }
-    if (usesTensorCores)
-      values = pairUp(values);
+  for (int64_t lane : llvm::seq(product.getFragmentLength())) {
+    AffineExpr first = k + lane / numLanes * numLanes;
+    values.push_back(run.body.evaluateValue(
+        axis == M ? product.lhs : product.rhs,
+        {getPoint(axis, row, first + indexer.getLaneVariable(numLanes)),
+         numLanes, lane % numLanes}));
   }
-  if (Value isInRange = indexer.emitIsWithin(k, product.sizes[K]))
-    for (Value &value : values)
-      value = arith::SelectOp::create(
-          builder, isInRange, value,
-          emitConstant(builder, builder.getZeroAttr(value.getType())));
-  return values;
+  return usesTensorCores ? pairUp(values) : values;
 }
 
 SmallVector<ProductEmitter::Values>
-ProductEmitter::loadFragments(MatrixProduct::Axis axis, AffineExpr first,
-                              int64_t stride, AffineExpr k) {
+ProductEmitter::loadFragments(MatrixProduct::Axis axis, AffineExpr step,
+                              ValueRange *fetched) {
+  AffineExpr k = getDepth(step);
   SmallVector<Values> fragments;
-  for (int64_t row = 0; row < (axis == M ? tile.height : tile.width);
-       row += stride)
-    fragments.push_back(loadFragment(axis, first + row, k));
+  for (AffineExpr row : getRows(axis)) {
+    Values values;
+    if (fetched && isFetchedAhead(axis))
+      values = std::exchange(*fetched, fetched->drop_front(wordsPerAccess))
+                   .take_front(wordsPerAccess);
+    else
+      values = fetch(axis, row, k);
+    if (axis == N && packed)
+      values = packed->widen(
+          values,
+          getPoint(axis, row,
+                   k + indexer.getLaneVariable(product.getFragmentLength())));
+    if (Value isInRange = indexer.emitIsWithin(k, product.sizes[K]))
+      for (Value &value : values)
+        value = arith::SelectOp::create(
+            builder, isInRange, value,
+            emitConstant(builder, builder.getZeroAttr(value.getType())));
+    fragments.push_back(values);
+  }
   return fragments;
+}
+
+AffineExpr ProductEmitter::getDepth(AffineExpr step) const {
+  AffineExpr part = step * numWarps + warp;
+  return (usesTensorCores ? part * quadSize + member : part) *
+         product.getFragmentLength();
+}
+
+SmallVector<AffineExpr>
+ProductEmitter::getRows(MatrixProduct::Axis axis) const {
+  bool isByMember = axis == M && !usesTensorCores;
+  SmallVector<AffineExpr> rows;
+  for (int64_t row = 0; row < (axis == M ? tile.height : tile.width);
+       row += isByMember ? quadSize : numQuads)
+    rows.push_back((isByMember ? member : quad) + row);
+  return rows;
+}
+
+bool ProductEmitter::isFetchedAhead(MatrixProduct::Axis axis) const {
+  if (packed)
+    return axis == N;
+  auto load = (axis == M ? product.lhs : product.rhs).getDefiningOp<LoadOp>();
+  return usesTensorCores && load && !load.getTensor().getDefiningOp();
+}
+
+ProductEmitter::Values ProductEmitter::fetchTrip(AffineExpr trip) {
+  Values words;
+  for (int64_t step : llvm::seq(tiling.unrolledSteps))
+    for (MatrixProduct::Axis axis : {N, M})
+      if (isFetchedAhead(axis))
+        for (AffineExpr row : getRows(axis))
+          words.append(
+              fetch(axis, row, getDepth(trip * tiling.unrolledSteps + step)));
+  return words;
 }
 
 /// A sum does not care in which order K is taken, so a thread's 16 bytes can
 /// stand for whichever eight columns its part of two instructions should hold.
-void ProductEmitter::accumulateOnTensorCores(AffineExpr step, Values &sums) {
-  int64_t length = product.getFragmentLength();
-  AffineExpr k = ((step * numWarps + warp) * quadSize + member) * length;
+void ProductEmitter::accumulateOnTensorCores(ArrayRef<Values> lhs,
+                                             ArrayRef<Values> rhs,
+                                             Values &sums) {
   // The instruction's 16 rows go along N, which is usually the longer side.
-  SmallVector<Values> rhs = loadFragments(N, quad, numQuads, k);
-  SmallVector<Values> lhs = loadFragments(M, quad, numQuads, k);
-  for (int64_t word = 0; word < length / 2; word += 2) {
+  for (size_t word = 0; word < lhs.front().size(); word += 2) {
     MutableArrayRef<Value> rest = sums;
     for (size_t n = 0; n < rhs.size(); n += 2)
       for (const Values &columns : lhs)
@@ -104,10 +148,8 @@ void ProductEmitter::accumulateOnTensorCores(AffineExpr step, Values &sums) {
   }
 }
 
-void ProductEmitter::accumulateWithFMAs(AffineExpr step, Values &sums) {
-  AffineExpr k = (step * numWarps + warp) * numLanes;
-  SmallVector<Values> rhs = loadFragments(N, quad, numQuads, k);
-  SmallVector<Values> lhs = loadFragments(M, member, quadSize, k);
+void ProductEmitter::accumulateWithFMAs(ArrayRef<Values> lhs,
+                                        ArrayRef<Values> rhs, Values &sums) {
   for (int64_t lane : llvm::seq(numLanes))
     for (auto [index, sum] : llvm::enumerate(sums))
       sum = LLVM::FMulAddOp::create(builder, rhs[index / lhs.size()][lane],
@@ -154,20 +196,36 @@ void ProductEmitter::combineInBlock(ValueRange sums) {
 }
 
 void ProductEmitter::emit() {
-  int64_t numSteps = product.getNumSteps(run.machine.numThreads);
-  int64_t numUnrolled = tiling.unrolledSteps;
-  Values zeros(tile.height * tile.width / warpSize,
-               emitConstant(builder, builder.getF32FloatAttr(0)));
-  combineInBlock(run.emitLoop(
-      llvm::divideCeil(numSteps, numUnrolled), zeros,
-      [&](AffineExpr trip, ValueRange carries) {
-        Values sums(carries);
-        for (int64_t step : llvm::seq(numUnrolled)) {
-          if (usesTensorCores)
-            accumulateOnTensorCores(trip * numUnrolled + step, sums);
-          else
-            accumulateWithFMAs(trip * numUnrolled + step, sums);
-        }
-        return sums;
-      }));
+  int64_t trips = llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
+                                   tiling.unrolledSteps);
+  size_t numSums = tile.height * tile.width / warpSize;
+  Values inits(numSums, emitConstant(builder, builder.getF32FloatAttr(0)));
+  if (trips > 1)
+    inits.append(fetchTrip(indexer.getConstant(0)));
+  auto emitTrip = [&](AffineExpr trip, ValueRange carries) {
+    Values sums(carries.take_front(numSums)), ahead;
+    ValueRange fetched = carries.drop_front(numSums);
+    if (!fetched.empty()) {
+      // The last trip reads its own operands again, from the cache.
+      Type i32 = builder.getI32Type();
+      Value next = arith::MinSIOp::create(builder, indexer.emit(trip + 1, i32),
+                                          emitInteger(builder, i32, trips - 1));
+      ahead = fetchTrip(indexer.addVariable(next, trips));
+      run.machine.emitSchedulingFence();
+    }
+    for (int64_t number : llvm::seq(tiling.unrolledSteps)) {
+      AffineExpr step = trip * tiling.unrolledSteps + number;
+      ValueRange *source = ahead.empty() ? nullptr : &fetched;
+      SmallVector<Values> rhs = loadFragments(N, step, source);
+      SmallVector<Values> lhs = loadFragments(M, step, source);
+      if (usesTensorCores)
+        accumulateOnTensorCores(lhs, rhs, sums);
+      else
+        accumulateWithFMAs(lhs, rhs, sums);
+    }
+    sums.append(ahead);
+    return sums;
+  };
+  combineInBlock(
+      ValueRange(run.emitLoop(trips, inits, emitTrip)).take_front(numSums));
 }

@@ -8,6 +8,7 @@
 #ifndef MONOGRAPH_LIB_TARGET_KERNEL_PRODUCTEMITTER_H
 #define MONOGRAPH_LIB_TARGET_KERNEL_PRODUCTEMITTER_H
 
+#include "PackedEmitter.h"
 #include "RunEmitter.h"
 #include "monograph/Analysis/MatrixProduct.h"
 
@@ -26,17 +27,28 @@ public:
 private:
   using Values = RunEmitter::Values;
 
+  /// Returns where along K the thread's fragments of a step start.
+  mlir::AffineExpr getDepth(mlir::AffineExpr step) const;
+  /// Returns the thread's rows of a factor, within the tile.
+  llvm::SmallVector<mlir::AffineExpr> getRows(MatrixProduct::Axis axis) const;
+  llvm::SmallVector<mlir::AffineExpr>
+  getPoint(MatrixProduct::Axis axis, mlir::AffineExpr row, mlir::AffineExpr k);
   Values pairUp(Values halves);
-  /// Returns a fragment of a factor from `k` on, in one row of the tile. They
-  /// are zeros past the end, and 16-bit values are packed in pairs.
-  Values loadFragment(MatrixProduct::Axis axis, mlir::AffineExpr row,
-                      mlir::AffineExpr k);
-  /// Loads the fragments of a thread's rows, which are `stride` apart.
+  /// Reads a fragment, with 16-bit values in pairs and packed ones as they are.
+  Values fetch(MatrixProduct::Axis axis, mlir::AffineExpr row,
+               mlir::AffineExpr k);
+  /// Says whether a loop reads a factor one trip before it uses it.
+  bool isFetchedAhead(MatrixProduct::Axis axis) const;
+  Values fetchTrip(mlir::AffineExpr trip);
+  /// Returns the fragments of the thread's rows, which are zeros past the end.
+  /// Unless `fetched` is null, it takes any that were read ahead from there.
   llvm::SmallVector<Values> loadFragments(MatrixProduct::Axis axis,
-                                          mlir::AffineExpr first,
-                                          int64_t stride, mlir::AffineExpr k);
-  void accumulateOnTensorCores(mlir::AffineExpr step, Values &sums);
-  void accumulateWithFMAs(mlir::AffineExpr step, Values &sums);
+                                          mlir::AffineExpr step,
+                                          mlir::ValueRange *fetched);
+  void accumulateOnTensorCores(llvm::ArrayRef<Values> lhs,
+                               llvm::ArrayRef<Values> rhs, Values &sums);
+  void accumulateWithFMAs(llvm::ArrayRef<Values> lhs,
+                          llvm::ArrayRef<Values> rhs, Values &sums);
   /// Returns the row and column in the tile of one of the thread's sums.
   std::pair<mlir::AffineExpr, mlir::AffineExpr> getPlace(int64_t sum) const;
   void combineInBlock(mlir::ValueRange sums);
@@ -47,6 +59,7 @@ private:
   const MatrixProduct &product;
   const Tiling &tiling;
   Tile tile;
+  std::optional<PackedEmitter> packed;
   bool usesTensorCores;
   int64_t numWarps;
   /// The thread's warp, its quad in the warp, and its place in the quad.

@@ -119,7 +119,11 @@ Value Recognizer::matchSoftmax(StageBuilder &stage, Value weight) {
   auto shifted = power ? matchOp<arith::SubFOp>(power.getOperand()) : nullptr;
   if (!shifted || (tested && tested != shifted.getRhs()) ||
       !reduces(stage, quotient.getRhs(), Combiner::Add, power) ||
-      !reduces(stage, shifted.getRhs(), Combiner::Max, shifted.getLhs()))
+      llvm::none_of(
+          std::array{Combiner::Max, Combiner::MaxNum}, [&](Combiner peak) {
+            // A NaN that the peak ignores still reaches the sum.
+            return reduces(stage, shifted.getRhs(), peak, shifted.getLhs());
+          }))
     return {};
   return shifted.getLhs();
 }

@@ -66,24 +66,37 @@ static void findLayout(const MatrixProduct &product, Operand &operand) {
                     columnStride};
 }
 
+/// A copy of a factor goes the way that its source lies, if that is known.
+static bool liesAlongK(const MatrixProduct &product, Value factor) {
+  size_t rank = getOutputShape(product.reduce).size(),
+         end = rank + product.shapes[K].size();
+  if (factor.getType().isInteger() || (product.packed && factor == product.rhs))
+    return true;
+  // A weight comes before its zero point and its scale.
+  Operation *source = factor.getDefiningOp();
+  while (source &&
+         (source->getNumOperands() == 1 ||
+          isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::AndIOp,
+              arith::ShRUIOp>(source)) &&
+         !isa<LoadOp, IndexOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  auto load = dyn_cast_if_present<LoadOp>(source);
+  if (!load || isContiguous(load, 0, rank))
+    return false;
+  ArrayRef<AffineExpr> place = load.getMap().getResults();
+  return isContiguous(load, rank, end) ||
+         (load.getType().isInteger() && !place.empty() &&
+          place.back().isFunctionOfDim(end - 1));
+}
+
 static void writeOut(MatrixProduct &product, Operand &operand,
                      OpBuilder &builder) {
   ReduceOp reduce = product.reduce;
   llvm::SmallBitVector used = getUsedDims(operand.factor, reduce);
   bool isBatched =
       used.any() && size_t(used.find_first()) < product.shapes[Batch].size();
-  // The copy goes the way that its source lies, if that is known.
-  size_t rank = getOutputShape(reduce).size(),
-         end = rank + product.shapes[K].size();
-  Operation *source = operand.factor.getDefiningOp();
-  while (source->getNumOperands() == 1 && !isa<LoadOp, IndexOp>(source))
-    source = source->getOperand(0).getDefiningOp();
-  bool isAlongK =
-      operand.factor.getType().isInteger() ||
-      (isa<LoadOp>(source) && isContiguous(cast<LoadOp>(source), rank, end) &&
-       !isContiguous(cast<LoadOp>(source), 0, rank));
   MatrixProduct::Axis outer = operand.rows, inner = operand.columns;
-  if (isAlongK && outer == K)
+  if (outer == K && liesAlongK(product, operand.factor))
     std::swap(outer, inner);
   int64_t rows = product.sizes[outer], columns = product.sizes[inner];
   StageBuilder stage(builder, reduce.getLoc(),

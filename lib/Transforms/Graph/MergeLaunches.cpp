@@ -12,9 +12,11 @@
 // - Moving a run makes the buffers that it starts live for longer. It goes only
 //   as far as keeps the peak within an allowance, which is 0 if a pool has a
 //   budget.
-// - A long run joins only the latest launch, and only if that is long too or
-//   the run has to wait for the node before it anyway. Otherwise it would hold
-//   up a chain that it could have run beside.
+// - A long run joins only the latest launch or the long one before it, and only
+//   if that is long too or the run has to wait for the node before it anyway.
+//   Otherwise it would hold up a chain that it could have run beside.
+// - Runs that only lay weights out for a library go in batches, which have an
+//   allowance of their own.
 //
 //===----------------------------------------------------------------------===//
 
@@ -39,6 +41,9 @@ static constexpr int64_t longRunPoints = 1 << 20;
 
 /// The most nodes that a run which starts a buffer's life moves back.
 static constexpr int maxDistance = 64;
+
+/// The laid-out weights that take a few times longer to write than a launch.
+static constexpr int64_t batchBytes = 12 << 20;
 
 /// Leaves room for signals.
 static constexpr unsigned maxRunOperands = maxLaunchOperands * 3 / 4;
@@ -76,6 +81,7 @@ private:
   Position getEarliest(ArrayRef<Access> accesses);
   Position getEarliestWithinAllowance(int64_t newBytes) const;
   std::optional<Position> findLaunch(RunOp run);
+  bool joinBatch(RunOp run);
   void record(Operation *op, Position position);
   void place(RunOp run, Position position);
   void mergeLaunch(LaunchOp launch);
@@ -86,6 +92,9 @@ private:
   /// The launches that have room for more runs.
   std::set<Position> open;
   DenseMap<ResourceId, History> histories;
+  /// The latest launch that lays weights out, and the bytes that it may add.
+  Position batch = -1;
+  int64_t batchRoom = 0;
 };
 
 struct MergeLaunchesPass
@@ -166,7 +175,10 @@ auto BlockMerger::findLaunch(RunOp run) -> std::optional<Position> {
   Position earliest = getEarliest(getAccesses(run));
   Position latest = slots.size() - 1;
   if (isLong(run)) {
-    if (earliest < latest && !slots.back().isLong)
+    if (earliest < latest && !slots.back().isLong && open.contains(latest) &&
+        slots[latest - 1].isLong)
+      --latest;
+    if (earliest < latest && !slots[latest].isLong)
       return std::nullopt;
     earliest = std::max(earliest, latest);
   }
@@ -213,9 +225,34 @@ void BlockMerger::place(RunOp run, Position position) {
   run->moveBefore(cast<LaunchOp>(slot.node).getBody()->getTerminator());
 }
 
+static bool laysWeightsOut(RunOp run) {
+  auto isWeight = [](Value buffer) {
+    auto global = buffer.getDefiningOp<GlobalBufferOp>();
+    return global && global.getConstant();
+  };
+  auto goesToLibrary = [](Value buffer) {
+    return llvm::any_of(buffer.getUsers(), llvm::IsaPred<CallNode>);
+  };
+  return !run.getInputs().empty() && llvm::all_of(run.getInputs(), isWeight) &&
+         llvm::all_of(run.getOutputs(), goesToLibrary);
+}
+
+bool BlockMerger::joinBatch(RunOp run) {
+  int64_t bytes = getNewBytes(run);
+  if (allowance == 0 || bytes > batchRoom ||
+      batch < getEarliest(getAccesses(run)) ||
+      slots[batch].numOperands + run->getNumOperands() > maxRunOperands)
+    return false;
+  batchRoom -= bytes;
+  place(run, batch);
+  return true;
+}
+
 void BlockMerger::mergeLaunch(LaunchOp launch) {
   std::optional<Position> own;
   for (RunOp run : llvm::to_vector(launch.getOps<RunOp>())) {
+    if (laysWeightsOut(run) && joinBatch(run))
+      continue;
     std::optional<Position> found = own ? own : findLaunch(run);
     if (found) {
       if (int64_t newBytes = getNewBytes(run))
@@ -226,6 +263,9 @@ void BlockMerger::mergeLaunch(LaunchOp launch) {
       slots.push_back({launch});
       open.insert(*own);
     }
+    if (laysWeightsOut(run))
+      std::tie(batch, batchRoom) =
+          std::pair(*found, batchBytes - getNewBytes(run));
     place(run, *found);
   }
   if (!own)

@@ -34,7 +34,10 @@ static int64_t getWidestLanes(StageOp stage) {
   if (isa<MapOp>(*stage))
     for (Value result : stage->getResults())
       bytes = std::min(bytes, getByteSize(getElementTypeOrSelf(result)));
-  return std::min(vectorBytes / bytes, maxLanes);
+  // Bytes that are summed as floats are weights, with nothing else to load.
+  bool widensBytes = bytes == 1 && isa<ReduceOp>(*stage) &&
+                     getElementTypeOrSelf(stage->getResult(0)).isF32();
+  return widensBytes ? vectorBytes : std::min(vectorBytes / bytes, maxLanes);
 }
 
 /// Returns the size of the results that later stages read.
@@ -160,16 +163,18 @@ static double estimateTiledWork(const MatrixProduct &product, Tile tile,
   int64_t maxTileSize = product.lhs.getType().isF32() ? 1024 : 1536;
   if (tile.height * tile.width * numThreads > maxTileSize * defaultThreads)
     return HUGE_VAL;
-  // Warps past the end of K would idle.
+  // Packed weights take registers to widen, and warps past K's end would idle.
   if (product.packed && numThreads > defaultThreads &&
-      product.getNumSteps(numThreads / 2) == 1)
+      (!product.streamsWeights() || product.getNumSteps(numThreads / 2) == 1))
     return HUGE_VAL;
+  if (product.streamsWeights())
+    return double(product.getNumSteps(numThreads));
   double numWaves =
       llvm::divideCeil(tile.getNumBlocks(), target.multiprocessors);
   // Blocks that take the same few rows find them in the nearest cache.
   double numRows =
       tile.width * weightShare * numWaves +
-      std::min(tile.height, product.packed ? tile.numRows : tile.height) *
+      tile.height *
           (tile.height >= tile.numRows ? 1 + (numWaves - 1) / 4 : numWaves);
   // A thread with many loads has only some in flight, and waits several times.
   double numLoads = (tile.width * weightShare + tile.height) * rowBytes /
@@ -189,13 +194,25 @@ bool GridChooser::chooseTile() {
     elementBytes += getOnChipBytes(stage) / rows;
   SmallVector<int64_t> threadCounts = {defaultThreads, 2 * defaultThreads,
                                        maxBlockThreads};
+  SmallVector<int64_t> heights = {8, 16, 32, 64}, widths = {16, 32, 48, 64};
+  if (product->streamsWeights()) {
+    heights.truncate(1);
+    widths.truncate(1);
+    threadCounts.truncate(2);
+    // Two blocks share a multiprocessor only if they hold few loads.
+    constexpr int64_t fewBytes = 64;
+    hoistedBytes = hoistedBytes < 0 ? fewBytes : hoistedBytes;
+  } else if (product->isWideBatch(target)) {
+    heights = widths = {MatrixProduct::wideTile};
+    threadCounts.truncate(1);
+  }
   if (numThreads != 0)
     threadCounts = {numThreads};
 
   constexpr double startingWork = 4 << 10;
   double leastWork = HUGE_VAL;
-  for (int64_t tileHeight : {8, 16, 32, 64}) {
-    for (int64_t tileWidth : {16, 32, 48, 64}) {
+  for (int64_t tileHeight : heights) {
+    for (int64_t tileWidth : widths) {
       for (int64_t threads : threadCounts) {
         Tile tile = {tileHeight, tileWidth, product->sizes[MatrixProduct::M],
                      product->sizes[MatrixProduct::N]};
@@ -359,11 +376,16 @@ static TilingAttr chooseProductTiling(const MatrixProduct &product,
                               MatrixProduct::plainFragmentLength) /
                 8
           : 2 * (tile.width / 8 + tile.height / 4);
-  constexpr int64_t maxLoads = 32;
-  return TilingAttr::get(
-      product.reduce->getContext(), lanes, /*row_wise=*/false, /*team=*/1,
-      /*unrolled_passes=*/1,
-      chooseUnrolling(product.getNumSteps(numThreads), maxLoads / numLoads));
+  int64_t maxLoads = product.streamsWeights() ? 12 : 32;
+  int64_t numSteps = product.getNumSteps(numThreads);
+  int64_t unrolled = chooseUnrolling(numSteps, maxLoads / numLoads);
+  // A loop holds two trips' operands, as it reads those of the next.
+  int64_t loadsAhead = numThreads > defaultThreads ? 8 : 16;
+  if (product.usesTensorCores() && unrolled < numSteps)
+    unrolled = chooseUnrolling(numSteps, loadsAhead / numLoads);
+  return TilingAttr::get(product.reduce->getContext(), lanes,
+                         /*row_wise=*/false, /*team=*/1, /*unrolled_passes=*/1,
+                         unrolled);
 }
 
 TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,

@@ -352,7 +352,8 @@ def matmul(b):
 def _small_floats(b, element, shape):
     """Returns whole numbers from -1 to 1, whose long sums are exact in any type."""
     source = b.cast(_tensor(b), "i32")
-    return b.resize(b.cast(b.arithmetic("remsi", source, 2), element), shape)
+    signs = b.arithmetic("minsi", b.arithmetic("maxsi", source, -1), 1)
+    return b.resize(b.cast(signs, element), shape)
 
 
 @weight(1)

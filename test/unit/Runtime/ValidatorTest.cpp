@@ -110,3 +110,67 @@ TEST(Validator, ChecksProducts) {
           {"one of its buffers", [](Sketch &s) { getMatmul(s).bias = -2; }},
       });
 }
+
+static std::unique_ptr<fb::ViewT> makeSquare(uint32_t buffer) {
+  auto square = std::make_unique<fb::ViewT>();
+  square->buffer = buffer;
+  square->shape = {1, 1, 2, 2};
+  square->strides = {4, 4, 2, 1};
+  return square;
+}
+
+static Sketch sketchAttention() {
+  fb::AttentionNodeT node;
+  node.element = fb::ElementType::F32;
+  for (auto *operand : {&node.query, &node.key, &node.value})
+    *operand = makeSquare(Sketch::Input);
+  node.result = makeSquare(Sketch::Result);
+  Sketch sketch = sketchProducts();
+  sketch.getNode(0).operation.Set(std::move(node));
+  return sketch;
+}
+
+TEST(Validator, ChecksAttention) {
+  static auto get = [](Sketch &s) {
+    return s.getNode(0).operation.AsAttentionNode();
+  };
+  expectErrors(
+      sketchAttention,
+      {
+          {"ends beyond its buffer",
+           [](Sketch &s) { get(s)->key->offset = 1; }},
+          {"bad shape", [](Sketch &s) { get(s)->query->strides.pop_back(); }},
+          {"do not agree", [](Sketch &s) { get(s)->value->shape[2] = 1; }},
+          {"its band", [](Sketch &s) { get(s)->behind = INT64_MIN; }},
+          {"one of its buffers", [](Sketch &s) { get(s)->key_lengths = 0; }},
+      });
+}
+
+static Sketch sketchConvolution() {
+  fb::ConvolutionNodeT node;
+  node.element = fb::ElementType::F32;
+  node.input = makeSquare(Sketch::Input);
+  node.filter = makeSquare(Sketch::Input);
+  node.result = makeSquare(Sketch::Result);
+  node.strides = node.padding = node.dilations = {1, 1};
+  Sketch sketch = sketchProducts();
+  sketch.getNode(0).operation.Set(std::move(node));
+  return sketch;
+}
+
+TEST(Validator, ChecksConvolutions) {
+  static auto get = [](Sketch &s) {
+    return s.getNode(0).operation.AsConvolutionNode();
+  };
+  expectErrors(sketchConvolution,
+               {
+                   {"out of range", [](Sketch &s) { get(s)->strides[0] = 0; }},
+                   {"element type",
+                    [](Sketch &s) { get(s)->element = fb::ElementType::I8; }},
+                   {"do not agree",
+                    [](Sketch &s) {
+                      get(s)->filter->shape = {2, 1, 1, 1};
+                      get(s)->filter->strides = {1, 1, 1, 1};
+                    }},
+               });
+}
