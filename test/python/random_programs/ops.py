@@ -382,7 +382,7 @@ def attention(b):
     """Scores rise so steeply that each query takes the value of the last key that it sees."""
     queries, keys, width = b.choice([(3, 5, 8), (1, 600, 64), (120, 150, 64), (5, 530, 16)])
     element, is_causal = b.choice(["bf16", "f16", "f32"]), b.chance(0.3)
-    features = np.zeros((keys, width))
+    features = np.zeros((keys, width), int)
     features[:, :2] = np.stack(np.divmod(np.arange(keys), 16), 1)
     q = b.constant(Type(element, (width,)), np.array([16, 1] + [0] * (width - 2)))
     q = b.resize(q, (1, 8, queries, width))
