@@ -1,6 +1,22 @@
 add_monograph_library(MonographConversion
+  Bounded/Arithmetic.cpp
+  Bounded/BoundShapes.cpp
+  Bounded/BoundedStage.cpp
+  Bounded/Buckets.cpp
+  Bounded/CheckShapes.cpp
+  Bounded/CostModel.cpp
+  Bounded/Layout.cpp
+  Bounded/LowerVarying.cpp
+  Bounded/Ranges.cpp
+  Bounded/RewriteComposites.cpp
+  Bounded/RewriteControlFlow.cpp
+  Bounded/Rewriter.cpp
+  Bounded/Signature.cpp
+  Bounded/Size.cpp
+  Bounded/SizeAnalysis.cpp
   CheckInput.cpp
   ConvertToStages.cpp
+  Extents.cpp
   FinishStage.cpp
   Globals.cpp
   GuardScalars.cpp
@@ -8,6 +24,7 @@ add_monograph_library(MonographConversion
   LowerControlFlow.cpp
   LowerConvolution.cpp
   LowerIndexing.cpp
+  Lowering.cpp
   LowerLinalg.cpp
   LowerRandom.cpp
   LowerRelayout.cpp

@@ -109,7 +109,7 @@ LogicalResult conversion::checkDomain(Operation *op, ArrayRef<int64_t> domain) {
 }
 
 /// Returns what would work in place of `type`, or nothing if it is supported.
-static std::string getRemedy(Type type) {
+static std::string getRemedy(Type type, bool allowsVarying) {
   auto tensor = dyn_cast<TensorType>(type);
   if (!tensor && isa<ShapedType>(type))
     return "use a tensor";
@@ -118,8 +118,10 @@ static std::string getRemedy(Type type) {
            "or index";
   if (!tensor)
     return "";
-  if (!tensor.hasStaticShape())
-    return "give it a static shape, padded to the largest size if that varies";
+  if (!tensor.hasRank())
+    return "give it a rank";
+  if (!tensor.hasStaticShape() && !allowsVarying)
+    return "only values in a function may have '?', until mg-bound-shapes runs";
   if (cast<RankedTensorType>(tensor).getEncoding())
     return "use a dense tensor without an encoding";
   if (tensor.getRank() > limits::maxRank)
@@ -129,8 +131,9 @@ static std::string getRemedy(Type type) {
   return "";
 }
 
-LogicalResult conversion::checkType(Location location, Type type) {
-  std::string remedy = getRemedy(type);
+LogicalResult conversion::checkType(Location location, Type type,
+                                    bool allowsVarying) {
+  std::string remedy = getRemedy(type, allowsVarying);
   if (remedy.empty())
     return success();
   return emitError(location)
@@ -200,8 +203,17 @@ static LogicalResult checkDetails(Operation *op) {
     return checkValue(op, constant.getValue(), constant.getType());
   if (auto stage = dyn_cast<StageOp>(op))
     return checkDomain(op, stage.getDomain());
+  if (isa<linalg::PackOp, linalg::UnPackOp>(op) &&
+      llvm::any_of(op->getOperands(), isVarying))
+    return op->emitOpError("expected operands of static shapes");
   if (canLowerLinalgOp(op))
     return checkLinalgOp(op);
+  if (auto convolution = dyn_cast<ConvolutionOp>(op)) {
+    SmallVector<int64_t> filter =
+        convolution.getChannelsSecond(convolution.getFilter());
+    if (ShapedType::isDynamicShape(ArrayRef(filter).drop_front(2)))
+      return op->emitOpError("expected a window of a static shape");
+  }
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     int64_t number = dim.getConstantIndex().value_or(-1);
     if (number < 0 || number >= dim.getSource().getType().getRank())
@@ -220,6 +232,8 @@ static LogicalResult checkDetails(Operation *op) {
 namespace {
 class InputChecker {
 public:
+  explicit InputChecker(bool allowsVarying) : allowsVarying(allowsVarying) {}
+
   bool foundErrors() const { return numErrors > 0; }
   void visitModule(ModuleOp module);
 
@@ -233,6 +247,7 @@ private:
 
   /// More than a screenful of errors helps nobody.
   static constexpr unsigned maxErrors = 50;
+  bool allowsVarying;
   unsigned numErrors = 0;
   DenseSet<Type> seenTypes;
 };
@@ -259,7 +274,9 @@ void InputChecker::visit(Operation *op, Operation *owner) {
     return count(failure());
   for (Value result : op->getResults())
     visitDefinition(result);
-  auto isSupported = [](Type type) { return getRemedy(type).empty(); };
+  auto isSupported = [&](Type type) {
+    return getRemedy(type, allowsVarying).empty();
+  };
   if (llvm::all_of(op->getOperandTypes(), isSupported) &&
       llvm::all_of(op->getResultTypes(), isSupported))
     count(checkDetails(op));
@@ -268,7 +285,7 @@ void InputChecker::visit(Operation *op, Operation *owner) {
 
 void InputChecker::visitDefinition(Value value) {
   if (seenTypes.insert(value.getType()).second)
-    count(checkType(value.getLoc(), value.getType()));
+    count(checkType(value.getLoc(), value.getType(), allowsVarying));
 }
 
 void InputChecker::visitRegions(Operation *op, Operation *owner) {
@@ -306,8 +323,8 @@ void InputChecker::visitModule(ModuleOp module) {
                                      "'func.func @main'"));
 }
 
-LogicalResult conversion::checkInput(ModuleOp module) {
-  InputChecker checker;
+LogicalResult conversion::checkInput(ModuleOp module, bool allowsVarying) {
+  InputChecker checker(allowsVarying);
   checker.visitModule(module);
   return failure(checker.foundErrors());
 }

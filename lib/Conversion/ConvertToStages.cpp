@@ -59,10 +59,6 @@ struct ConvertToStagesPass
 
 static bool isScalar(Value value) { return !isa<TensorType>(value.getType()); }
 
-static Type getTensorType(Type type) {
-  return isa<TensorType>(type) ? type : RankedTensorType::get({}, type);
-}
-
 /// Returns true for a constant, or for a load that stands in for a scalar.
 static bool isStandIn(Operation *op) {
   return isa<LoadOp, arith::ConstantOp>(op) && isScalar(op->getResult(0));
@@ -77,7 +73,7 @@ static LoadOp createStandIn(OpBuilder &builder, Value tensor) {
 static void makeTensor(OpBuilder &builder, Value value) {
   if (!isScalar(value))
     return;
-  value.setType(getTensorType(value.getType()));
+  value.setType(RankedTensorType::get({}, value.getType()));
   LoadOp standIn = createStandIn(builder, value);
   value.replaceAllUsesExcept(standIn, standIn);
 }
@@ -101,15 +97,9 @@ static Values lowerScalars(OpBuilder &builder, Operation *op) {
       extract && extract.getIndices().empty())
     return {createStandIn(builder, extract.getTensor())};
 
-  auto map =
-      MapOp::create(builder, op->getLoc(),
-                    llvm::map_to_vector(op->getResultTypes(), getTensorType),
-                    ArrayRef<int64_t>());
-  auto body = OpBuilder::atBlockEnd(&map.getRegion().emplaceBlock());
-  YieldOp::create(body, op->getLoc(), body.clone(*op)->getResults());
-  return llvm::map_to_vector(map.getResults(), [&](Value result) -> Value {
-    return createStandIn(builder, result);
-  });
+  return llvm::map_to_vector(
+      wrapInMap(builder, op).getResults(),
+      [&](Value result) -> Value { return createStandIn(builder, result); });
 }
 
 Value Converter::lowerConstant(OpBuilder &builder, arith::ConstantOp op) {
@@ -135,8 +125,6 @@ static bool hasNoWork(Operation *op) {
 Values Converter::lower(OpBuilder &builder, Operation *op) {
   if (isScalarOnly(op))
     return lowerScalars(builder, op);
-  if (isa<scf::SCFDialect>(op->getDialect()))
-    return lowerControlFlow(builder, op);
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return {lowerConstant(builder, constant)};
   if (auto argReduce = dyn_cast<ArgReduceOp>(op))
@@ -147,32 +135,18 @@ Values Converter::lower(OpBuilder &builder, Operation *op) {
                          builder.getZeroAttr(getElementTypeOrSelf(result)),
                          getShape(result));
     });
-  if (canLowerTensorOp(op))
-    return {lowerTensorOp(builder, op)};
-  if (isIndexingOp(op))
-    return {lowerIndexing(builder, op)};
-  if (canLowerLinalgOp(op))
-    return lowerLinalgOp(builder, op);
-  return lowerElementwise(builder, op);
+  return lowerUpstreamOp(builder, op);
 }
 
 Operation *Converter::replace(Operation *op) {
-  OpBuilder builder(op);
   Value generator;
-  if (isa<RandomOp, RandomIntegerOp, RandomCategoricalOp>(op))
+  if (OpBuilder builder(op);
+      isa<RandomOp, RandomIntegerOp, RandomCategoricalOp>(op))
     generator = globals.advanceGenerator(builder, op->getLoc());
-
-  Block *block = op->getBlock();
-  Operation *previous = op->getPrevNode();
-  auto getFirstNew = [&] {
-    return previous ? previous->getNextNode() : &block->front();
-  };
-  op->replaceAllUsesWith(generator ? Values{lowerDraw(builder, op, generator)}
-                                   : lower(builder, op));
-  for (Operation *made = getFirstNew(); made != op; made = made->getNextNode())
-    inheritPool(made, getPool(op));
-  op->erase();
-  return getFirstNew();
+  return replaceOp(op, [&](OpBuilder &builder) {
+    return generator ? Values{lowerDraw(builder, op, generator)}
+                     : lower(builder, op);
+  });
 }
 
 bool Converter::finish(Operation *op) {

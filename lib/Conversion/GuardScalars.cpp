@@ -27,6 +27,9 @@ static unsigned getWidth(Type type) {
 static void guardDivision(ImplicitLocOpBuilder &builder, Operation *op,
                           bool isSigned) {
   Value dividend = op->getOperand(0), divisor = op->getOperand(1);
+  if (auto larger = divisor.getDefiningOp<arith::MaxSIOp>();
+      larger && getConstantIntValue(larger.getRhs()) > 0)
+    return;
   Type type = divisor.getType();
   unsigned width = getWidth(type);
   auto constant = [&](const APInt &value) -> Value {
@@ -48,18 +51,6 @@ static void guardDivision(ImplicitLocOpBuilder &builder, Operation *op,
   }
   op->setOperand(1, arith::SelectOp::create(builder, isSafe, divisor,
                                             constant(APInt(width, 1))));
-}
-
-static Value lowerExtract(ImplicitLocOpBuilder &builder, tensor::ExtractOp op,
-                          unsigned numDims) {
-  SmallVector<AffineExpr> place;
-  for (auto [dim, index] : llvm::enumerate(op.getIndices())) {
-    checkIndex(builder, op.getLoc(), index, op.getTensor(), dim);
-    place.push_back(builder.getAffineSymbolExpr(dim));
-  }
-  auto map = AffineMap::get(numDims, place.size(), place, op.getContext());
-  return LoadOp::create(builder, op.getType(), op.getTensor(), map,
-                        op.getIndices());
 }
 
 /// Gives each arm an scf.if of its own, in a row so that they do not nest.
@@ -143,7 +134,7 @@ void conversion::guardScalarOps(StageOp stage) {
     else if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
       guardDivision(builder, op, /*isSigned=*/false);
     else if (auto extract = dyn_cast<tensor::ExtractOp>(op))
-      replace(lowerExtract(builder, extract, domain.size()));
+      replace(lowerExtract(builder, extract));
     else if (auto branch = dyn_cast<scf::IndexSwitchOp>(op))
       replace(lowerSwitch(builder, branch));
     else if (auto loop = dyn_cast<scf::ForOp>(op);

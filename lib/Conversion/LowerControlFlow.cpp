@@ -164,8 +164,8 @@ static Values lowerUnrotated(ImplicitLocOpBuilder &builder, scf::WhileOp op) {
       llvm::equal(op.getInits().getTypes(), op.getResultTypes());
   if (!sharesCarries)
     for (Type type : op.getResultTypes())
-      inits.push_back(arith::ConstantOp::create(
-          builder, cast<TypedAttr>(builder.getZeroAttr(type))));
+      inits.push_back(
+          ExtentBuilder(builder, op.getLoc()).createPlaceholder(type));
 
   Value always = arith::ConstantOp::create(builder, builder.getBoolAttr(true));
   WhileOp loop = startLoop(builder, always, inits);

@@ -58,19 +58,21 @@ Value conversion::lowerConvolution(OpBuilder &builder, Operation *op) {
   bool widens = from.isIntOrFloat() && to.isIntOrFloat() &&
                 from.isInteger() == to.isInteger() && !from.isInteger(1) &&
                 (from == to || getByteSize(from) < getByteSize(to));
-  if (!widens || from != getElementTypeOrSelf(filter) ||
+  if (!widens || isVarying(filter) || from != getElementTypeOrSelf(filter) ||
       !llvm::all_of(strides, isStep) || !llvm::all_of(dilations, isStep))
     return nullptr;
 
   if (layout == Layout::FilterChannelsLast)
     filter = rotate(builder, op->getLoc(), filter);
   Type wide = getAccumulatorType(to);
+  Extents extents = ExtentBuilder(builder, op->getLoc()).get(init);
   Value sums = ConvolutionOp::create(
       builder, op->getLoc(), RankedTensorType::get(getShape(init), wide), input,
       filter, strides, SmallVector<int64_t>(strides.size()), dilations,
       /*groups=*/1,
-      /*transposed=*/false, layout != Layout::ChannelsSecond);
-  StageBuilder stage(builder, op->getLoc(), getShape(init));
+      /*transposed=*/false, layout != Layout::ChannelsSecond,
+      decomposeMixedValues(extents).second);
+  auto stage = StageBuilder::withExtents(builder, op->getLoc(), extents);
   auto convert = [&](Value value, Type type) {
     return wide == to ? value : stage.convertFloat(value, type);
   };

@@ -12,7 +12,6 @@
 
 #include "Lowering.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -21,22 +20,34 @@ using namespace monograph::conversion;
 
 using Place = SmallVector<AffineExpr>;
 
-void conversion::checkBelow(OpBuilder &builder, Location location, Value index,
-                            int64_t bound, const Twine &message) {
-  ImplicitLocOpBuilder b(location, builder);
-  Value holds = arith::CmpIOp::create(
-      b, arith::CmpIPredicate::ult, index,
-      arith::ConstantIndexOp::create(b, std::max<int64_t>(bound, 0)));
-  CheckOp::create(b, holds, message.str(),
-                  arith::IndexCastOp::create(b, b.getI64Type(), index));
+using Predicate = arith::CmpIPredicate;
+
+static std::string describeDimension(Value tensor, unsigned dim) {
+  int64_t extent = getShape(tensor)[dim];
+  std::string name = "dimension " + std::to_string(dim);
+  return ShapedType::isStatic(extent)
+             ? name + " of size " + std::to_string(extent)
+             : name;
 }
 
-void conversion::checkIndex(OpBuilder &builder, Location location, Value index,
-                            Value tensor, unsigned dim) {
-  int64_t extent = getShape(tensor)[dim];
-  checkBelow(builder, location, index, extent,
-             "index {} is out of range for dimension " + Twine(dim) +
-                 " of size " + Twine(extent));
+static void checkIndex(OpBuilder &builder, Location location, Value index,
+                       Value tensor, unsigned dim) {
+  ExtentBuilder extents(builder, location);
+  extents.check(
+      extents.compare(Predicate::ult, index, extents.get(tensor)[dim]),
+      "index {} is out of range for " + describeDimension(tensor, dim), index);
+}
+
+Value conversion::lowerExtract(OpBuilder &builder, tensor::ExtractOp op) {
+  Place place;
+  for (auto [dim, index] : llvm::enumerate(op.getIndices())) {
+    checkIndex(builder, op.getLoc(), index, op.getTensor(), dim);
+    place.push_back(builder.getAffineSymbolExpr(dim));
+  }
+  auto map = AffineMap::get(op->getParentOfType<StageOp>().getDomain().size(),
+                            place.size(), place, op.getContext());
+  return LoadOp::create(builder, op.getLoc(), op.getType(), op.getTensor(), map,
+                        op.getIndices());
 }
 
 static AffineExpr useIndex(StageBuilder &stage, Value index, Value tensor,
@@ -45,42 +56,82 @@ static AffineExpr useIndex(StageBuilder &stage, Value index, Value tensor,
   return stage.asIndex(index);
 }
 
+/// Checks the dimensions of a slice that have a positive static stride and
+/// something that varies, and returns the slice's extents.
+static Extents checkVaryingDims(OpBuilder &builder,
+                                OffsetSizeAndStrideOpInterface op,
+                                Value whole) {
+  ExtentBuilder extents(builder, op.getLoc());
+  Extents sizes = op.getMixedSizes();
+  for (auto [dim, size, extent, offset, stride] :
+       llvm::enumerate(sizes, extents.get(whole), op.getMixedOffsets(),
+                       op.getStaticStrides())) {
+    if (stride <= 0 || (isa<Attribute>(size) && isa<Attribute>(extent)))
+      continue;
+    OpFoldResult steps = extents.add(size, builder.getIndexAttr(-1));
+    OpFoldResult last = extents.add(
+        offset, extents.multiply({steps, builder.getIndexAttr(stride)}));
+    std::string range = " out of range for " + describeDimension(whole, dim);
+    extents.check(extents.compare(Predicate::ule, offset, extent),
+                  "offset {} is" + range, offset);
+    extents.check(extents.compare(Predicate::ule, size, extent),
+                  "a slice of {} is" + range, size);
+    extents.check(extents.compare(Predicate::slt, last, extent),
+                  "a slice's last index, {}, is" + range, last);
+    // A check does not bound a size that comes from outside its block.
+    if (auto value = dyn_cast<Value>(size))
+      size = builder.createOrFold<arith::MinSIOp>(op.getLoc(), value,
+                                                  extents.getValue(extent));
+  }
+  return sizes;
+}
+
 /// Returns where in `whole` the stage's point of a slice lies.
 static Place getPlace(StageBuilder &stage, OffsetSizeAndStrideOpInterface op,
                       Value whole) {
   OpBuilder &builder = stage.getBuilder();
+  ExtentBuilder extents(builder, op.getLoc());
   Place place = stage.getDims();
   for (auto [dim, index, size, extent, mixedOffset, mixedStride] :
-       llvm::enumerate(place, stage.getDomain(), getShape(whole),
+       llvm::enumerate(place, op.getStaticSizes(), getShape(whole),
                        op.getMixedOffsets(), op.getMixedStrides())) {
-    Value offset =
-        getValueOrCreateConstantIndexOp(builder, op.getLoc(), mixedOffset);
+    Value offset = extents.getValue(mixedOffset);
+    bool varies = ShapedType::isDynamicShape({size, extent});
+    if (varies && op.getStaticStrides()[dim] > 0) {
+      index = stage.asIndex(offset) + index * op.getStaticStrides()[dim];
+      continue;
+    }
     int64_t stride =
         size <= 1 ? 1 : getConstantIntValue(mixedStride).value_or(-1);
-    if (stride >= 0 && stride <= extent / std::max<int64_t>(size - 1, 1)) {
+    if (!varies && stride >= 0 &&
+        stride <= extent / std::max<int64_t>(size - 1, 1)) {
       // One check of the offset covers the whole slice.
-      checkBelow(builder, op.getLoc(), offset, extent - (size - 1) * stride,
-                 "offset {} puts a slice of " + Twine(size) +
-                     " out of range for dimension " + Twine(dim) + " of size " +
-                     Twine(extent));
+      int64_t room = std::max<int64_t>(extent - (size - 1) * stride, 0);
+      extents.check(
+          extents.compare(Predicate::ult, offset, builder.getIndexAttr(room)),
+          "offset {} puts a slice of " + Twine(size) + " out of range for " +
+              describeDimension(whole, dim),
+          offset);
       index = stage.asIndex(offset) + index * stride;
       continue;
     }
-    Value distance = stage.create<arith::MulIOp>(
-        stage.index(index),
-        getValueOrCreateConstantIndexOp(builder, op.getLoc(), mixedStride));
+    Value distance = stage.create<arith::MulIOp>(stage.index(index),
+                                                 extents.getValue(mixedStride));
     index = useIndex(stage, stage.create<arith::AddIOp>(offset, distance),
                      whole, dim);
   }
   return place;
 }
 
-/// Returns the shape of what is gathered from, or scattered into, `whole`.
-static SmallVector<int64_t> getIndexedShape(Value whole, Value indices,
-                                            ArrayRef<int64_t> dims) {
-  SmallVector<int64_t> shape(getShape(indices).drop_back());
-  for (auto [dim, extent] : llvm::enumerate(getShape(whole)))
-    shape.push_back(llvm::is_contained(dims, int64_t(dim)) ? 1 : extent);
+Extents conversion::getIndexedShape(OpBuilder &builder, Value whole,
+                                    Value indices, ArrayRef<int64_t> dims) {
+  ExtentBuilder extents(builder, whole.getLoc());
+  Extents shape = extents.get(indices);
+  shape.pop_back();
+  for (auto [dim, extent] : llvm::enumerate(extents.get(whole)))
+    shape.push_back(llvm::is_contained(dims, int64_t(dim))
+                        ? builder.getIndexAttr(1)
+                        : extent);
   return shape;
 }
 
@@ -101,14 +152,16 @@ static Place getPlace(StageBuilder &stage, Value whole, Value indices,
 
 static Value buildRead(OpBuilder &builder, StageBuilder &stage, Value whole,
                        const Place &place, Value result) {
-  Value part = stage.buildMap(stage.load(whole, place)).getResult(0);
-  return createReshape(builder, result.getLoc(), part, getShape(result));
+  MapOp part = stage.buildMap(stage.load(whole, place));
+  return ExtentBuilder(builder, result.getLoc())
+      .reshape(part.getResult(0),
+               getMixedValues(getShape(result), part.getSizes(), builder));
 }
 
 /// Returns the element of `part` at the stage's point.
 static Value loadPart(OpBuilder &builder, StageBuilder &stage, Value part) {
   return stage.load(
-      createReshape(builder, stage.getLoc(), part, stage.getDomain()),
+      ExtentBuilder(builder, stage.getLoc()).reshape(part, stage.getExtents()),
       stage.getDims());
 }
 
@@ -117,9 +170,10 @@ static Value buildWrite(OpBuilder &builder, StageBuilder &stage, Value whole,
   // What replaces everything in order needs no destination.
   MLIRContext *context = builder.getContext();
   ArrayRef<int64_t> domain = stage.getDomain();
-  int64_t numWritten = ShapedType::getNumElements(domain);
-  if (numWritten == getNumElements(whole) &&
-      (numWritten == 1 ||
+  if (!isVarying(whole) &&
+      llvm::all_of(stage.getExtents(), llvm::IsaPred<Attribute>) &&
+      ShapedType::getNumElements(domain) == getNumElements(whole) &&
+      (getNumElements(whole) == 1 ||
        areEqualIndices(linearizeIndex(place, getShape(whole), context),
                        getIdentityPosition(domain, context), domain)))
     return createReshape(builder, stage.getLoc(),
@@ -137,28 +191,32 @@ bool conversion::isIndexingOp(Operation *op) {
 Value conversion::lowerIndexing(OpBuilder &builder, Operation *op) {
   Location location = op->getLoc();
   if (auto read = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    StageBuilder stage(builder, location, read.getStaticSizes());
+    auto stage = StageBuilder::withExtents(
+        builder, location, checkVaryingDims(builder, read, read.getSource()));
     return buildRead(builder, stage, read.getSource(),
                      getPlace(stage, read, read.getSource()), read);
   }
   if (auto write = dyn_cast<tensor::InsertSliceOp>(op)) {
-    StageBuilder stage(builder, location, write.getStaticSizes());
+    auto stage = StageBuilder::withExtents(
+        builder, location, checkVaryingDims(builder, write, write.getDest()));
     Place place = getPlace(stage, write, write.getDest());
     return buildWrite(builder, stage, write.getDest(), place,
                       loadPart(builder, stage, write.getSource()));
   }
   if (auto read = dyn_cast<tensor::GatherOp>(op)) {
     Value whole = read.getSource(), indices = read.getIndices();
-    StageBuilder stage(builder, location,
-                       getIndexedShape(whole, indices, read.getGatherDims()));
+    auto stage = StageBuilder::withExtents(
+        builder, location,
+        getIndexedShape(builder, whole, indices, read.getGatherDims()));
     return buildRead(builder, stage, whole,
                      getPlace(stage, whole, indices, read.getGatherDims()),
                      read);
   }
   if (auto write = dyn_cast<tensor::ScatterOp>(op)) {
     Value whole = write.getDest(), indices = write.getIndices();
-    StageBuilder stage(builder, location,
-                       getIndexedShape(whole, indices, write.getScatterDims()));
+    auto stage = StageBuilder::withExtents(
+        builder, location,
+        getIndexedShape(builder, whole, indices, write.getScatterDims()));
     Place place = getPlace(stage, whole, indices, write.getScatterDims());
     return buildWrite(builder, stage, whole, place,
                       loadPart(builder, stage, write.getSource()));

@@ -49,6 +49,9 @@ public:
   Values lower(OpBuilder &builder);
 
 private:
+  /// Starts a stage over the shape of `tensor`, and then over `loops`.
+  StageBuilder startStage(OpBuilder &builder, Value tensor,
+                          ArrayRef<unsigned> loops = {});
   Point getPoint(const Output &output);
   /// Evaluates the body at `point`. Without `accumulators`, those are the
   /// initial values and the combiners are left out.
@@ -63,6 +66,7 @@ private:
 
   linalg::LinalgOp op;
   SmallVector<int64_t> ranges;
+  Extents extents;
   SmallVector<Output> outputs;
 };
 } // namespace
@@ -135,6 +139,14 @@ bool StructuredOp::hasOutputsThatReduceAlike() {
   });
 }
 
+StageBuilder StructuredOp::startStage(OpBuilder &builder, Value tensor,
+                                      ArrayRef<unsigned> loops) {
+  Extents domain = ExtentBuilder(builder, op.getLoc()).get(tensor);
+  for (unsigned loop : loops)
+    domain.push_back(extents[loop]);
+  return StageBuilder::withExtents(builder, op.getLoc(), domain);
+}
+
 /// Returns the loops' indices in a stage whose domain is the shape of `output`
 /// and then the reduced loops.
 Point StructuredOp::getPoint(const Output &output) {
@@ -170,13 +182,13 @@ IRMapping StructuredOp::evaluate(StageBuilder &stage, const Point &point,
 }
 
 Value StructuredOp::lowerPointwise(OpBuilder &builder, const Output &output) {
-  StageBuilder stage(builder, op.getLoc(), getShape(output.init));
+  StageBuilder stage = startStage(builder, output.init);
   IRMapping values = evaluate(stage, getPoint(output));
   return stage.buildMap(values.lookupOrDefault(output.yielded)).getResult(0);
 }
 
 Value StructuredOp::lowerScattered(OpBuilder &builder, const Output &output) {
-  StageBuilder stage(builder, op.getLoc(), ranges);
+  auto stage = StageBuilder::withExtents(builder, op.getLoc(), extents);
   IRMapping values = evaluate(stage, stage.getDims());
   Values place =
       llvm::map_to_vector(output.map.getResults(),
@@ -202,10 +214,7 @@ Value StructuredOp::lowerReduced(OpBuilder &builder, const Output &output) {
   Type type = output.yielded.getType();
   bool widens = combiner == Combiner::Add && getAccumulatorType(type) != type;
 
-  SmallVector<int64_t> domain(getShape(output.init));
-  for (unsigned loop : output.reduced)
-    domain.push_back(ranges[loop]);
-  StageBuilder stage(builder, op.getLoc(), domain);
+  StageBuilder stage = startStage(builder, output.init, output.reduced);
   Value term = evaluate(stage, getPoint(output))
                    .lookupOrDefault(output.combiner->getOperand(
                        output.combiner->getOperand(0) == output.accumulator));
@@ -216,7 +225,7 @@ Value StructuredOp::lowerReduced(OpBuilder &builder, const Output &output) {
   if (startsEmpty && !widens)
     return total;
 
-  StageBuilder last(builder, op.getLoc(), getShape(total));
+  StageBuilder last = startStage(builder, total);
   Value element = last.load(total, last.getDims());
   if (!startsEmpty) {
     Value initial = last.load(output.init, last.getDims());
@@ -243,9 +252,9 @@ Values StructuredOp::buildLoops(StageBuilder &stage, ArrayRef<unsigned> loops,
   OpBuilder &builder = stage.getBuilder();
   Type index = builder.getIndexType();
   Value zero = stage.integer(index, 0), one = stage.integer(index, 1);
-  auto loop = scf::ForOp::create(builder, op.getLoc(), zero,
-                                 stage.integer(index, ranges[loops.front()]),
-                                 one, accumulators);
+  auto loop = scf::ForOp::create(
+      builder, op.getLoc(), zero,
+      stage.index(asIndex(stage, extents[loops.front()])), one, accumulators);
   stage.buildIn(loop.getBody(), [&] {
     point[loops.front()] = stage.asIndex(loop.getInductionVar());
     scf::YieldOp::create(
@@ -257,7 +266,7 @@ Values StructuredOp::buildLoops(StageBuilder &stage, ArrayRef<unsigned> loops,
 
 Values StructuredOp::lowerSerial(OpBuilder &builder) {
   const Output &first = outputs.front();
-  StageBuilder stage(builder, op.getLoc(), getShape(first.init));
+  StageBuilder stage = startStage(builder, first.init);
   Point point = getPoint(first);
   Values inits = llvm::map_to_vector(outputs, [&](const Output &output) {
     return stage.load(output.init, applyMap(output.map, point));
@@ -269,7 +278,7 @@ Values StructuredOp::lowerSerial(OpBuilder &builder) {
   for (auto [result, output] : llvm::zip_equal(results, outputs)) {
     if (output.map == first.map)
       continue;
-    StageBuilder transposed(builder, op.getLoc(), getShape(output.init));
+    StageBuilder transposed = startStage(builder, output.init);
     Value element =
         transposed.load(result, applyMap(first.map, getPoint(output)));
     result = transposed.buildMap(element).getResult(0);
@@ -292,6 +301,8 @@ Values StructuredOp::lower(OpBuilder &builder) {
     }
   });
 
+  for (Range loop : op.createLoopRanges(builder, op.getLoc()))
+    extents.push_back(loop.size);
   if (!hasIndependentOutputs())
     return lowerSerial(builder);
   return llvm::map_to_vector(outputs, [&](const Output &output) {

@@ -26,7 +26,11 @@ static constexpr size_t maxSelectedPieces = 8;
 static constexpr size_t maxListedElements = 64;
 
 Values conversion::lowerElementwise(OpBuilder &builder, Operation *op) {
-  StageBuilder stage(builder, op->getLoc(), getShape(op->getResult(0)));
+  Value shaped = *llvm::find_if(op->getOperands(), [](Value operand) {
+    return isa<TensorType>(operand.getType());
+  });
+  auto stage = StageBuilder::withExtents(
+      builder, op->getLoc(), ExtentBuilder(builder, op->getLoc()).get(shaped));
   IRMapping elements;
   for (Value operand : op->getOperands())
     if (isa<TensorType>(operand.getType()))
@@ -38,10 +42,10 @@ Values conversion::lowerElementwise(OpBuilder &builder, Operation *op) {
   return stage.buildMap(scalar->getResults()).getResults();
 }
 
-static Value isBelow(StageBuilder &stage, AffineExpr index, int64_t bound) {
+static Value isBelow(StageBuilder &stage, AffineExpr index, AffineExpr bound) {
   Value position = stage.index(index);
   return stage.create<arith::CmpIOp>(arith::CmpIPredicate::ult, position,
-                                     stage.integer(position.getType(), bound));
+                                     stage.index(bound));
 }
 
 /// Evaluates a region that takes the indices of an element and yields it.
@@ -55,16 +59,16 @@ static Value evaluateAtIndices(StageBuilder &stage, Region &region) {
   return mapping.lookupOrDefault(region.front().back().getOperand(0));
 }
 
-static Value buildPadded(StageBuilder &stage, tensor::PadOp op) {
+static Value buildPadded(StageBuilder &stage, ExtentBuilder &extents,
+                         tensor::PadOp op) {
   OpBuilder &builder = stage.getBuilder();
   SmallVector<AffineExpr> place = stage.getDims();
   Value isInside = stage.constant(builder.getBoolAttr(true));
-  for (auto [index, low, extent] :
-       llvm::zip_equal(place, op.getMixedLowPad(), getShape(op.getSource()))) {
-    index = index - stage.asIndex(getValueOrCreateConstantIndexOp(
-                        builder, op.getLoc(), low));
-    isInside =
-        stage.create<arith::AndIOp>(isInside, isBelow(stage, index, extent));
+  for (auto [index, low, extent] : llvm::zip_equal(
+           place, op.getMixedLowPad(), extents.get(op.getSource()))) {
+    index = index - asIndex(stage, low);
+    isInside = stage.create<arith::AndIOp>(
+        isInside, isBelow(stage, index, asIndex(stage, extent)));
   }
   Value element = stage.load(op.getSource(), place);
   if (llvm::all_of(op.getBody()->without_terminator(),
@@ -84,8 +88,10 @@ static Value buildPadded(StageBuilder &stage, tensor::PadOp op) {
   return branch.getResult(0);
 }
 
-static Value buildConcatenated(StageBuilder &stage, tensor::ConcatOp op) {
-  int64_t dim = op.getDim(), start = 0;
+static Value buildConcatenated(StageBuilder &stage, ExtentBuilder &extents,
+                               tensor::ConcatOp op) {
+  uint64_t dim = op.getDim();
+  AffineExpr start = stage.getBuilder().getAffineConstantExpr(0);
   Value element;
   for (Value piece : op.getInputs()) {
     SmallVector<AffineExpr> place = stage.getDims();
@@ -94,21 +100,24 @@ static Value buildConcatenated(StageBuilder &stage, tensor::ConcatOp op) {
     Value own = stage.load(piece, place);
     element =
         element ? stage.create<arith::SelectOp>(isEarlier, element, own) : own;
-    start += getShape(piece)[dim];
+    start = start + asIndex(stage, extents.get(piece)[dim]);
   }
   return element;
 }
 
-static Value insertInTurn(OpBuilder &builder, tensor::ConcatOp op) {
-  RankedTensorType type = op.getResultType();
-  Value result = tensor::EmptyOp::create(builder, op.getLoc(), type, {});
-  SmallVector<int64_t> offsets(type.getRank(), 0), strides(type.getRank(), 1);
-  ValueRange none;
+static Value insertInTurn(OpBuilder &builder, tensor::ConcatOp op,
+                          ArrayRef<OpFoldResult> shape) {
+  ExtentBuilder extents(builder, op.getLoc());
+  Value result = tensor::EmptyOp::create(builder, op.getLoc(), shape,
+                                         op.getType().getElementType());
+  Extents offsets(shape.size(), builder.getIndexAttr(0)),
+      strides(shape.size(), builder.getIndexAttr(1));
   for (Value piece : op.getInputs()) {
-    result = tensor::InsertSliceOp::create(builder, op.getLoc(), type, piece,
-                                           result, none, none, none, offsets,
-                                           getShape(piece), strides);
-    offsets[op.getDim()] += getShape(piece)[op.getDim()];
+    Extents sizes = extents.get(piece);
+    result = tensor::InsertSliceOp::create(builder, op.getLoc(), piece, result,
+                                           offsets, sizes, strides);
+    offsets[op.getDim()] =
+        extents.add(offsets[op.getDim()], sizes[op.getDim()]);
   }
   return result;
 }
@@ -117,8 +126,10 @@ static Value buildListed(StageBuilder &stage, tensor::FromElementsOp op) {
   AffineExpr position = getIdentityPosition(stage.getDomain(), op.getContext());
   Value element = op.getElements().front();
   for (auto [number, own] : llvm::drop_begin(llvm::enumerate(op.getElements())))
-    element = stage.create<arith::SelectOp>(isBelow(stage, position, number),
-                                            element, own);
+    element = stage.create<arith::SelectOp>(
+        isBelow(stage, position,
+                getAffineConstantExpr(number, op.getContext())),
+        element, own);
   return element;
 }
 
@@ -146,23 +157,81 @@ bool conversion::canLowerTensorOp(Operation *op) {
              tensor::SplatOp>(op);
 }
 
+static Extents getResultExtents(OpBuilder &builder, Operation *op) {
+  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  if (ShapedType::isStaticShape(shape) &&
+      llvm::none_of(op->getOperands(), isVarying))
+    return getAsIndexOpFoldResult(op->getContext(), shape);
+  ExtentBuilder extents(builder, op->getLoc());
+  return llvm::TypeSwitch<Operation *, Extents>(op)
+      .Case(
+          [&](tensor::BitcastOp cast) { return extents.get(cast.getSource()); })
+      .Case([&](tensor::CollapseShapeOp collapse) {
+        Extents source = extents.get(collapse.getSrc()), result;
+        for (ArrayRef<int64_t> group : collapse.getReassociationIndices())
+          result.push_back(extents.multiply(
+              ArrayRef(source).slice(group.front(), group.size())));
+        return result;
+      })
+      .Case([&](tensor::ExpandShapeOp expand) {
+        return expand.getMixedOutputShape();
+      })
+      .Case([&](tensor::ReshapeOp reshape) {
+        Extents result;
+        for (auto [dim, extent] : llvm::enumerate(shape)) {
+          OpFoldResult &size =
+              result.emplace_back(builder.getIndexAttr(extent));
+          if (ShapedType::isStatic(extent))
+            continue;
+          Value listed = builder.createOrFold<tensor::ExtractOp>(
+              op->getLoc(), reshape.getShape(),
+              extents.getValue(builder.getIndexAttr(dim)));
+          size = getValueOrCreateCastToIndexLike(
+              builder, op->getLoc(), builder.getIndexType(), listed);
+        }
+        return result;
+      })
+      .Case([&](tensor::ConcatOp concat) {
+        Extents result = extents.get(concat.getInputs().front());
+        OpFoldResult &total = result[concat.getDim()];
+        for (Value piece : concat.getInputs().drop_front())
+          total = extents.add(total, extents.get(piece)[concat.getDim()]);
+        return result;
+      })
+      .Case([&](tensor::PadOp pad) {
+        Extents result = extents.get(pad.getSource());
+        for (auto [size, low, high] : llvm::zip_equal(
+                 result, pad.getMixedLowPad(), pad.getMixedHighPad()))
+          size = extents.add(extents.add(size, low), high);
+        return result;
+      })
+      .Default([&](Operation *) {
+        return getMixedValues(
+            shape, op->getOperands().drop_front(isa<tensor::SplatOp>(op)),
+            builder);
+      });
+}
+
 Value conversion::lowerTensorOp(OpBuilder &builder, Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  ExtentBuilder extents(builder, op->getLoc());
+  if (isa<tensor::CastOp>(op))
+    return extents.cast(op->getOperand(0), type);
+  Extents shape = getResultExtents(builder, op);
   if (isReshape(op))
-    return createReshape(builder, op->getLoc(), op->getOperand(0),
-                         type.getShape());
-  if (isa<tensor::EmptyOp>(op) || type.getNumElements() == 0)
-    return createSplat(builder, op->getLoc(),
-                       builder.getZeroAttr(type.getElementType()),
-                       type.getShape());
+    return extents.reshape(op->getOperand(0), shape);
+  auto stage = StageBuilder::withExtents(builder, op->getLoc(), shape);
+  if (isa<tensor::EmptyOp>(op) || llvm::is_contained(type.getShape(), 0))
+    return stage
+        .buildMap(stage.constant(builder.getZeroAttr(type.getElementType())))
+        .getResult(0);
   if (auto concat = dyn_cast<tensor::ConcatOp>(op);
       concat && concat.getInputs().size() > maxSelectedPieces)
-    return insertInTurn(builder, concat);
+    return insertInTurn(builder, concat, shape);
   if (auto list = dyn_cast<tensor::FromElementsOp>(op);
       list && list.getElements().size() > maxListedElements)
     return listInGroups(builder, list);
 
-  StageBuilder stage(builder, op->getLoc(), type.getShape());
   Value element =
       llvm::TypeSwitch<Operation *, Value>(op)
           .Case([&](tensor::BitcastOp bitcast) {
@@ -171,7 +240,7 @@ Value conversion::lowerTensorOp(OpBuilder &builder, Operation *op) {
                 stage.load(bitcast.getSource(), stage.getDims()));
           })
           .Case([&](tensor::ConcatOp concat) {
-            return buildConcatenated(stage, concat);
+            return buildConcatenated(stage, extents, concat);
           })
           .Case([&](tensor::FromElementsOp list) {
             return buildListed(stage, list);
@@ -179,7 +248,9 @@ Value conversion::lowerTensorOp(OpBuilder &builder, Operation *op) {
           .Case([&](tensor::GenerateOp generate) {
             return evaluateAtIndices(stage, generate.getBody());
           })
-          .Case([&](tensor::PadOp pad) { return buildPadded(stage, pad); })
+          .Case([&](tensor::PadOp pad) {
+            return buildPadded(stage, extents, pad);
+          })
           .Case([&](tensor::SplatOp splat) { return splat.getInput(); });
   return stage.buildMap(element).getResult(0);
 }

@@ -15,6 +15,7 @@
 #ifndef MONOGRAPH_LIB_CONVERSION_LOWERING_H
 #define MONOGRAPH_LIB_CONVERSION_LOWERING_H
 
+#include "Extents.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Conversion/Checks.h"
 #include "monograph/Transforms/Rewrites.h"
@@ -22,19 +23,31 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace monograph::conversion {
 
 using Values = llvm::SmallVector<mlir::Value>;
 
 /// Reports everything in `module` that the other steps cannot handle.
-mlir::LogicalResult checkInput(mlir::ModuleOp module);
+mlir::LogicalResult checkInput(mlir::ModuleOp module,
+                               bool allowsVarying = false);
 
 /// Returns true if a stage can hold `op` and all that is in it.
 bool isScalarOnly(mlir::Operation *op);
 
 /// Rewrites the ops that only say in another way what other input ops can say.
 mlir::LogicalResult normalize(mlir::func::FuncOp function);
+
+/// Replaces `op` with what `lower` makes, and returns the next op to visit.
+mlir::Operation *replaceOp(mlir::Operation *op,
+                           llvm::function_ref<Values(mlir::OpBuilder &)> lower);
+
+/// Returns a map of one point whose body is a copy of a scalar op.
+MapOp wrapInMap(mlir::OpBuilder &builder, mlir::Operation *op);
+
+/// Lowers an op on tensors of another dialect, by one of the functions below.
+Values lowerUpstreamOp(mlir::OpBuilder &builder, mlir::Operation *op);
 
 /// Lowers scf.if, scf.index_switch and scf.while to mg ops, and scf.for to
 /// scf.while.
@@ -51,6 +64,10 @@ mlir::Value lowerTensorOp(mlir::OpBuilder &builder, mlir::Operation *op);
 /// write a part of a tensor at a place that may be out of range.
 bool isIndexingOp(mlir::Operation *op);
 mlir::Value lowerIndexing(mlir::OpBuilder &builder, mlir::Operation *op);
+
+/// Returns the shape of what is gathered from, or scattered into, `whole`.
+Extents getIndexedShape(mlir::OpBuilder &builder, mlir::Value whole,
+                        mlir::Value indices, llvm::ArrayRef<int64_t> dims);
 
 /// Returns true for the ops that `lowerLinalgOp` takes once `checkLinalgOp` has
 /// passed them.
@@ -70,13 +87,8 @@ mlir::Value lowerArgReduce(mlir::OpBuilder &builder, ArgReduceOp op);
 mlir::Value lowerDraw(mlir::OpBuilder &builder, mlir::Operation *op,
                       mlir::Value generator);
 
-/// Inserts a check that `0 <= index < bound`.
-void checkBelow(mlir::OpBuilder &builder, mlir::Location location,
-                mlir::Value index, int64_t bound, const llvm::Twine &message);
-
-/// Inserts a check that `index` lies within dimension `dim` of `tensor`.
-void checkIndex(mlir::OpBuilder &builder, mlir::Location location,
-                mlir::Value index, mlir::Value tensor, unsigned dim);
+/// Lowers an op in a stage to checks and a load.
+mlir::Value lowerExtract(mlir::OpBuilder &builder, mlir::tensor::ExtractOp op);
 
 /// Rewrites the ops in `stage` that could trap, read out of range or never end.
 void guardScalarOps(StageOp stage);

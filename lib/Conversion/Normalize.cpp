@@ -16,7 +16,6 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -52,10 +51,12 @@ static void expandFloatTest(RewriterBase &rewriter, Operation *op) {
   const llvm::fltSemantics &semantics =
       cast<FloatType>(getElementTypeOrSelf(size)).getFloatSemantics();
   auto compare = [&](Predicate predicate, const APFloat &bound) -> Value {
-    return arith::CmpFOp::create(
-        builder, predicate, size,
-        createScalarOrSplatConstant(builder, op->getLoc(), size.getType(),
-                                    bound));
+    Value limit = arith::ConstantOp::create(
+        builder, builder.getFloatAttr(getElementTypeOrSelf(size), bound));
+    if (isa<TensorType>(size.getType()))
+      limit = tensor::SplatOp::create(
+          builder, limit, tensor::getMixedSizes(builder, op->getLoc(), size));
+    return arith::CmpFOp::create(builder, predicate, size, limit);
   };
   bool wantsNormal = isa<math::IsNormalOp>(op);
   Value result = compare(wantsNormal ? Predicate::OLT : Predicate::OEQ,
@@ -130,21 +131,22 @@ LogicalResult conversion::normalize(func::FuncOp function) {
                                                assertion.getMsg(), Value());
         })
         .Case([&](ub::PoisonOp poison) {
-          rewriter.replaceOpWithNewOp<arith::ConstantOp>(
-              op, rewriter.getZeroAttr(poison.getType()));
+          rewriter.replaceOp(op, ExtentBuilder(rewriter, op->getLoc())
+                                     .createPlaceholder(poison.getType()));
         })
         .Case([&](bufferization::AllocTensorOp fresh) {
           if (fresh.getCopy())
             return rewriter.replaceOp(op, fresh.getCopy());
-          rewriter.replaceOpWithNewOp<arith::ConstantOp>(
-              op, rewriter.getZeroAttr(fresh.getType()));
+          rewriter.replaceOpWithNewOp<tensor::EmptyOp>(op, fresh.getType(),
+                                                       fresh.getDynamicSizes());
         })
         .Case([&](bufferization::MaterializeInDestinationOp hint) {
           rewriter.replaceOp(op, hint.getSource());
         })
         .Case([&](tensor::DimOp dim) {
-          rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(
-              op, getShape(dim.getSource())[*dim.getConstantIndex()]);
+          int64_t extent = getShape(dim.getSource())[*dim.getConstantIndex()];
+          if (ShapedType::isStatic(extent))
+            rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(op, extent);
         })
         .Case([&](tensor::RankOp rank) {
           rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(

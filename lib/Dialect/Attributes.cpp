@@ -43,6 +43,45 @@ void monograph::setTarget(ModuleOp module, const Target &target) {
                                    target.usesCudnn || !target.hasThreads()));
 }
 
+bool SizeAttr::isOperand(Attribute attribute) {
+  auto integer = dyn_cast<IntegerAttr>(attribute);
+  return integer ? integer.getType().isSignlessInteger(64)
+                 : isa<SizeAttr>(attribute);
+}
+
+LogicalResult SizeAttr::verify(EmitError emitError, SizeOperation operation,
+                               Attribute lhs, Attribute rhs) {
+  if (!isOperand(lhs) || !isOperand(rhs))
+    return emitError() << "expected integers or sizes as operands";
+  if (operation == SizeOperation::Extent &&
+      (isa<SizeAttr>(lhs) || isa<SizeAttr>(rhs)))
+    return emitError() << "expected the numbers of an argument and a dimension";
+  return success();
+}
+
+LogicalResult BoundedAttr::verify(EmitError emitError, DenseI64ArrayAttr bounds,
+                                  ArrayAttr extents, int64_t result) {
+  auto isExtent = [&](Attribute extent) {
+    return SizeAttr::isOperand(extent) ||
+           (result >= 0 && isa<UnitAttr>(extent));
+  };
+  if (bounds.size() != std::ssize(extents) || result < -1 ||
+      llvm::any_of(
+          bounds.asArrayRef(), [](int64_t bound) { return bound < 0; }) ||
+      !llvm::all_of(extents, isExtent))
+    return emitError() << "expected a bound and an extent for each dimension";
+  return success();
+}
+
+LogicalResult RequirementAttr::verify(EmitError emitError, Attribute holds,
+                                      Attribute value, StringRef,
+                                      LocationAttr) {
+  if (!SizeAttr::isOperand(holds) || !SizeAttr::isOperand(value))
+    return emitError()
+           << "expected 'holds' and 'value' to be integers or sizes";
+  return success();
+}
+
 LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,
                                int64_t threads, int64_t rowsPerBlock,
                                int64_t tileHeight, int64_t tileWidth,

@@ -117,6 +117,21 @@ int64_t MatmulAttr::getWorkspaceBytes(const Target &target) const {
 // Attention
 //===----------------------------------------------------------------------===//
 
+bool FusedAttentionAttr::supports(const Target &target, ShapedType query,
+                                  ShapedType value, bool isPacked) {
+  int64_t width = query.getShape().back(), valueWidth = value.getShape().back();
+  int64_t widest =
+      target.computeCapability == 90 && width >= valueWidth ? 256 : 128;
+  auto isGoodWidth = [&](int64_t features) {
+    return features > 0 && features % rowAlignment == 0 && features <= widest;
+  };
+  bool takesPacked =
+      target.computeCapability >= 90 && target.computeCapability < 120;
+  return target.usesCudnn && isHalf(query.getElementType()) &&
+         isGoodWidth(width) && isGoodWidth(valueWidth) &&
+         (!isPacked || takesPacked);
+}
+
 std::array<std::array<int64_t, 4>, 4>
 FusedAttentionAttr::getInputShapes() const {
   ArrayRef<int64_t> sizes = getSizes();
@@ -140,21 +155,27 @@ LogicalResult FusedAttentionAttr::verifyCall(Operation *op, ValueRange inputs,
                                              ValueRange outputs) const {
   ArrayRef<int64_t> sizes = getSizes();
   if (sizes.size() != 7 || !areSizes(sizes) || sizes[1] % sizes[2] != 0 ||
-      !areSizes({getBehind(), getAhead()}, -1))
+      !areSizes({getBehind(), getAhead()}, -1) || !areSizes(getPacked(), 0) ||
+      (getPacked() && !getLengths()))
     return op->emitOpError("expected seven positive sizes, whole groups of "
                            "heads, and no negative bound");
   SmallVector<ArrayRef<int64_t>, 4> layouts = getLayouts();
-  size_t numInputs = layouts.size() + (getLengths() ? 2 : 0);
+  size_t numInputs =
+      layouts.size() + (getLengths() ? 2 : 0) + (getPacked() ? 4 : 0);
   if (inputs.size() != numInputs || outputs.size() != 1)
     return op->emitOpError()
            << "expected " << numInputs << " inputs and one result";
   Type element = getElementTypeOrSelf(outputs[0]);
   if (!isHalf(element) ||
-      !hasElements(outputs[0], {sizes[0], sizes[3], sizes[1], sizes[6]}))
+      !hasElements(outputs[0], {getPacked() ? getPacked() : sizes[0] * sizes[3],
+                                sizes[1], sizes[6]}))
     return op->emitOpError() << "cannot give " << outputs[0].getType()
                              << " from sizes [" << sizes << "]";
-  for (auto [layout, shape, input] :
-       llvm::zip_first(layouts, getInputShapes(), inputs)) {
+  auto shapes = getInputShapes();
+  for (auto &shape : llvm::drop_end(shapes))
+    if (getPacked())
+      shape = {1, shape[1], getPacked(), shape[3]};
+  for (auto [layout, shape, input] : llvm::zip_first(layouts, shapes, inputs)) {
     SmallVector<int64_t> whole(layout);
     whole.push_back(1);
     if (layout.size() != 4 || !liesIn(input, whole, shape) ||
@@ -163,12 +184,15 @@ LogicalResult FusedAttentionAttr::verifyCall(Operation *op, ValueRange inputs,
              << "cannot find " << element << " of sizes [" << ArrayRef(shape)
              << "] and layout [" << layout << "] in " << input.getType();
   }
-  for (Value lengths : inputs.drop_front(layouts.size()))
-    if (!getElementTypeOrSelf(lengths).isInteger(32) ||
-        getNumElements(lengths) != sizes[0])
-      return op->emitOpError()
-             << "expected " << sizes[0] << " lengths of i32, but got "
-             << lengths.getType();
+  for (auto [number, list] :
+       llvm::enumerate(inputs.drop_front(layouts.size()))) {
+    bool isOffsets = number >= 2;
+    if (!getElementTypeOrSelf(list).isInteger(32) ||
+        getNumElements(list) != sizes[0] + isOffsets)
+      return op->emitOpError() << "expected " << sizes[0] + isOffsets
+                               << (isOffsets ? " offsets" : " lengths")
+                               << " of i32, but got " << list.getType();
+  }
   return success();
 }
 
@@ -181,8 +205,11 @@ int64_t FusedAttentionAttr::getWorkspaceBytes(const Target &target) const {
   int64_t parts =
       std::min<int64_t>(mostParts, llvm::divideCeil(8 * target.multiprocessors,
                                                     sizes[0] * sizes[2]));
-  return counterBytes + (sizes[3] == 1) * parts * sizes[0] * sizes[1] *
-                            (sizes[6] + statistics) * int64_t(sizeof(float));
+  // Each sequence of a packed batch gets descriptors of its own.
+  constexpr int64_t descriptorBytes = 1 << 10;
+  return counterBytes + (getPacked() ? sizes[0] * descriptorBytes : 0) +
+         (sizes[3] == 1) * parts * sizes[0] * sizes[1] *
+             (sizes[6] + statistics) * int64_t(sizeof(float));
 }
 
 //===----------------------------------------------------------------------===//

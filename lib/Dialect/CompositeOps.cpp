@@ -10,29 +10,51 @@
 using namespace mlir;
 using namespace monograph;
 
-LogicalResult AttentionOp::verify() {
-  if (llvm::any_of(getOperands(),
-                   [](Value v) { return getShape(v).size() != 4; }))
-    return emitOpError("expected operands of rank 4");
-  ArrayRef<int64_t> q = getShape(getQuery()), k = getShape(getKey()),
-                    v = getShape(getValue());
-  if (q[0] != k[0] || q[3] != k[3] || k[1] == 0 || q[1] % k[1] != 0)
-    return emitOpError() << "cannot match queries " << getQuery().getType()
-                         << " with keys " << getKey().getType();
-  if (k.drop_back() != v.drop_back())
-    return emitOpError() << "cannot match keys " << getKey().getType()
-                         << " with values " << getValue().getType();
+/// `scores` are the batch, queries and keys that the mask is for, if they are
+/// not the operands'.
+template <typename Op>
+static LogicalResult verifyAttention(Op op, ArrayRef<int64_t> scores = {}) {
+  Value mask = op.getMask();
+  for (Value operand :
+       {Value(op.getQuery()), Value(op.getKey()), Value(op.getValue()), mask})
+    if (operand && getShape(operand).size() != 4)
+      return op.emitOpError("expected operands of rank 4");
+  ArrayRef<int64_t> q = getShape(op.getQuery()), k = getShape(op.getKey()),
+                    v = getShape(op.getValue());
+  bool headsVary = ShapedType::isDynamic(q[1]) || ShapedType::isDynamic(k[1]);
+  if (failed(verifyCompatibleShape({q[0], q[3]}, {k[0], k[3]})) || k[1] == 0 ||
+      (!headsVary && q[1] % k[1] != 0))
+    return op.emitOpError()
+           << "cannot match queries " << op.getQuery().getType()
+           << " with keys " << op.getKey().getType();
+  if (failed(verifyCompatibleShape(k.drop_back(), v.drop_back())))
+    return op.emitOpError() << "cannot match keys " << op.getKey().getType()
+                            << " with values " << op.getValue().getType();
   SmallVector<int64_t> expected = {q[0], q[1], q[2], v[3]};
-  if (getType().getShape() != ArrayRef(expected))
-    return emitOpError() << "expected a result of shape [" << expected
-                         << "], but got " << getType();
+  if (op.getType().getShape() != ArrayRef(expected))
+    return op.emitOpError() << "expected a result of shape [" << expected
+                            << "], but got " << op.getType();
   expected.back() = k[2];
+  if (!scores.empty())
+    expected = {scores[0], q[1], scores[1], scores[2]};
   auto broadcasts = [](int64_t from, int64_t to) {
-    return from == 1 || from == to;
+    return from == 1 || succeeded(verifyCompatibleShape(ArrayRef(from), to));
   };
-  if (getMask() && !llvm::equal(getShape(getMask()), expected, broadcasts))
-    return emitOpError() << "expected a mask that broadcasts to [" << expected
-                         << "], but got " << getMask().getType();
+  if (mask && !llvm::equal(getShape(mask), expected, broadcasts))
+    return op.emitOpError() << "expected a mask that broadcasts to ["
+                            << expected << "], but got " << mask.getType();
+  return success();
+}
+
+LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
+
+LogicalResult PackedAttentionOp::verify() {
+  ArrayRef<int64_t> bounds = getBounds();
+  if (failed(verifyAttention(*this, {bounds[0], bounds[1], bounds[1]})))
+    return failure();
+  if (getShape(getQuery())[0] != 1 ||
+      getShape(getQuery())[2] != getShape(getKey())[2])
+    return emitOpError("expected a batch of 1, and as many queries as keys");
   return success();
 }
 
@@ -50,8 +72,10 @@ LogicalResult SortOp::verify() {
     return emitOpError("cannot sort floats as unsigned");
   SmallVector<int64_t> expected(getShape(getInput()));
   ArrayRef<int64_t> actual = getShape(getValues());
-  if (actual.size() == expected.size())
-    expected[getDim()] = std::min(expected[getDim()], actual[getDim()]);
+  if (actual.size() == expected.size() &&
+      (ShapedType::isDynamic(expected[getDim()]) ||
+       actual[getDim()] < expected[getDim()]))
+    expected[getDim()] = actual[getDim()];
   if (actual != ArrayRef(expected))
     return emitOpError() << "expected results like " << getInput().getType()
                          << ", or shorter along dimension " << getDim()
@@ -116,11 +140,16 @@ LogicalResult ConvolutionOp::verify() {
   // The filter's first dimension spans all groups, and its second only one.
   auto [whole, grouped] = getTransposed() ? std::pair(input[1], result[1])
                                           : std::pair(result[1], input[1]);
-  if (input[0] != result[0] || whole != filter[0] || whole % groups != 0 ||
-      grouped % groups != 0 || grouped / groups != filter[1])
+  bool agrees = groups == 1
+                    ? succeeded(verifyCompatibleShape({whole, grouped},
+                                                      {filter[0], filter[1]}))
+                    : whole == filter[0] && std::min(whole, grouped) >= 0 &&
+                          whole % groups == 0 && grouped % groups == 0 &&
+                          grouped / groups == filter[1];
+  if (!agrees || failed(verifyCompatibleShape(ArrayRef(input[0]), result[0])))
     return emitOpError() << "cannot match the batches and channels of "
                          << getInput().getType() << ", "
                          << getFilter().getType() << " and " << getType()
                          << " in " << groups << " groups";
-  return success();
+  return verifySizes(*this, getType().getShape(), getSizes());
 }

@@ -11,6 +11,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FoldInterfaces.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -25,6 +26,32 @@ static void printIndexMap(OpAsmPrinter &printer, Operation *,
 
 static ParseResult parseIndexMap(OpAsmParser &parser, AffineMapAttr &map) {
   return parser.parseAttribute(map);
+}
+
+/// The operands of a reduction are its result's sizes, and then its extents'.
+static void printReducedExtents(OpAsmPrinter &printer, Operation *op,
+                                OperandRange sizes, ArrayRef<int64_t> extents) {
+  size_t numReduced = llvm::count_if(extents, ShapedType::isDynamic);
+  if (sizes.size() > numReduced)
+    printer << '(' << sizes.drop_back(numReduced) << ") ";
+  printDynamicIndexList(printer, op, sizes.take_back(numReduced), extents);
+}
+
+static ParseResult
+parseReducedExtents(OpAsmParser &parser,
+                    SmallVectorImpl<OpAsmParser::UnresolvedOperand> &sizes,
+                    DenseI64ArrayAttr &extents) {
+  return failure(
+      parser.parseOperandList(sizes, AsmParser::Delimiter::OptionalParen) ||
+      parseDynamicIndexList(parser, sizes, extents));
+}
+
+static void printSizeOperand(AsmPrinter &printer, Attribute operand) {
+  printer.printAttributeWithoutType(operand);
+}
+
+static ParseResult parseSizeOperand(AsmParser &parser, Attribute &operand) {
+  return parser.parseAttribute(operand);
 }
 
 #include "monograph/Dialect/AttrInterfaces.cpp.inc"
@@ -83,9 +110,37 @@ int64_t monograph::getByteSize(Type type) {
 }
 
 Value monograph::lookThroughReshapes(Value value) {
-  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+  while (auto reshape = value.getDefiningOp<ReshapeOp>()) {
+    if (isVarying(value) || isVarying(reshape.getSource()))
+      break;
     value = reshape.getSource();
+  }
   return value;
+}
+
+bool monograph::holdsVaryingShapes(Operation *root) {
+  auto anyVaries = [](ValueRange values) {
+    return llvm::any_of(values, isVarying);
+  };
+  return root
+      ->walk([&](Operation *op) {
+        auto stage = dyn_cast<StageOp>(op);
+        bool found =
+            anyVaries(op->getResults()) || (stage && !stage.getSizes().empty());
+        for (Region &region : op->getRegions())
+          found |= anyVaries(region.getArguments());
+        return found ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+LogicalResult monograph::verifySizes(Operation *op, ArrayRef<int64_t> shape,
+                                     ValueRange sizes) {
+  size_t expected = llvm::count_if(shape, ShapedType::isDynamic);
+  if (sizes.size() == expected)
+    return success();
+  return op->emitOpError() << "expected a size for each of " << expected
+                           << " '?' extents, but got " << sizes.size();
 }
 
 FlatSymbolRefAttr monograph::getPool(Operation *op) {

@@ -13,9 +13,13 @@ using namespace mlir;
 using namespace monograph;
 
 static LogicalResult verifyStage(StageOp stage, TypeRange expected) {
-  if (llvm::any_of(stage.getDomain(),
-                   [](int64_t extent) { return extent < 0; }))
+  SmallVector<int64_t> domain = stage.getDomain();
+  if (llvm::any_of(domain, [](int64_t extent) {
+        return extent < 0 && ShapedType::isStatic(extent);
+      }))
     return stage.emitOpError("expected no negative extent");
+  if (failed(verifySizes(stage, domain, stage.getSizes())))
+    return failure();
   if (!llvm::equal(stage.getYieldedValues().getTypes(), expected))
     return stage.emitOpError()
            << "expected the body to yield (" << expected << "), but it yields ("

@@ -24,6 +24,14 @@ static LogicalResult verifyDropsDimension(Operation *op, Value input,
   return success();
 }
 
+LogicalResult ReshapeOp::verify() {
+  if (!isVarying(getSource()) && !isVarying(getResult()) &&
+      getNumElements(getSource()) != getNumElements(getResult()))
+    return emitOpError() << "expected " << getSource().getType() << " and "
+                         << getType() << " to have the same element count";
+  return verifySizes(*this, getType().getShape(), getSizes());
+}
+
 LogicalResult ArgReduceOp::verify() {
   bool isFloat = isa<FloatType>(getInput().getType().getElementType());
   bool isSigned =
@@ -41,7 +49,11 @@ LogicalResult RandomOp::verify() {
       isa<FloatType>(getType().getElementType()))
     return emitOpError() << "cannot draw " << getType() << " as '"
                          << stringifyDistribution(getDistribution()) << "'";
-  return success();
+  return verifySizes(*this, getType().getShape(), getSizes());
+}
+
+LogicalResult RandomIntegerOp::verify() {
+  return verifySizes(*this, getType().getShape(), getSizes());
 }
 
 LogicalResult RandomCategoricalOp::verify() {

@@ -57,6 +57,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createInlineCalls());
     break;
   case Level::Staged:
+    passes.addPass(createBoundShapes());
     passes.addPass(createConvertToStages());
     passes.addPass(createSimplify());
     break;

@@ -150,9 +150,19 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
   if (name == Dialect::AliasesAttrHelper::getNameStr())
     return isa<ArrayAttr>(value) &&
            llvm::all_of(cast<ArrayAttr>(value), llvm::IsaPred<StringAttr>);
+  auto isListOf = [&](auto isItem) {
+    return isa<ArrayAttr>(value) &&
+           llvm::all_of(cast<ArrayAttr>(value), isItem);
+  };
+  if (name == Dialect::boundsAttrName)
+    return level < Level::Staged && isListOf(llvm::IsaPred<IntegerAttr>);
+  if (name == Dialect::sizesAttrName)
+    return isListOf(SizeAttr::isOperand);
+  if (name == Dialect::RequirementsAttrHelper::getNameStr())
+    return isListOf(llvm::IsaPred<RequirementAttr>);
   if (name == Dialect::overwritesAttrName)
     return isa<IntegerAttr>(value);
-  if (name == Dialect::unsignedAttrName ||
+  if (name == Dialect::unsignedAttrName || name == Dialect::measuredAttrName ||
       name == Dialect::GeneratorAttrHelper::getNameStr() ||
       name == Dialect::DeterministicAttrHelper::getNameStr())
     return isa<UnitAttr>(value);
@@ -168,7 +178,7 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
     return isa<LocationAttr>(value);
   if (name == Dialect::EarlyAttrHelper::getNameStr())
     return level >= Level::Planned && isa<DenseI32ArrayAttr>(value);
-  if (isa<TargetAttr, ProductAttr>(value))
+  if (isa<TargetAttr, ProductAttr, BoundedAttr>(value))
     return name == value.getAbstractAttribute().getName();
   // Earlier passes would not keep a schedule true.
   if (isa<GridAttr, TilingAttr, PlacesAttr, BarriersAttr>(value))

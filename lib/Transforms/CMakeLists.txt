@@ -4,6 +4,7 @@ add_monograph_library(MonographTransformUtils
   OrderKey.cpp
   Rewrites.cpp
   StageBuilder.cpp
+  StaticShapePass.cpp
   LINK_LIBS MonographAnalysis)
 
 add_subdirectory(Attention)

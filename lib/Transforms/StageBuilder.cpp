@@ -7,6 +7,8 @@
 
 #include "monograph/Transforms/StageBuilder.h"
 
+#include "monograph/Transforms/InputLimits.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include "mlir/IR/Matchers.h"
@@ -19,8 +21,15 @@ using namespace monograph;
 StageBuilder::StageBuilder(OpBuilder &outer, Location location,
                            ArrayRef<int64_t> domain)
     : outer(outer), builder(outer.getContext()), stageLocation(location),
-      location(location), domain(domain) {
+      location(location), domain(domain), shape(domain) {
   builder.createBlock(&body);
+  llvm::replace(this->domain, ShapedType::kDynamic, limits::maxVaryingExtent);
+}
+
+StageBuilder::StageBuilder(ShapeAndSizes extents, OpBuilder &outer,
+                           Location location)
+    : StageBuilder(outer, location, ArrayRef(extents.first)) {
+  sizes = std::move(extents.second);
 }
 
 void StageBuilder::remember(Fingerprint key, Value value) {
@@ -237,7 +246,7 @@ Value StageBuilder::load(Value tensor, Point point) {
     return element;
 
   Value element;
-  if (getNumElements(source) == 0)
+  if (llvm::is_contained(getShape(source), 0))
     element = constant(builder.getZeroAttr(getElementTypeOrSelf(source)));
   else if (loadHook)
     element = loadHook(source, place);
@@ -251,24 +260,29 @@ Value StageBuilder::load(Value tensor, Point point) {
   return element;
 }
 
+SmallVector<AffineExpr> StageBuilder::substitute(AffineMap map,
+                                                 ValueRange operands,
+                                                 IRMapping &mapping,
+                                                 Point point) {
+  auto symbolExprs = llvm::map_to_vector(operands, [&](Value operand) {
+    return asIndex(mapping.lookupOrDefault(operand));
+  });
+  return llvm::map_to_vector(map.getResults(), [&](AffineExpr expr) {
+    return expr.replaceDimsAndSymbols(point, symbolExprs);
+  });
+}
+
 void StageBuilder::clone(Operation &op, IRMapping &mapping, Point point) {
   llvm::SaveAndRestore restoreLocation(location, op.getLoc());
-  auto substitute = [&](AffineMap map, ValueRange operands) {
-    auto symbolExprs = llvm::map_to_vector(operands, [&](Value operand) {
-      return asIndex(mapping.lookupOrDefault(operand));
-    });
-    return llvm::map_to_vector(map.getResults(), [&](AffineExpr expr) {
-      return expr.replaceDimsAndSymbols(point, symbolExprs);
-    });
+  auto getPlace = [&](auto access) {
+    return substitute(access.getMap(), access.getSymbols(), mapping, point);
   };
   if (auto read = dyn_cast<LoadOp>(op))
-    return mapping.map(read.getResult(),
-                       load(mapping.lookupOrDefault(read.getTensor()),
-                            substitute(read.getMap(), read.getSymbols())));
-  if (auto indexOp = dyn_cast<IndexOp>(op))
     return mapping.map(
-        indexOp.getResult(),
-        index(substitute(indexOp.getMap(), indexOp.getSymbols()).front()));
+        read.getResult(),
+        load(mapping.lookupOrDefault(read.getTensor()), getPlace(read)));
+  if (auto indexOp = dyn_cast<IndexOp>(op))
+    return mapping.map(indexOp.getResult(), index(getPlace(indexOp).front()));
   if (auto check = dyn_cast<CheckOp>(op);
       check &&
       matchPattern(mapping.lookupOrDefault(check.getCondition()), m_One()))
@@ -334,19 +348,19 @@ void StageBuilder::replaceBody(StageOp stage, ValueRange yielded) {
 
 MapOp StageBuilder::buildMap(ValueRange elements) {
   auto types = llvm::map_to_vector(elements, [&](Value element) -> Type {
-    return RankedTensorType::get(domain, element.getType());
+    return RankedTensorType::get(shape, element.getType());
   });
-  auto map = MapOp::create(outer, stageLocation, types, domain);
+  auto map = MapOp::create(outer, stageLocation, types, shape, sizes);
   replaceBody(map, elements);
   return map;
 }
 
 ReduceOp StageBuilder::buildReduce(Combiner combiner, unsigned numReduced,
                                    Value element) {
-  auto type = RankedTensorType::get(getDomain().drop_back(numReduced),
+  auto type = RankedTensorType::get(ArrayRef(shape).drop_back(numReduced),
                                     element.getType());
   auto reduce = ReduceOp::create(outer, stageLocation, type, combiner,
-                                 getDomain().take_back(numReduced));
+                                 ArrayRef(shape).take_back(numReduced), sizes);
   replaceBody(reduce, element);
   return reduce;
 }
@@ -354,7 +368,7 @@ ReduceOp StageBuilder::buildReduce(Combiner combiner, unsigned numReduced,
 ScatterOp StageBuilder::buildScatter(Value destination, Value element,
                                      ValueRange place, bool accumulate) {
   auto scatter = ScatterOp::create(outer, stageLocation, destination.getType(),
-                                   domain, destination, accumulate);
+                                   shape, destination, accumulate, sizes);
   SmallVector<Value> yielded = {element};
   llvm::append_range(yielded, place);
   replaceBody(scatter, yielded);

@@ -3,9 +3,9 @@
 
 // Every problem is reported in one run, and each type once.
 func.func @types(
-    // expected-error @+1 {{the type 'tensor<?xf32>' is not supported; give it a static shape}}
+    // expected-error @+1 {{the type 'tensor<?xf32>' is not supported; only values in a function may have '?'}}
     %dynamic: tensor<?xf32>,
-    // expected-error @+1 {{give it a static shape}}
+    // expected-error @+1 {{give it a rank}}
     %unranked: tensor<*xf32>,
     // expected-error @+1 {{the type 'memref<4xf32>' is not supported; use a tensor}}
     %buffer: memref<4xf32>,

@@ -16,7 +16,8 @@ namespace monograph::conversion {
 bool isScalarOp(mlir::Operation *op);
 
 /// Reports a scalar or tensor type that is unsupported or over the limit.
-mlir::LogicalResult checkType(mlir::Location location, mlir::Type type);
+mlir::LogicalResult checkType(mlir::Location location, mlir::Type type,
+                              bool allowsVarying = false);
 
 /// Reports a domain that is over the limit.
 mlir::LogicalResult checkDomain(mlir::Operation *op,

@@ -56,6 +56,67 @@ def Monograph_ProductAttr : Monograph_Attr<"Product", "product"> {
                         StringRefParameter<"", "\"\"">:$reason);
 }
 
+def Monograph_SizeOperation : Monograph_Enum<"SizeOperation", "a step of a size", [
+  I32EnumAttrCase<"Extent", 0, "extent">,
+  I32EnumAttrCase<"Add", 1, "add">,
+  I32EnumAttrCase<"Mul", 2, "mul">,
+  I32EnumAttrCase<"FloorDiv", 3, "floordiv">,
+  I32EnumAttrCase<"Min", 4, "min">,
+  I32EnumAttrCase<"Max", 5, "max">]>;
+
+def Monograph_SizeAttr : Monograph_Attr<"Size", "size"> {
+  let summary = "A number that the host works out from the shapes of a call";
+  let description = [{
+    Its operands are integers or other sizes. Those of `extent` number an
+    argument and one of its dimensions.
+
+    ```text
+    #mg.size<mul, #mg.size<extent, 0, 1>, 2>
+    ```
+  }];
+  let parameters = (ins EnumParameter<Monograph_SizeOperation>:$operation,
+                        "::mlir::Attribute":$lhs, "::mlir::Attribute":$rhs);
+  let assemblyFormat = [{
+    `<` $operation `,` custom<SizeOperand>($lhs) `,` custom<SizeOperand>($rhs) `>`
+  }];
+  let extraClassDeclaration = [{
+    /// Returns true for an integer or a size.
+    static bool isOperand(mlir::Attribute attribute);
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Monograph_BoundedAttr : Monograph_Attr<"Bounded", "bounded"> {
+  let summary = "What callers see of a tensor whose shape varies";
+  let description = [{
+    `mg.bounded` on an argument that has room for the `bounds`, and holds the
+    elements densely from its start. An extent is an integer, a size, or `unit`
+    if it depends on data. With `result`, callers see it as that result.
+
+    ```text
+    #mg.bounded<bounds = [32, 8], extents = [#mg.size<extent, 0, 0>, 8], result = 0>
+    ```
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$bounds, "::mlir::ArrayAttr":$extents,
+                        Monograph_Number<-1>:$result);
+  let genVerifyDecl = 1;
+}
+
+def Monograph_RequirementAttr : Monograph_Attr<"Requirement", "requirement"> {
+  let summary = "What the shapes of a call must satisfy";
+  let description = [{
+    The call is refused with the message if the size `holds` is 0. The size
+    `value` takes the place of each `{}`.
+
+    ```text
+    #mg.requirement<holds = #mg.size<extent, 0, 0>, value = 0, message = "it is empty", location = loc(unknown)>
+    ```
+  }];
+  let parameters = (ins "::mlir::Attribute":$holds, "::mlir::Attribute":$value,
+                        StringRefParameter<>:$message, "::mlir::LocationAttr":$location);
+  let genVerifyDecl = 1;
+}
+
 def Monograph_GridAttr : Monograph_Attr<"Grid", "grid"> {
   let summary = "How a kernel's rows go to blocks";
   let description = [{

@@ -28,6 +28,10 @@ def Monograph_Dialect : Dialect {
     |---|---|---|
     | `mg.pool` | An op, or a result's buffer | The pool that its memory comes from |
     | `mg.name` | A function's argument | Its name in messages |
+    | `mg.bounds` | A function's argument with `?` extents | The most that each extent may be, as in `[32, 512]` |
+    | `mg.sizes` | An argument that callers do not see | The `#mg.size`s that the runtime puts in it |
+    | `mg.measured` | The same | It gets the extents of results that depend on data, in order |
+    | `mg.requirements` | A function | The `#mg.requirement`s that the runtime checks before a call |
     | `mg.unsigned` | An `i8` argument or result | Callers see it as unsigned |
     | `mg.overwrites` | A function's result | It is not returned, but written over the argument of this number |
     | `mg.metadata` | The module | A string that the artifact keeps for the front end |
@@ -51,10 +55,14 @@ def Monograph_Dialect : Dialect {
     "::mlir::LocationAttr":$unordered,
     "::mlir::DenseI32ArrayAttr":$early,
     "::mlir::DictionaryAttr":$arenas,
+    "::mlir::ArrayAttr":$requirements,
     "::mlir::ArrayAttr":$decisions);
   let extraClassDeclaration = [{
     static constexpr llvm::StringLiteral poolAttrName = "mg.pool";
     static constexpr llvm::StringLiteral nameAttrName = "mg.name";
+    static constexpr llvm::StringLiteral boundsAttrName = "mg.bounds";
+    static constexpr llvm::StringLiteral sizesAttrName = "mg.sizes";
+    static constexpr llvm::StringLiteral measuredAttrName = "mg.measured";
     static constexpr llvm::StringLiteral unsignedAttrName = "mg.unsigned";
     static constexpr llvm::StringLiteral overwritesAttrName = "mg.overwrites";
     static constexpr llvm::StringLiteral resultAttrName = "mg.result";
@@ -76,6 +84,7 @@ def Monograph_HandleType : TypeDef<Monograph_Dialect, "Handle"> {
 }
 
 def Monograph_Tensor : StaticShapeTensorOf<[AnyType]>;
+def Monograph_VaryingTensor : RankedTensorOf<[AnyType]>;
 def Monograph_Buffer : StaticShapeMemRefOf<[AnyType]>;
 
 def Monograph_FaultResource : Resource<"::monograph::FaultResource">;
@@ -109,11 +118,14 @@ def Monograph_StageOpInterface : OpInterface<"StageOp"> {
   let description = [{
     An op whose body is evaluated at every point of a box of indices, its
     domain. The body reads tensors with `mg.load`, and the dimensions of the
-    affine maps in it are the indices of the point.
+    affine maps in it are the indices of the point. Until `mg-bound-shapes` has
+    run, an extent may be an operand, for which a type has `?`.
   }];
   let methods = [
     InterfaceMethod<"Returns the extent of each index.",
-                    "::llvm::SmallVector<int64_t>", "getDomain">];
+                    "::llvm::SmallVector<int64_t>", "getDomain">,
+    InterfaceMethod<"Returns the extents that are `?` in the domain.",
+                    "::mlir::OperandRange", "getSizes">];
   let extraClassDeclaration = [{
     ::mlir::Block &getBlock() { return getOperation()->getRegion(0).front(); }
     ::mlir::OperandRange getYieldedValues() {

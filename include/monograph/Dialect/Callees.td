@@ -54,6 +54,11 @@ def Monograph_FusedAttentionAttr : Monograph_Callee<"FusedAttention", "fused_att
     and how many keys it has. The last query then lines up with the last key,
     and not the first with the first. A query that sees nothing gives zeros.
 
+    If `packed` is not 0, the queries, keys, values and result each have that
+    many positions in all, and no batch stride. The lengths are then followed by
+    an `i32` input for each of those four, with the offset of each batch and of
+    the end. The first query lines up with the first key.
+
     ```text
     #mg.fused_attention<sizes = [1, 2, 2, 9, 9, 8, 8], scale = 0.5 : f64, query_layout = [0, 0, 72, 8],
                         key_layout = [0, 0, 72, 8], value_layout = [0, 0, 8, 16], ahead = 0>
@@ -64,8 +69,13 @@ def Monograph_FusedAttentionAttr : Monograph_Callee<"FusedAttention", "fused_att
                         Monograph_Numbers:$value_layout,
                         OptionalParameter<Monograph_Numbers>:$bias_layout,
                         Monograph_Number<-1>:$behind, Monograph_Number<-1>:$ahead,
-                        Monograph_Flag:$lengths);
+                        Monograph_Flag:$lengths, Monograph_Number<0>:$packed);
   let extraClassDeclaration = [{
+    /// The library reads rows in runs of this many elements.
+    static constexpr int64_t rowAlignment = 8;
+    /// Returns true if the target's library takes such queries and values.
+    static bool supports(const Target &target, mlir::ShapedType query, mlir::ShapedType value,
+                         bool isPacked = false);
     /// Returns the extents of the queries, keys, values and bias, as batch,
     /// head, position and feature or key.
     std::array<std::array<int64_t, 4>, 4> getInputShapes() const;

@@ -26,7 +26,8 @@ def Monograph_AttentionOp : Monograph_CompositeOp<"attention", [
     have fewer heads than queries, each serving a run of query heads. The mask
     is batch, head, query, key, where an extent of 1 is broadcast: booleans say
     what is visible, and floats are added to the scores. With `causal`, query
-    `i` sees keys 0 to `i`. A query that sees nothing gives zeros.
+    `i` sees keys 0 to `i`. A query that sees nothing gives zeros. A `?` extent
+    is never broadcast, and heads that vary are not grouped.
 
     ```mlir
     %o = mg.attention causal %q, %k, %v scale 0.125
@@ -34,15 +35,47 @@ def Monograph_AttentionOp : Monograph_CompositeOp<"attention", [
         -> tensor<1x8x4x64xf16>
     ```
   }];
-  let arguments = (ins StaticShapeTensorOf<[AnyFloat]>:$query,
-                       StaticShapeTensorOf<[AnyFloat]>:$key,
-                       StaticShapeTensorOf<[AnyFloat]>:$value,
-                       Optional<StaticShapeTensorOf<[I1, AnyFloat]>>:$mask,
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$query,
+                       RankedTensorOf<[AnyFloat]>:$key,
+                       RankedTensorOf<[AnyFloat]>:$value,
+                       Optional<RankedTensorOf<[I1, AnyFloat]>>:$mask,
                        F64Attr:$scale, UnitAttr:$causal);
-  let results = (outs StaticShapeTensorOf<[AnyFloat]>:$result);
+  let results = (outs RankedTensorOf<[AnyFloat]>:$result);
   let assemblyFormat = [{
     (`causal` $causal^)? $query `,` $key `,` $value (`mask` $mask^)?
     `scale` $scale attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Monograph_PackedAttentionOp : Monograph_CompositeOp<"packed_attention", [
+    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+  let summary = "Attention within each of some sequences that lie end to end";
+  let description = [{
+    The operands are those of an `mg.attention` with a batch of 1, whose
+    positions are `count` sequences of `length`, and then padding. `bounds` are
+    the most that those two can be, and the mask is for a batch of that size.
+    Padding affects nothing, and is left undefined. `mg-bound-shapes` makes it.
+
+    ```mlir
+    %o = mg.packed_attention %q, %k, %v count %n length %s bounds [4, 16] scale 0.125
+        : tensor<1x8x32x64xf16>, tensor<1x8x32x64xf16>, tensor<1x8x32x64xf16>
+        -> tensor<1x8x32x64xf16>
+    ```
+  }];
+  let arguments = (ins StaticShapeTensorOf<[AnyFloat]>:$query,
+                       StaticShapeTensorOf<[AnyFloat]>:$key,
+                       StaticShapeTensorOf<[AnyFloat]>:$value,
+                       Monograph_ScalarTensor<Index, "$_builder.getIndexType()">:$count,
+                       Monograph_ScalarTensor<Index, "$_builder.getIndexType()">:$length,
+                       Optional<StaticShapeTensorOf<[I1, AnyFloat]>>:$mask,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>,
+                           DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$bounds,
+                       F64Attr:$scale, UnitAttr:$causal);
+  let results = (outs StaticShapeTensorOf<[AnyFloat]>:$result);
+  let assemblyFormat = [{
+    (`causal` $causal^)? $query `,` $key `,` $value (`mask` $mask^ `:` type($mask))?
+    `count` $count `length` $length `bounds` $bounds `scale` $scale attr-dict `:`
+    type($query) `,` type($key) `,` type($value) `->` type($result)
   }];
 }
 
@@ -53,16 +86,16 @@ def Monograph_SortOp : Monograph_CompositeOp<"sort", [
     Sorts along `dim`, and gives as many elements as the results have room for,
     with the index that each had. Equal elements keep their order. A NaN is
     greater than any number, and the two zeros are equal. Integers are signed
-    unless it says `unsigned`.
+    unless it says `unsigned`. Results that have `?` along `dim` get all.
 
     ```mlir
     %top, %at = mg.sort descending %scores dim 1
         : tensor<2x9xf32> -> tensor<2x3xf32>, tensor<2x3xi64>
     ```
   }];
-  let arguments = (ins Monograph_Tensor:$input, I64Attr:$dim, UnitAttr:$descending,
+  let arguments = (ins Monograph_VaryingTensor:$input, I64Attr:$dim, UnitAttr:$descending,
                        UnitAttr:$is_unsigned);
-  let results = (outs Monograph_Tensor:$values, StaticShapeTensorOf<[I64]>:$indices);
+  let results = (outs Monograph_VaryingTensor:$values, RankedTensorOf<[I64]>:$indices);
   let assemblyFormat = [{
     (`descending` $descending^)? (`unsigned` $is_unsigned^)? $input `dim` $dim
     attr-dict `:` type($input) `->` type($values) `,` type($indices)
@@ -102,8 +135,8 @@ def Monograph_ScanOp : Monograph_CompositeOp<"scan", [AllTypesMatch<["input", "r
     %sums = mg.scan add %x dim 1 : tensor<2x9xf32>
     ```
   }];
-  let arguments = (ins Monograph_Combiner:$combiner, Monograph_Tensor:$input, I64Attr:$dim);
-  let results = (outs Monograph_Tensor:$result);
+  let arguments = (ins Monograph_Combiner:$combiner, Monograph_VaryingTensor:$input, I64Attr:$dim);
+  let results = (outs Monograph_VaryingTensor:$result);
   let assemblyFormat = "$combiner $input `dim` $dim attr-dict `:` type($input)";
 }
 
@@ -127,17 +160,26 @@ def Monograph_ConvolutionOp : Monograph_CompositeOp<"convolution", [
         : (tensor<1x3x8x8xf16>, tensor<16x3x3x3xf16>) -> tensor<1x16x4x4xf32>
     ```
   }];
-  let arguments = (ins Monograph_Tensor:$input, Monograph_Tensor:$filter,
+  let arguments = (ins Monograph_VaryingTensor:$input, Monograph_VaryingTensor:$filter,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$strides,
                        DenseI64ArrayAttr:$padding,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>:$dilations,
                        ConfinedAttr<I64Attr, [IntPositive]>:$groups,
-                       UnitAttr:$transposed, UnitAttr:$channels_last);
-  let results = (outs Monograph_Tensor:$result);
+                       UnitAttr:$transposed, UnitAttr:$channels_last, Variadic<Index>:$sizes);
+  let results = (outs Monograph_VaryingTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+      "::mlir::Value":$filter, "::llvm::ArrayRef<int64_t>":$strides,
+      "::llvm::ArrayRef<int64_t>":$padding, "::llvm::ArrayRef<int64_t>":$dilations,
+      "uint64_t":$groups, CArg<"bool", "false">:$transposed,
+      CArg<"bool", "false">:$channelsLast), [{
+    build($_builder, $_state, type, input, filter, strides, padding, dilations, groups,
+          transposed, channelsLast, mlir::ValueRange());
+  }]>];
   let assemblyFormat = [{
     (`transposed` $transposed^)? (`channels_last` $channels_last^)? $input `,` $filter
     `strides` $strides `padding` $padding `dilations` $dilations `groups` $groups
-    attr-dict `:` functional-type(operands, results)
+    (`sizes` `(` $sizes^ `)`)? attr-dict `:` `(` type($input) `,` type($filter) `)` `->`
+    type($result)
   }];
   let extraClassDeclaration = [{
     /// Returns the extents of an operand or the result, with channels second.

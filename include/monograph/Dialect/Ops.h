@@ -68,6 +68,20 @@ inline int64_t getNumElements(mlir::Value value) {
   return mlir::ShapedType::getNumElements(getShape(value));
 }
 
+/// Returns true for a tensor that has a `?` extent.
+inline bool isVarying(mlir::Value value) {
+  auto type = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
+  return type && !type.hasStaticShape();
+}
+
+/// Returns true if a tensor or a domain within `root` has a `?` extent.
+bool holdsVaryingShapes(mlir::Operation *root);
+
+/// Verifies that `sizes` has a value for each `?` in `shape`.
+llvm::LogicalResult verifySizes(mlir::Operation *op,
+                                llvm::ArrayRef<int64_t> shape,
+                                mlir::ValueRange sizes);
+
 /// Returns the tensor that `value` is an alias of, or else `value`.
 mlir::Value lookThroughReshapes(mlir::Value value);
 

@@ -32,16 +32,22 @@ def Monograph_MapOp : Monograph_StageOp<"map"> {
     }
     ```
   }];
-  let arguments = (ins DenseI64ArrayAttr:$shape);
-  let results = (outs Variadic<Monograph_Tensor>:$results);
-  let assemblyFormat = "$shape (`->` type($results)^)? $region attr-dict";
+  let arguments = (ins DenseI64ArrayAttr:$shape, Variadic<Index>:$sizes);
+  let results = (outs Variadic<Monograph_VaryingTensor>:$results);
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "::llvm::ArrayRef<int64_t>":$shape), [{
+    build($_builder, $_state, types, shape, mlir::ValueRange());
+  }]>];
+  let assemblyFormat = [{
+    custom<DynamicIndexList>($sizes, $shape) (`->` type($results)^)? $region attr-dict
+  }];
 }
 
 def Monograph_ReduceOp : Monograph_StageOp<"reduce"> {
   let summary = "Combines many values into each element of a tensor";
   let description = [{
     The domain is the result's shape followed by the reduced extents. Values are
-    combined in no set order. `max` and `min` are signed and propagate NaN.
+    combined in no set order. `max` and `min` are signed and propagate NaN. The
+    result's `?` extents come first, as in `mg.reduce add (%rows) [%columns]`.
 
     ```mlir
     %sums = mg.reduce add [3] -> tensor<2xf32> {
@@ -50,9 +56,16 @@ def Monograph_ReduceOp : Monograph_StageOp<"reduce"> {
     }
     ```
   }];
-  let arguments = (ins Monograph_Combiner:$combiner, DenseI64ArrayAttr:$extents);
-  let results = (outs Monograph_Tensor:$result);
-  let assemblyFormat = "$combiner $extents `->` type($result) $region attr-dict";
+  let arguments = (ins Monograph_Combiner:$combiner, DenseI64ArrayAttr:$extents,
+                       Variadic<Index>:$sizes);
+  let results = (outs Monograph_VaryingTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "Combiner":$combiner,
+                                 "::llvm::ArrayRef<int64_t>":$extents), [{
+    build($_builder, $_state, type, combiner, extents, mlir::ValueRange());
+  }]>];
+  let assemblyFormat = [{
+    $combiner custom<ReducedExtents>($sizes, $extents) `->` type($result) $region attr-dict
+  }];
 }
 
 def Monograph_ScatterOp : Monograph_StageOp<"scatter", [
@@ -72,11 +85,17 @@ def Monograph_ScatterOp : Monograph_StageOp<"scatter", [
     }
     ```
   }];
-  let arguments = (ins DenseI64ArrayAttr:$shape, Monograph_Tensor:$destination,
-                       UnitAttr:$accumulate);
-  let results = (outs Monograph_Tensor:$result);
+  let arguments = (ins DenseI64ArrayAttr:$shape, Monograph_VaryingTensor:$destination,
+                       UnitAttr:$accumulate, Variadic<Index>:$sizes);
+  let results = (outs Monograph_VaryingTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::ArrayRef<int64_t>":$shape,
+                                 "::mlir::Value":$destination,
+                                 CArg<"bool", "false">:$accumulate), [{
+    build($_builder, $_state, type, shape, destination, accumulate, mlir::ValueRange());
+  }]>];
   let assemblyFormat = [{
-    (`accumulate` $accumulate^)? $shape `into` $destination `:` type($result)
+    (`accumulate` $accumulate^)? custom<DynamicIndexList>($sizes, $shape)
+    `into` $destination `:` type($result)
     $region attr-dict
   }];
 }
@@ -94,7 +113,7 @@ def Monograph_LoadOp : Monograph_Op<"load", [
     %v = mg.load %table affine_map<(j)[row] -> (row, j)>[%i] : tensor<8x4xf32>
     ```
   }];
-  let arguments = (ins Monograph_Tensor:$tensor, AffineMapAttr:$map,
+  let arguments = (ins Monograph_VaryingTensor:$tensor, AffineMapAttr:$map,
                        Variadic<Index>:$symbols);
   let results = (outs AnyType:$result);
   let assemblyFormat = [{

@@ -12,19 +12,25 @@ include "mlir/Interfaces/InferTypeOpInterface.td"
 include "monograph/Dialect/Base.td"
 
 def Monograph_ReshapeOp : Monograph_Op<"reshape", [
-    Pure, AllElementCountsMatch<["source", "result"]>,
-    AllElementTypesMatch<["source", "result"]>]> {
+    Pure, AllElementTypesMatch<["source", "result"]>]> {
   let summary = "The same elements in another shape";
   let description = [{
-    The result is an alias: it takes no memory and no time.
+    The result is an alias: it takes no memory and no time, unless extents vary.
+    `sizes` are the result's `?` extents, here and in the other ops.
 
     ```mlir
     %flat = mg.reshape %x : tensor<2x3xf32> -> tensor<6xf32>
     ```
   }];
-  let arguments = (ins Monograph_Tensor:$source);
-  let results = (outs Monograph_Tensor:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let arguments = (ins Monograph_VaryingTensor:$source, Variadic<Index>:$sizes);
+  let results = (outs Monograph_VaryingTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$source), [{
+    build($_builder, $_state, type, source, mlir::ValueRange());
+  }]>];
+  let assemblyFormat = [{
+    $source (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 def Monograph_CopyOp : Monograph_Op<"copy", [Pure, SameOperandsAndResultType]> {
@@ -52,9 +58,9 @@ def Monograph_ArgReduceOp : Monograph_Op<"arg_reduce", [Pure]> {
     %best = mg.arg_reduce max %scores dim 1 : tensor<2x9xf32> -> tensor<2xi64>
     ```
   }];
-  let arguments = (ins Monograph_Combiner:$combiner, Monograph_Tensor:$input,
+  let arguments = (ins Monograph_Combiner:$combiner, Monograph_VaryingTensor:$input,
                        I64Attr:$dim);
-  let results = (outs StaticShapeTensorOf<[I64]>:$result);
+  let results = (outs RankedTensorOf<[I64]>:$result);
   let assemblyFormat = [{
     $combiner $input `dim` $dim attr-dict `:` type($input) `->` type($result)
   }];
@@ -77,9 +83,12 @@ def Monograph_RandomOp : Monograph_DrawOp<"random"> {
     %noise = mg.random normal : tensor<4xf32>
     ```
   }];
-  let arguments = (ins Monograph_Distribution:$distribution);
-  let results = (outs Monograph_Tensor:$result);
-  let assemblyFormat = "$distribution attr-dict `:` type($result)";
+  let arguments = (ins Monograph_Distribution:$distribution, Variadic<Index>:$sizes);
+  let results = (outs Monograph_VaryingTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "Distribution":$distribution), [{
+    build($_builder, $_state, type, distribution, mlir::ValueRange());
+  }]>];
+  let assemblyFormat = "$distribution (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -92,9 +101,14 @@ def Monograph_RandomIntegerOp : Monograph_DrawOp<"random_integer"> {
     %dice = mg.random_integer %one, %seven : tensor<4xi64>
     ```
   }];
-  let arguments = (ins I64:$low, I64:$high);
-  let results = (outs StaticShapeTensorOf<[AnySignlessInteger]>:$result);
-  let assemblyFormat = "$low `,` $high attr-dict `:` type($result)";
+  let arguments = (ins I64:$low, I64:$high, Variadic<Index>:$sizes);
+  let results = (outs RankedTensorOf<[AnySignlessInteger]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$low,
+                                 "::mlir::Value":$high), [{
+    build($_builder, $_state, type, low, high, mlir::ValueRange());
+  }]>];
+  let assemblyFormat = "$low `,` $high (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Monograph_RandomCategoricalOp : Monograph_DrawOp<"random_categorical"> {
@@ -107,8 +121,8 @@ def Monograph_RandomCategoricalOp : Monograph_DrawOp<"random_categorical"> {
     %token = mg.random_categorical %p : tensor<2x9xf32> -> tensor<2xi64>
     ```
   }];
-  let arguments = (ins StaticShapeTensorOf<[AnyFloat]>:$weights);
-  let results = (outs StaticShapeTensorOf<[I64]>:$result);
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$weights);
+  let results = (outs RankedTensorOf<[I64]>:$result);
   let assemblyFormat = [{
     $weights attr-dict `:` type($weights) `->` type($result)
   }];

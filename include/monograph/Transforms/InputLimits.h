@@ -29,6 +29,9 @@ inline constexpr int64_t maxOps = 1'000'000;
 inline constexpr int64_t maxElements = int64_t{1} << 40;
 inline constexpr int64_t maxPoints = int64_t{1} << 56;
 
+/// The bound of a `?` extent. The host hands sizes over in 32 bits.
+inline constexpr int64_t maxVaryingExtent = int64_t{1} << 30;
+
 inline constexpr int64_t maxRank = 32;
 
 } // namespace monograph::limits

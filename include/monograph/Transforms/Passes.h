@@ -15,6 +15,7 @@
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/Pass.h"
 
 namespace monograph {
@@ -29,6 +30,15 @@ inline llvm::cl::ValuesClass getCondLoweringValues() {
                  "An IF/ELSE, SWITCH or WHILE node for each"),
       clEnumValN(CondLowering::Paired, "paired", "An IF node for each arm"));
 }
+
+/// The base of the passes that would be wrong about a `?` extent.
+class StaticShapePass : public mlir::OperationPass<mlir::ModuleOp> {
+protected:
+  using OperationPass::canScheduleOn;
+  using OperationPass::OperationPass;
+
+  bool canScheduleOn(mlir::Operation *op) const final;
+};
 
 #define GEN_PASS_DECL
 #include "monograph/Transforms/Passes.h.inc"

@@ -10,14 +10,19 @@
 
 include "mlir/Pass/PassBase.td"
 
-class MonographPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+// A pass that also takes IR with `?` extents.
+class InputPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::monograph::MonographDialect", "::mlir::arith::ArithDialect",
     "::mlir::math::MathDialect", "::mlir::ml_program::MLProgramDialect",
     "::mlir::scf::SCFDialect"];
 }
 
-def SetTarget : MonographPass<"mg-set-target"> {
+class MonographPass<string name> : InputPass<name> {
+  let baseClass = "::monograph::StaticShapePass";
+}
+
+def SetTarget : InputPass<"mg-set-target"> {
   let summary = "Say which device the module is for";
   let description = [{
     Sets `mg.target`, which every cost model reads. A size that is not given is
@@ -33,7 +38,7 @@ def SetTarget : MonographPass<"mg-set-target"> {
     Option<"cudnn", "cudnn", "bool", "true", "Let work go to cuDNN">];
 }
 
-def HoistPools : MonographPass<"mg-hoist-pools"> {
+def HoistPools : InputPass<"mg-hoist-pools"> {
   let summary = "Turn pool markers into an annotation on each allocating op";
   let description = [{
     Checks that `mg.mempool.begin` and `mg.mempool.end` pair up within each
@@ -42,7 +47,7 @@ def HoistPools : MonographPass<"mg-hoist-pools"> {
   }];
 }
 
-def InlineCalls : MonographPass<"mg-inline-calls"> {
+def InlineCalls : InputPass<"mg-inline-calls"> {
   let summary = "Inline every call, and refuse recursion";
   let description = [{
     Only the public functions remain. Inlined ops that name no pool take the
@@ -50,7 +55,25 @@ def InlineCalls : MonographPass<"mg-inline-calls"> {
   }];
 }
 
-def ConvertToStages : MonographPass<"mg-convert-to-stages"> {
+def BoundShapes : InputPass<"mg-bound-shapes"> {
+  let summary = "Give every `?` extent a static capacity";
+  let description = [{
+    A bound comes from `mg.bounds` on an argument, from the arithmetic that
+    gives a size, or from a check in the block where the size arises. Stages
+    then run over the capacity, and their dead points change nothing. A check of
+    the arguments' shapes alone moves to the host. So that the cost follows the
+    sizes in use, a switch picks one of several copies of a function's body,
+    each with the capacities of one bucket of sizes.
+  }];
+  let dependentDialects = [
+    "::monograph::MonographDialect", "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect", "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+  let options = [
+    Option<"buckets", "buckets", "unsigned", "0",
+           "How many buckets to make, or 0 to go by their cost">];
+}
+
+def ConvertToStages : InputPass<"mg-convert-to-stages"> {
   let summary = "Rewrite the input as stages and mg control flow on tensors";
   let description = [{
     Scalars become tensors of rank 0, but a branch or loop that makes only
@@ -154,7 +177,8 @@ def FuseAttention : MonographPass<"mg-fuse-attention"> {
   let description = [{
     A mask is taken apart into a band around the diagonal, a mask of keys and
     whatever else. If it is a band only for some data, a branch tests that and
-    falls back on a dense bias.
+    falls back on a dense bias. An `mg.packed_attention` that cuDNN cannot take
+    becomes an `mg.attention` on padded sequences.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 22",
@@ -246,7 +270,7 @@ def MergeLaunches : MonographPass<"mg-merge-launches"> {
   }];
 }
 
-def LowerCond : MonographPass<"mg-lower-cond"> {
+def LowerCond : InputPass<"mg-lower-cond"> {
   let summary = "Lower branches and loops to conditional nodes or guards";
   let description = [{
     The arms of a branch merge their outputs by writing the same buffers, so a
@@ -259,7 +283,7 @@ def LowerCond : MonographPass<"mg-lower-cond"> {
            "::monograph::getCondLoweringValues()">];
 }
 
-def PlanMemory : MonographPass<"mg-plan-memory"> {
+def PlanMemory : InputPass<"mg-plan-memory"> {
   let summary = "Give each buffer an offset in its pool's arena";
   let description = [{
     Narrows each `mg.alloc` to its first use, adds an `mg.dealloc` after its
@@ -277,7 +301,7 @@ def OrderNodes : MonographPass<"mg-order-nodes"> {
   }];
 }
 
-def Schedule : MonographPass<"mg-schedule"> {
+def Schedule : InputPass<"mg-schedule"> {
   let summary = "Decide all that the kernel emitter obeys";
   let description = [{
     Gives each kernel an `mg.grid`, each of its stages an `mg.tiling`,

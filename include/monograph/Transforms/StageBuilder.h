@@ -12,6 +12,7 @@
 #include "monograph/Analysis/IndexMath.h"
 #include "monograph/Dialect/Ops.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -34,9 +35,19 @@ public:
   /// The stage goes to where `outer` inserts when it is built.
   StageBuilder(mlir::OpBuilder &outer, mlir::Location location,
                llvm::ArrayRef<int64_t> domain);
-  ~StageBuilder() { body.dropAllReferences(); }
+  /// Makes a builder whose domain has `?` for the extents that are values.
+  static StageBuilder withExtents(mlir::OpBuilder &outer,
+                                  mlir::Location location,
+                                  llvm::ArrayRef<mlir::OpFoldResult> extents) {
+    return {mlir::decomposeMixedValues(extents), outer, location};
+  }
+  virtual ~StageBuilder() { body.dropAllReferences(); }
 
+  /// A `?` counts as the largest extent that there can be.
   llvm::ArrayRef<int64_t> getDomain() const { return domain; }
+  llvm::SmallVector<mlir::OpFoldResult> getExtents() {
+    return mlir::getMixedValues(shape, sizes, builder);
+  }
   llvm::SmallVector<mlir::AffineExpr> getDims() {
     return monograph::getDims(domain.size(), builder.getContext());
   }
@@ -67,7 +78,8 @@ public:
 
   /// Copies a scalar op, with its regions, and maps its results. The dimensions
   /// of the loads and indices in it take the values in `point`.
-  void clone(mlir::Operation &op, mlir::IRMapping &mapping, Point point = {});
+  virtual void clone(mlir::Operation &op, mlir::IRMapping &mapping,
+                     Point point = {});
   /// Evaluates the body of `stage` at `point`, and returns what it yields.
   llvm::SmallVector<mlir::Value> evaluate(StageOp stage, Point point);
   /// Evaluates one value of the body of a straight-line stage at `point`.
@@ -85,7 +97,19 @@ public:
   /// Makes the body that of `stage`, which has the same domain.
   void replaceBody(StageOp stage, mlir::ValueRange yielded);
 
+protected:
+  /// Returns what the map of a load or an index gives in a copy of that op.
+  llvm::SmallVector<mlir::AffineExpr> substitute(mlir::AffineMap map,
+                                                 mlir::ValueRange operands,
+                                                 mlir::IRMapping &mapping,
+                                                 Point point);
+
 private:
+  using ShapeAndSizes =
+      std::pair<llvm::SmallVector<int64_t>, llvm::SmallVector<mlir::Value>>;
+  StageBuilder(ShapeAndSizes extents, mlir::OpBuilder &outer,
+               mlir::Location location);
+
   mlir::Value intern(mlir::Operation *op);
   /// Returns the result of a comparison that the ranges of indices decide.
   mlir::Value foldComparison(mlir::Operation *op);
@@ -98,7 +122,8 @@ private:
   mlir::OpBuilder &outer;
   mlir::OpBuilder builder;
   mlir::Location stageLocation, location;
-  llvm::SmallVector<int64_t> domain;
+  llvm::SmallVector<int64_t> domain, shape;
+  llvm::SmallVector<mlir::Value> sizes;
   mlir::Region body;
   LoadHook loadHook;
   llvm::SmallVector<mlir::Value> symbols;

@@ -17,8 +17,7 @@ namespace monograph {
 using namespace mlir;
 using namespace monograph;
 
-/// The library reads rows in runs of this many elements.
-constexpr int64_t rowAlignment = 8;
+constexpr int64_t rowAlignment = FusedAttentionAttr::rowAlignment;
 /// Generated kernels give a query's keys to one block, up to this many.
 constexpr int64_t manyKeys = 512;
 /// From this multiple of the least size, a dense bias costs more than a branch.
@@ -34,16 +33,11 @@ bool monograph::suitsLibrary(AttentionOp op, const Mask &mask, int64_t numKeys,
   Target target = getTarget(op);
   Type element = op.getType().getElementType();
   ArrayRef<int64_t> shape = getShape(op.getQuery());
-  int64_t width = shape.back(), valueWidth = getShape(op).back();
-  int64_t widest =
-      target.computeCapability == 90 && width >= valueWidth ? 256 : 128;
-  auto isGoodWidth = [&](int64_t features) {
-    return features > 0 && features % rowAlignment == 0 && features <= widest;
-  };
   auto scale = float(op.getScale().convertToDouble());
-  if (!target.usesCudnn || !isHalf(element) || !isGoodWidth(width) ||
-      !isGoodWidth(valueWidth) || !std::isnormal(scale) || scale < 0 ||
-      numKeys < rowAlignment || !mask.fitsIn(element) ||
+  if (!FusedAttentionAttr::supports(target, op.getQuery().getType(),
+                                    op.getType()) ||
+      !std::isnormal(scale) || scale < 0 || numKeys < rowAlignment ||
+      !mask.fitsIn(element) ||
       std::max(shape[BatchDim], shape[HeadDim]) > mostBlocksAlongAxis ||
       std::max(numKeys, shape[QueryDim]) > INT32_MAX)
     return false;
@@ -184,7 +178,7 @@ Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
                                     valueWidth}),
       op.getScaleAttr(), query, key, value, biasLayout,
       std::min(band.behind, shape[KeyDim]), std::min(band.ahead, shape[KeyDim]),
-      !lengths.empty());
+      !lengths.empty(), /*packed=*/0);
   return call(callee, inputs,
               {shape[BatchDim], shape[QueryDim], shape[HeadDim], valueWidth});
 }
