@@ -251,7 +251,8 @@ MG_API void mgProgramRelease(MgProgram *program);
 MG_API MgDevice *mgProgramDevice(const MgProgram *program);
 
 /// An entry's inputs and results, as dense tensors on the program's device
-/// whose `data` is NULL. They last as long as the program.
+/// whose `data` is NULL. An extent that varies is given as its bound. They last
+/// as long as the program.
 typedef struct MgSignature {
   const DLTensor *inputs;
   size_t inputCount;
@@ -261,6 +262,13 @@ typedef struct MgSignature {
 
 MG_API MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
                                    MgSignature *signature);
+
+/// Writes to `shape` the extents that a result has for such inputs, whose
+/// `data` is not read. One that depends on data is given as its bound. It fails
+/// as a call would if the entry does not take their shapes.
+MG_API MgStatus mgProgramResultShape(const MgProgram *program, size_t entry,
+                                     const DLTensor *inputs, size_t inputCount,
+                                     size_t result, int64_t *shape);
 
 /// Lets a program use a tensor where it lies, until `release` is called with
 /// the tensor's address, by any thread. If that is NULL, the tensor must
@@ -353,6 +361,12 @@ typedef struct MgCall {
 /// instead. If the stream is being captured, the call's nodes join the capture.
 MG_API MgStatus mgLaunch(const MgCall *call, MgStream stream);
 
+/// Like mgLaunch, but also takes an entry with results whose shapes depend on
+/// data. Each of those is dense, with a `shape` array of its own as
+/// mgProgramResultShape gives it. This waits for the call, reports its fault,
+/// writes the true extents to that array, and enqueues a dense copy to `data`.
+MG_API MgStatus mgLaunchAndMeasure(const MgCall *call, MgStream stream);
+
 /// A graph that holds captured calls takes turns with all other calls. But if
 /// another thread may be using the same instance, pool or random state, launch
 /// it between these two. Use nothing else of the runtime between them.
@@ -360,7 +374,7 @@ MG_API void mgReplayBegin(void);
 MG_API void mgReplayEnd(void);
 
 /// Makes a call with its control flow driven from the host, and waits for it.
-/// Writes how often each node ran, and for how long.
+/// Writes how often each node ran, and for how long. It measures results too.
 MG_API MgStatus mgProfile(const MgCall *call, MgStream stream,
                           const char **json);
 

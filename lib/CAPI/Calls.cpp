@@ -78,6 +78,14 @@ MgStatus mgLaunch(const MgCall *call, MgStream stream) {
   });
 }
 
+MgStatus mgLaunchAndMeasure(const MgCall *call, MgStream stream) {
+  return guard([&] {
+    unwrap(REQUIRE(call)->instance)
+        .launchAndMeasure(call->entry, getInputs(*call), getResults(*call),
+                          stream);
+  });
+}
+
 void mgReplayBegin() { getReplayMutex().lock(); }
 
 void mgReplayEnd() { getReplayMutex().unlock(); }

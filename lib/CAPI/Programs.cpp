@@ -7,6 +7,8 @@
 
 #include "Wrap.h"
 
+#include <algorithm>
+
 using namespace monograph;
 using namespace monograph::runtime;
 
@@ -82,6 +84,18 @@ MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
         REQUIRE(program)->object->getSignature(entry);
     *REQUIRE(signature) = {inputs.data(), inputs.size(), results.data(),
                            results.size()};
+  });
+}
+
+MgStatus mgProgramResultShape(const MgProgram *program, size_t entry,
+                              const DLTensor *inputs, size_t inputCount,
+                              size_t result, int64_t *shape) {
+  return guard([&] {
+    Shapes shapes(REQUIRE(program)->object->artifact->getEntry(entry),
+                  requireArray(inputs, inputCount, "inputs"));
+    std::vector<int64_t> extents = shapes.getResultShape(result);
+    if (!extents.empty())
+      std::ranges::copy(extents, REQUIRE(shape));
   });
 }
 

@@ -66,8 +66,9 @@ LogicalResult BoundedAttr::verify(EmitError emitError, DenseI64ArrayAttr bounds,
            (result >= 0 && isa<UnitAttr>(extent));
   };
   if (bounds.size() != std::ssize(extents) || result < -1 ||
-      llvm::any_of(
-          bounds.asArrayRef(), [](int64_t bound) { return bound < 0; }) ||
+      result > UINT16_MAX ||
+      llvm::any_of(bounds.asArrayRef(),
+                   [](int64_t bound) { return bound < 0; }) ||
       !llvm::all_of(extents, isExtent))
     return emitError() << "expected a bound and an extent for each dimension";
   return success();

@@ -55,6 +55,13 @@ uint64_t monograph::getByteSize(const fb::TensorType &type) {
   return *getByteSize(type.element(), view(type.shape()));
 }
 
+size_t monograph::countMeasured(const fb::Entry &entry) {
+  size_t count = 0;
+  for (const fb::Result *result : Items(entry.results()))
+    count += std::ranges::count(view(result->extents()), -1);
+  return count;
+}
+
 std::string monograph::formatType(std::string_view element, Shape shape) {
   std::string text;
   for (int64_t extent : shape)
@@ -64,4 +71,12 @@ std::string monograph::formatType(std::string_view element, Shape shape) {
 
 std::string monograph::formatType(const fb::TensorType &type) {
   return formatType(getName(type.element()), view(type.shape()));
+}
+
+std::string monograph::formatCheck(std::string_view location,
+                                   std::string_view message, int64_t value) {
+  std::string text(message);
+  for (size_t at; (at = text.find("{}")) != std::string::npos;)
+    text.replace(at, 2, std::to_string(value));
+  return location.empty() ? text : std::string(location) + ": " + text;
 }

@@ -65,13 +65,17 @@ private:
   bool checkPool(uint32_t pool);
   bool checkCode(const fb::Code &code);
   bool checkEntry();
+  bool checkSizes();
   std::optional<uint64_t> getOwnerSize(const fb::Buffer &buffer);
   bool checkNode(const fb::Node &node, uint32_t index, uint32_t graph);
   bool checkKernel(const fb::KernelNode &kernel);
   bool checkMatrix(const fb::Matrix &matrix, int64_t batch, int64_t rows,
                    int64_t columns);
   bool checkMatmul(const fb::MatmulNode &matmul);
-  bool checkView(const fb::View &view, fb::ElementType element, size_t rank);
+  /// With `packed`, dimension 2 has that many positions.
+  bool checkView(const fb::View &view, fb::ElementType element, size_t rank,
+                 int64_t packed = 0);
+  bool checkIntegers(int64_t buffer, int64_t count);
   bool checkAttention(const fb::AttentionNode &attention);
   bool checkConvolution(const fb::ConvolutionNode &convolution);
   bool checkConditional(const fb::ConditionalNode &node, uint32_t graph);
@@ -155,8 +159,57 @@ std::optional<uint64_t> Validator::getOwnerSize(const fb::Buffer &buffer) {
     return sizeIn(program.globals());
   case fb::Space::Generator:
     return generatorBytes;
+  case fb::Space::Sizes:
+    return view(entry->sizes()).size() * sizeof(int32_t);
+  case fb::Space::Measured:
+    return countMeasured(*entry) * sizeof(int64_t);
   }
   return std::nullopt;
+}
+
+bool Validator::checkSizes() {
+  if (!require(isAligned(entry->size_steps()), "a vector is misaligned"))
+    return false;
+  auto isBelow = [](int64_t index, size_t count) {
+    return uint64_t(index) < count;
+  };
+  auto checkStep = [&](const fb::SizeStep &step, uint32_t index) {
+    Items inputs(entry->inputs());
+    if (step.operation() == fb::SizeOperation::Extent)
+      return require(
+          isBelow(step.lhs(), inputs.size()) &&
+              isBelow(step.rhs(),
+                      view(inputs[step.lhs()]->type()->shape()).size()),
+          "its dimension does not exist");
+    return require(step.operation() == fb::SizeOperation::Constant ||
+                       (step.operation() <= fb::SizeOperation::MAX &&
+                        isBelow(step.lhs(), index) &&
+                        isBelow(step.rhs(), index)),
+                   "it is no operation on earlier steps");
+  };
+  auto exists = [&](int64_t step) {
+    return require(isBelow(step, Items(entry->size_steps()).size()),
+                   "the step of a size does not exist");
+  };
+  auto checkExtents = [&]<typename Tensor>(const Tensor &tensor, uint32_t) {
+    auto extents = view(tensor.extents());
+    return require(extents.empty() ||
+                       extents.size() == view(tensor.type()->shape()).size(),
+                   "it needs an extent for each dimension") &&
+           std::ranges::all_of(extents, [&](int32_t step) {
+             return (std::is_same_v<Tensor, fb::Result> && step == -1) ||
+                    exists(step);
+           });
+  };
+  return checkEach("size", entry->size_steps(), checkStep) &&
+         checkEach("input", entry->inputs(), checkExtents) &&
+         checkEach("result", entry->results(), checkExtents) &&
+         std::ranges::all_of(view(entry->sizes()), exists) &&
+         checkEach("requirement", entry->requirements(),
+                   [&](auto &requirement, auto) {
+                     return exists(requirement.holds()) &&
+                            exists(requirement.value());
+                   });
 }
 
 bool Validator::checkEntry() {
@@ -195,7 +248,7 @@ bool Validator::checkEntry() {
            });
   };
   return checkEach("input", entry->inputs(), checkInput) &&
-         checkEach("result", entry->results(), checkResult) &&
+         checkEach("result", entry->results(), checkResult) && checkSizes() &&
          checkEach("buffer", entry->buffers(), checkBuffer) &&
          checkEach("graph", entry->graphs(), checkGraph) &&
          require(readHandles.size() == entry->handle_count(),
@@ -314,7 +367,7 @@ static bool areSizes(Shape sizes, size_t count, int64_t least) {
 }
 
 bool Validator::checkView(const fb::View &tensor, fb::ElementType element,
-                          size_t rank) {
+                          size_t rank, int64_t packed) {
   const fb::Buffer *buffer = findBuffer(tensor.buffer());
   if (!buffer ||
       !require(isFloat(element) && element != fb::ElementType::F64,
@@ -328,18 +381,31 @@ bool Validator::checkView(const fb::View &tensor, fb::ElementType element,
   size_t width = getByteWidth(element);
   __int128 last = tensor.offset();
   for (size_t dim = 0; dim < rank; ++dim)
-    last +=
-        __int128(tensor.strides()->Get(dim)) * (tensor.shape()->Get(dim) - 1);
+    last += __int128(tensor.strides()->Get(dim)) *
+            ((packed && dim == 2 ? packed : tensor.shape()->Get(dim)) - 1);
   return require(buffer->offset() % width == 0, "a view is misaligned") &&
          require(last < __int128(buffer->size() / width),
                  "a view ends beyond its buffer");
 }
 
+bool Validator::checkIntegers(int64_t index, int64_t count) {
+  const fb::Buffer *buffer = findBuffer(index);
+  return buffer && require(buffer->size() >= count * sizeof(int32_t) &&
+                               buffer->offset() % sizeof(int32_t) == 0,
+                           "its lengths are too few or misaligned");
+}
+
 bool Validator::checkAttention(const fb::AttentionNode &attention) {
-  for (const fb::View *tensor :
-       {attention.query(), attention.key(), attention.value(),
-        attention.result(), attention.bias()})
-    if (tensor && !checkView(*tensor, attention.element(), 4))
+  int64_t packed = attention.packed();
+  if (!require(areSizes(std::array{packed}, 1, 0) &&
+                   view(attention.offsets()).size() == (packed ? 4 : 0),
+               "it is packed wrongly") ||
+      (attention.bias() &&
+       !checkView(*attention.bias(), attention.element(), 4)))
+    return false;
+  for (const fb::View *tensor : {attention.query(), attention.key(),
+                                 attention.value(), attention.result()})
+    if (!checkView(*tensor, attention.element(), 4, packed))
       return false;
   Shape q = view(attention.query()->shape()),
         k = view(attention.key()->shape());
@@ -347,13 +413,14 @@ bool Validator::checkAttention(const fb::AttentionNode &attention) {
   auto has = [](const fb::View *tensor, std::array<int64_t, 4> shape) {
     return !tensor || std::ranges::equal(view(tensor->shape()), shape);
   };
-  if (attention.query_lengths() != -1 || attention.key_lengths() != -1)
-    for (int32_t index : {attention.query_lengths(), attention.key_lengths()})
-      if (const fb::Buffer *lengths = findBuffer(index);
-          !lengths || !require(lengths->size() >= q[0] * sizeof(int32_t) &&
-                                   lengths->offset() % sizeof(int32_t) == 0,
-                               "its lengths are too few or misaligned"))
+  if (packed || attention.query_lengths() != -1 ||
+      attention.key_lengths() != -1)
+    for (int32_t lengths : {attention.query_lengths(), attention.key_lengths()})
+      if (!checkIntegers(lengths, q[0]))
         return false;
+  for (uint32_t offsets : view(attention.offsets()))
+    if (!checkIntegers(offsets, q[0] + 1))
+      return false;
   return (attention.workspace() == -1 || findBuffer(attention.workspace())) &&
          require(
              areSizes(std::array{attention.behind(), attention.ahead()}, 2, -1),

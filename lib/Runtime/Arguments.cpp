@@ -7,25 +7,41 @@
 
 #include "monograph/Runtime/Arguments.h"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace monograph;
 using namespace monograph::runtime;
 
-Arguments::Arguments(const Program &program, size_t entry)
-    : entryIndex(entry), program(program),
+Room::Room(const Program &program, size_t index) {
+  const fb::Entry &entry = program.artifact->getEntry(index);
+  // Whole words can be filled.
+  auto allocate = [&](size_t bytes) {
+    return program.device.defaultPool->allocate((bytes / sizeof(uint32_t) + 1) *
+                                                sizeof(uint32_t));
+  };
+  auto add = [&](auto items) {
+    for (const auto *item : items)
+      tensors.push_back(view(item->extents()).empty()
+                            ? nullptr
+                            : allocate(getByteSize(*item->type())));
+  };
+  add(Items(entry.inputs()));
+  add(Items(entry.results()));
+  sizes = allocate(view(entry.sizes()).size() * sizeof(int32_t));
+  if (size_t count = countMeasured(entry))
+    measured = program.device.backend->allocatePinned(count * sizeof(int64_t));
+}
+
+Arguments::Arguments(const Program &program, size_t entry,
+                     std::shared_ptr<const Room> shared)
+    : entryIndex(entry), room(std::move(shared)), program(program),
       entry(program.artifact->getEntry(entry)),
       signature(program.getSignature(entry)),
-      addresses(signature.inputs.size() + signature.results.size()),
-      extents(addresses.size()) {}
-
-std::string Arguments::describe(size_t index) const {
-  if (isResult(index))
-    return concat("result ", index - signature.inputs.size(), " of @",
-                  view(entry.name()));
-  std::string_view name = view(entry.inputs()->Get(index)->name());
-  return concat("input ", index, name.empty() ? "" : concat(" ('", name, "')"),
-                " of @", view(entry.name()));
+      extents(signature.inputs.size() + signature.results.size()) {
+  addresses.resize(extents.size());
+  addresses.push_back(room ? room->sizes->data : nullptr);
+  addresses.push_back(room ? room->measured.get() : nullptr);
 }
 
 bool Arguments::isWritten(size_t index) const {
@@ -50,8 +66,8 @@ bool Arguments::isUnchanged(Tensors tensors,
   return true;
 }
 
-void Arguments::check(size_t index, const DLTensor &tensor) const {
-  const DLTensor &expected = pick(index, signature.inputs, signature.results);
+void Arguments::check(size_t index, const DLTensor &tensor,
+                      const DLTensor &expected) const {
   // Only a tensor that may be wrong is worth describing.
   if (!tensor.data || !haveSameType(tensor, expected))
     checkType(tensor, expected, describe(index));
@@ -59,6 +75,48 @@ void Arguments::check(size_t index, const DLTensor &tensor) const {
   if (!isValue && !isReachable(tensor))
     fail(MG_INVALID_ARGUMENT, describe(index), ": expected a tensor on ",
          program.device.name, ", got one on ", Device::format(tensor.device));
+}
+
+void Arguments::checkVarying(Tensors inputs, Tensors results) {
+  Shapes shapes(entry, inputs);
+  sizes = shapes.getSizes();
+  for (size_t index = 0; index < inputs.size(); ++index)
+    check(index, inputs[index], inputs[index]);
+  for (size_t index = 0; index < results.size(); ++index) {
+    std::vector<int64_t> shape = shapes.getResultShape(index);
+    DLTensor expected = signature.results[index];
+    expected.shape = shape.data();
+    check(inputs.size() + index, results[index], expected);
+    if (std::ranges::count(view(entry.results()->Get(index)->extents()), -1) &&
+        !isDense(results[index]))
+      fail(MG_INVALID_ARGUMENT, describe(inputs.size() + index),
+           " has a shape that depends on data, so it must be dense");
+  }
+}
+
+void Arguments::checkNeedsNoMeasuring() const {
+  if (needsMeasuring())
+    fail(MG_INVALID_ARGUMENT, "the shape of a result of @", view(entry.name()),
+         " depends on data, so a call must wait for it, and cannot be part of "
+         "a graph; use mgLaunchAndMeasure");
+}
+
+void Arguments::measure(Tensors results) {
+  const auto *next = static_cast<const int64_t *>(room->measured.get());
+  for (Staging &staging : stagings) {
+    if (!isResult(staging.index))
+      continue;
+    size_t index = staging.index - signature.inputs.size();
+    auto steps = view(entry.results()->Get(index)->extents());
+    if (!std::ranges::count(steps, -1))
+      continue;
+    DLTensor result = results[index];
+    for (size_t dim = 0; dim < steps.size(); ++dim)
+      if (steps[dim] == -1)
+        result.shape[dim] = std::clamp<int64_t>(*next++, 0, result.shape[dim]);
+    result.strides = nullptr;
+    staging.copy = StridedCopy(result);
+  }
 }
 
 bool Arguments::overlapsAnInput(size_t index, Tensors inputs,
@@ -81,14 +139,16 @@ bool Arguments::overlapsAnInput(size_t index, Tensors inputs,
 void Arguments::stage(size_t index, const DLTensor &tensor,
                       std::optional<Stream> stream) {
   StridedCopy copy(tensor);
-  if (isWritten(index) && copy.mayOverlapItself())
+  size_t bytes = getByteSize(tensor);
+  if (bytes != 0 && isWritten(index) && copy.mayOverlapItself())
     fail(MG_INVALID_ARGUMENT, describe(index),
          " is written, but its elements share memory; pass a dense copy");
-  size_t bytes = getByteSize(tensor);
   std::optional<uint64_t> value;
   if (!isReachable(tensor))
     std::memcpy(&value.emplace(0), getAddress(tensor), bytes);
-  auto buffer = program.device.defaultPool->allocate(bytes, stream);
+  std::shared_ptr<Buffer> buffer = room ? room->tensors[index] : nullptr;
+  if (!buffer)
+    buffer = program.device.defaultPool->allocate(bytes, stream);
   addresses[index] = buffer->data;
   stagings.push_back({index, std::move(buffer), std::move(copy), value});
 }
@@ -109,21 +169,26 @@ void Arguments::assign(Tensors inputs, Tensors results,
   wasDirect = false;
   stagings.clear();
   checkedWeights.reset();
-  for (size_t index = 0; index < addresses.size(); ++index) {
+  if (room)
+    checkVarying(inputs, results);
+  for (size_t index = 0; index < extents.size(); ++index) {
     const DLTensor &tensor = pick(index, inputs, results);
-    check(index, tensor);
+    if (!room)
+      check(index, tensor, pick(index, signature.inputs, signature.results));
     extents[index] = getExtent(tensor);
   }
-  for (size_t index = 0; index < addresses.size(); ++index) {
+  for (size_t index = 0; index < extents.size(); ++index) {
     const DLTensor &tensor = pick(index, inputs, results);
     addresses[index] = getAddress(tensor);
-    if (getByteSize(tensor) != 0 &&
+    bool isUnusable =
+        getByteSize(tensor) != 0 &&
         ((isWritten(index) && overlapsAnInput(index, inputs, results)) ||
          !isDense(tensor) || !isAligned(addresses[index]) ||
-         !isReachable(tensor)))
+         !isReachable(tensor));
+    if (isUnusable || (room && room->tensors[index]))
       stage(index, tensor, stream);
   }
-  wasDirect = stagings.empty();
+  wasDirect = stagings.empty() && !room;
 }
 
 void Arguments::checkWeightsAreNotWritten(
@@ -147,6 +212,12 @@ void Arguments::checkWeightsAreNotWritten(
 }
 
 void Arguments::copyIn(Queue &queue) const {
+  for (size_t index = 0; index < sizes.size(); ++index)
+    queue.fill(room->sizes->data + index * sizeof(int32_t), sizes[index], 1);
+  if (room && program.checkSeed)
+    for (const std::shared_ptr<Buffer> &buffer : room->tensors)
+      if (buffer)
+        queue.fill(buffer->data, UINT32_MAX, buffer->size / sizeof(uint32_t));
   for (const Staging &staging : stagings) {
     char *dense = staging.buffer->data;
     if (staging.value) {

@@ -7,6 +7,7 @@
 
 #include "JSON.h"
 #include "monograph/Runtime/Program.h"
+#include "monograph/Runtime/Shapes.h"
 #include "monograph/Runtime/Walker.h"
 
 using namespace monograph;
@@ -173,16 +174,25 @@ std::string Artifact::describe() const {
                 {"is_embedded", embeddedNames.contains(view(global.name()))},
                 {"pool", getPoolName(global.pool())}};
   };
-  auto describeInput = [](const fb::Input &input) {
-    return JSON{{"name", view(input.name())},
-                {"type", formatType(*input.type())},
-                {"is_mutated", input.is_mutated()}};
-  };
-  auto describeResult = [&](const fb::Result &result) {
-    return JSON{{"type", formatType(*result.type())},
-                {"pool", getPoolName(result.pool())}};
-  };
   auto describeEntry = [&](const fb::Entry &entry) {
+    auto describeTensor = [&](const auto &tensor, JSON fields) {
+      fields["type"] =
+          formatType(entry, *tensor.type(), view(tensor.extents()));
+      if (!view(tensor.extents()).empty())
+        fields["bounds"] = view(tensor.type()->shape());
+      return fields;
+    };
+    auto describeInput = [&](const fb::Input &input) {
+      return describeTensor(input, {{"name", view(input.name())},
+                                    {"is_mutated", input.is_mutated()}});
+    };
+    auto describeResult = [&](const fb::Result &result) {
+      JSON fields =
+          describeTensor(result, {{"pool", getPoolName(result.pool())}});
+      if (std::ranges::count(view(result.extents()), -1))
+        fields["is_measured"] = true;
+      return fields;
+    };
     JSON arenas;
     for (uint32_t pool = 0; pool < root.pools()->size(); ++pool)
       arenas[getPoolName(pool)] = entry.arena_bytes()->Get(pool);

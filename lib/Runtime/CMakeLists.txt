@@ -13,6 +13,7 @@ add_library(MonographRuntime STATIC
   Monitor.cpp
   Pool.cpp
   Program.cpp
+  Shapes.cpp
   Tensor.cpp
   Turnstile.cpp
   Walker.cpp

@@ -26,7 +26,9 @@ Graph::Graph(std::span<const Call> calls) {
       fail(MG_INVALID_ARGUMENT,
            "the calls of a graph must be on one device, not ", device.name,
            " and ", program.device.name);
-    Arguments arguments(program, call.entry);
+    Instance::EntryPoint &point = call.instance->getEntryPoint(call.entry);
+    Arguments arguments(program, call.entry, point.arguments.room);
+    arguments.checkNeedsNoMeasuring();
     arguments.assign(call.inputs, call.results, std::nullopt);
     size_t index = 0;
     for (Tensors tensors : {call.inputs, call.results}) {
@@ -38,7 +40,7 @@ Graph::Graph(std::span<const Call> calls) {
         ++index;
       }
     }
-    turnstiles.insert(call.instance->getEntryPoint(call.entry).turnstiles);
+    turnstiles.insert(point.turnstiles);
     steps.push_back({call.instance, std::move(arguments)});
   }
   std::lock_guard lock(turnstiles);

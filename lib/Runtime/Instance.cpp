@@ -101,8 +101,12 @@ void Instance::createEntryPoints() {
   const fb::Program &root = program->getRoot();
   Device &device = program->device;
   for (const fb::Entry *entry : Items(root.entries())) {
+    size_t index = entryPoints.size();
+    auto room = hasVaryingShapes(*entry)
+                    ? std::make_shared<Room>(*program, index)
+                    : nullptr;
     EntryPoint point = {nullptr, turnstiles,
-                        Arguments(*program, entryPoints.size()),
+                        Arguments(*program, index, std::move(room)),
                         Slots(root, entry)};
     for (const fb::Buffer *buffer : Items(entry->buffers())) {
       if (buffer->space() != fb::Space::Generator)
@@ -210,6 +214,7 @@ void Instance::capture(EntryPoint &point, Tensors inputs, Tensors results,
                        Stream stream) {
   Arguments &arguments = point.arguments;
   std::unique_lock lock = acquire(point.turnstiles);
+  arguments.checkNeedsNoMeasuring();
   // The graph may be launched on any stream.
   arguments.assign(inputs, results, std::nullopt);
   prepare(arguments, /*isCapturing=*/true);
@@ -232,15 +237,28 @@ void Instance::call(EntryPoint &point, Tensors inputs, Tensors results,
     StreamQueue queue(backend, stream);
     arguments.copyIn(queue);
     run(getBases(arguments));
+    if (arguments.needsMeasuring()) {
+      backend.synchronizeStream(stream);
+      if (monitor.hasFault())
+        return;
+      arguments.measure(results);
+    }
     arguments.copyOut(queue);
   });
   arguments.dropStagingBuffers();
-  if (backend.isSynchronous() && monitor.needsReset())
+  if ((backend.isSynchronous() || arguments.needsMeasuring()) &&
+      monitor.needsReset())
     reportFault();
 }
 
 void Instance::launch(size_t entry, Tensors inputs, Tensors results,
                       Stream stream) {
+  getEntryPoint(entry).arguments.checkNeedsNoMeasuring();
+  launchAndMeasure(entry, inputs, results, stream);
+}
+
+void Instance::launchAndMeasure(size_t entry, Tensors inputs, Tensors results,
+                                Stream stream) {
   EntryPoint &point = getEntryPoint(entry);
   if (backend.isCapturing(stream))
     return capture(point, inputs, results, stream);

@@ -49,11 +49,7 @@ static std::string describeFault(const fb::Program &root,
   if (fault.site > sites.size())
     return concat("a kernel recorded the unknown fault ", fault.site);
   const fb::FaultSite &site = *sites[fault.site - 1];
-  std::string message = site.message()->str();
-  for (size_t at; (at = message.find("{}")) != std::string::npos;)
-    message.replace(at, 2, std::to_string(fault.value));
-  std::string_view location = view(site.location());
-  return concat(location, location.empty() ? "" : ": ", message);
+  return formatCheck(view(site.location()), view(site.message()), fault.value);
 }
 
 std::optional<std::string> Monitor::reset() {

@@ -66,8 +66,8 @@ Program::Program(std::shared_ptr<const Artifact> source,
                  const MgLoadOptions &options)
     : artifact(std::move(source)),
       device(chooseDevice(getRoot(), options.device)),
-      module(device.makeWithRetry([&] {
-        return device.backend->load(getRoot(), getCheckSeed(options));
+      checkSeed(getCheckSeed(options)), module(device.makeWithRetry([&] {
+        return device.backend->load(getRoot(), checkSeed);
       })),
       contents(
           std::make_shared<ContentsTable>(Items(getRoot().globals()).size())) {

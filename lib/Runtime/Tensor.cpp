@@ -200,7 +200,7 @@ StridedCopy::StridedCopy(const DLTensor &tensor)
 
 template <typename Copy>
 void StridedCopy::forEachRows(char *dense, Copy copy) const {
-  int64_t count = 1;
+  int64_t count = width != 0 && rows.size != 0;
   for (const Dimension &dimension : outer)
     count *= dimension.size;
   for (int64_t linear = 0; linear < count; ++linear) {

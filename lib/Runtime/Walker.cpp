@@ -7,6 +7,8 @@
 
 #include "monograph/Runtime/Walker.h"
 
+#include <algorithm>
+
 using namespace monograph;
 using namespace monograph::runtime;
 
@@ -72,6 +74,7 @@ std::vector<uint32_t> runtime::getBuffers(const fb::Node &node) {
     add({call->query(), call->key(), call->value(), call->result(),
          call->bias()});
     add({call->query_lengths(), call->key_lengths(), call->workspace()});
+    std::ranges::copy(view(call->offsets()), std::back_inserter(buffers));
   } else if (const auto *call = node.operation_as_ConvolutionNode()) {
     add({call->input(), call->filter(), call->result(), call->bias(),
          call->residual()});

@@ -21,6 +21,7 @@ add_monograph_library(MonographTarget
   NVPTX/CUDABackend.cpp
   NVPTX/CUDAMachine.cpp
   Serializer.cpp
+  Sizes.cpp
   Translate.cpp
   LINK_LIBS MonographAnalysis MonographMemoryAnalysis MonographProgram)
 add_dependencies(MonographTarget MonographSchema)

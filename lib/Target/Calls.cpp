@@ -103,15 +103,21 @@ fb::AttentionNodeT CallSerializer::serialize(FusedAttentionAttr attention) {
   auto [batch, heads, queries, _] = shapes[0];
   int64_t width = shapes[2].back();
   node.result = getView(result, 0, {batch, heads, queries, width},
-                        {queries * heads * width, width, heads * width, 1});
+                        {attention.getPacked() ? 0 : queries * heads * width,
+                         width, heads * width, 1});
   node.element = getElement(result);
   node.scale = attention.getScale().getValueAsDouble();
   node.behind = attention.getBehind();
   node.ahead = attention.getAhead();
   if (attention.getLengths()) {
-    node.query_lengths = getNumber(inputs.end()[-2]);
-    node.key_lengths = getNumber(inputs.back());
+    ArrayRef<Value> lists =
+        ArrayRef(inputs).drop_front(attention.getLayouts().size());
+    node.query_lengths = getNumber(lists[0]);
+    node.key_lengths = getNumber(lists[1]);
+    for (Value offsets : lists.drop_front(2))
+      node.offsets.push_back(getNumber(offsets));
   }
+  node.packed = attention.getPacked();
   node.workspace = getNumber(workspace);
   return node;
 }

@@ -8,6 +8,7 @@
 #include "Serializer.h"
 
 #include "Calls.h"
+#include "Sizes.h"
 #include "monograph/Analysis/SourceLocation.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -67,22 +68,49 @@ void Serializer::addBuffer(Value value, fb::Space space, uint32_t index,
 }
 
 void Serializer::addArguments(func::FuncOp function) {
+  SizeSerializer sizes(*entry);
+  sizes.addRequirements(function);
+  // The results that vary come first among the arguments, and know their
+  // places.
+  auto addResult = [&](Value argument, size_t index) -> fb::ResultT & {
+    addBuffer(argument, fb::Space::Result, index);
+    entry->results.resize(std::max(entry->results.size(), index + 1));
+    return *(entry->results[index] = std::make_unique<fb::ResultT>());
+  };
   for (BlockArgument argument : function.getArguments()) {
     auto get = [&](StringRef name) {
       return function.getArgAttr(argument.getArgNumber(), name);
     };
+    if (auto list =
+            cast_if_present<ArrayAttr>(get(MonographDialect::sizesAttrName))) {
+      addBuffer(argument, fb::Space::Sizes, 0);
+      for (Attribute size : list)
+        entry->sizes.push_back(sizes.add(size));
+      continue;
+    }
+    if (get(MonographDialect::measuredAttrName)) {
+      addBuffer(argument, fb::Space::Measured, 0);
+      continue;
+    }
     std::unique_ptr<fb::TensorTypeT> type = serializeType(
         argument.getType(), get(MonographDialect::unsignedAttrName) != nullptr);
-    if (get(MonographDialect::resultAttrName)) {
-      addBuffer(argument, fb::Space::Result, entry->results.size());
-      fb::ResultT &result = append(entry->results);
+    auto bounded = cast_if_present<BoundedAttr>(get(BoundedAttr::name));
+    std::vector<int32_t> extents =
+        bounded ? sizes.add(bounded, *type) : std::vector<int32_t>();
+    int64_t place = bounded ? bounded.getResult() : -1;
+    if (get(MonographDialect::resultAttrName))
+      place = llvm::find(entry->results, nullptr) - entry->results.begin();
+    if (place != -1) {
+      fb::ResultT &result = addResult(argument, place);
       result.type = std::move(type);
+      result.extents = std::move(extents);
       result.pool = getPool(get(MonographDialect::poolAttrName));
       continue;
     }
     addBuffer(argument, fb::Space::Input, entry->inputs.size());
     fb::InputT &input = append(entry->inputs);
     input.type = std::move(type);
+    input.extents = std::move(extents);
     input.is_mutated = get(MonographDialect::mutatedAttrName) != nullptr;
     if (auto name = dyn_cast_if_present<StringAttr>(
             get(MonographDialect::nameAttrName)))
@@ -106,6 +134,9 @@ LogicalResult Serializer::addEntry(func::FuncOp function) {
   numbers.clear();
   globalBuffers.clear();
   addArguments(function);
+  if (llvm::is_contained(entry->results, nullptr))
+    return function.emitOpError(
+        "expected 'mg.bounded' to leave no gap among the results");
   return addGraph(function.front());
 }
 

@@ -64,9 +64,16 @@ std::optional<uint64_t> getByteSize(fb::ElementType element, Shape shape);
 /// The size of a tensor whose type has been validated.
 uint64_t getByteSize(const fb::TensorType &type);
 
+/// Counts the extents of an entry's results that depend on data.
+size_t countMeasured(const fb::Entry &entry);
+
 /// Writes a type as "2x3xf32", or as "f32" if it has no dimensions.
 std::string formatType(std::string_view element, Shape shape);
 std::string formatType(const fb::TensorType &type);
+
+/// Writes the message of a failed check, with `value` in place of each "{}".
+std::string formatCheck(std::string_view location, std::string_view message,
+                        int64_t value);
 
 } // namespace monograph
 

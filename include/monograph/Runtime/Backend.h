@@ -29,14 +29,16 @@ using Event = MgEvent;
 /// The address of all that a call's buffers lie in, in the order of `Slots`.
 using Bases = std::span<void *const>;
 
-/// Numbers the arenas, the globals, the generator, the inputs and the results.
+/// Numbers the arenas, the globals, the generator, the inputs, the results, the
+/// sizes that the host works out, and those that the device measures.
 struct Slots {
   Slots(const fb::Program &program, const fb::Entry *entry)
       : firstGlobal(Items(program.pools()).size()),
         generator(firstGlobal + Items(program.globals()).size()),
         firstInput(generator + 1),
         firstResult(firstInput + (entry ? Items(entry->inputs()).size() : 0)),
-        count(firstResult + (entry ? Items(entry->results()).size() : 0)) {}
+        sizes(firstResult + (entry ? Items(entry->results()).size() : 0)),
+        count(sizes + 2) {}
 
   size_t find(const fb::Buffer &buffer) const {
     switch (buffer.space()) {
@@ -48,6 +50,10 @@ struct Slots {
       return firstInput + buffer.index();
     case fb::Space::Result:
       return firstResult + buffer.index();
+    case fb::Space::Sizes:
+      return sizes;
+    case fb::Space::Measured:
+      return sizes + 1;
     case fb::Space::Generator:
       break;
     }
@@ -58,7 +64,7 @@ struct Slots {
     return static_cast<char *>(bases[find(buffer)]) + buffer.offset();
   }
 
-  size_t firstGlobal, generator, firstInput, firstResult, count;
+  size_t firstGlobal, generator, firstInput, firstResult, sizes, count;
 };
 
 struct NodeTime {

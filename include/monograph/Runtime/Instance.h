@@ -23,6 +23,8 @@ public:
   ~Instance();
 
   void launch(size_t entry, Tensors inputs, Tensors results, Stream stream);
+  void launchAndMeasure(size_t entry, Tensors inputs, Tensors results,
+                        Stream stream);
   std::string profile(size_t entry, Tensors inputs, Tensors results,
                       Stream stream);
 

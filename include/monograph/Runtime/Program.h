@@ -109,6 +109,8 @@ public:
 
   const std::shared_ptr<const Artifact> artifact;
   Device &device;
+  /// Present in checking mode.
+  const std::optional<uint64_t> checkSeed;
   const std::unique_ptr<Module> module;
 
 private:

@@ -171,7 +171,6 @@ void FunctionBuilder::declare() {
       resultTypes.push_back(argument.getType());
       destination = varies[target.getInt()] ? argument : Value();
     } else if (auto [type, bounded] = describe(value, numReturned++); bounded) {
-      attributes.erase(Attributes::poolAttrName);
       attributes.set(BoundedAttr::name, bounded);
       BlockArgument argument = addArgument(type, value.getLoc(), attributes);
       attributes.assign({{Attributes::overwritesAttrName,

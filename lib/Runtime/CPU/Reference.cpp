@@ -46,6 +46,14 @@ public:
     at(place) = Element(float(value));
   }
 
+  /// Returns the view of a packed sequence, which stays within `positions`.
+  View getSequence(int64_t offset, int64_t length, int64_t positions) const {
+    View sequence = *this;
+    sequence.data +=
+        std::clamp<int64_t>(offset, 0, (positions - length) * strides[2]);
+    return sequence;
+  }
+
   Place shape = {};
 
 private:
@@ -72,22 +80,39 @@ static void dispatch(fb::ElementType element, Action action) {
 
 template <typename Element>
 static void attend(const fb::AttentionNode &node, const Locate &locate) {
-  View<Element> query(node.query(), locate), key(node.key(), locate),
-      value(node.value(), locate), bias(node.bias(), locate),
-      result(node.result(), locate);
-  int64_t heads = query.shape[1], queries = query.shape[2];
+  const std::array<View<Element>, 4> views = {{{node.query(), locate},
+                                               {node.key(), locate},
+                                               {node.value(), locate},
+                                               {node.result(), locate}}};
+  View<Element> bias(node.bias(), locate);
+  int64_t heads = views[0].shape[1], queries = views[0].shape[2];
   auto getLength = [&](int32_t buffer, int64_t batch, int64_t most) {
     return buffer == -1 ? most
                         : std::clamp<int64_t>(reinterpret_cast<int32_t *>(
                                                   locate(buffer))[batch],
                                               0, most);
   };
-  parallelFor(query.shape[0] * heads * queries, [&](int64_t row) {
+  parallelFor(views[0].shape[0] * heads * queries, [&](int64_t row) {
+    std::array<View<Element>, 4> own = views;
+    auto &[query, key, value, result] = own;
     int64_t b = row / queries / heads, h = row / queries % heads,
             i = row % queries, keyHead = h / (heads / key.shape[1]);
     int64_t numQueries = getLength(node.query_lengths(), b, queries), first = 0,
             end = getLength(node.key_lengths(), b, key.shape[2]);
-    int64_t diagonal = node.key_lengths() == -1 ? i : i + end - numQueries;
+    if (node.packed()) {
+      numQueries = std::min(numQueries, node.packed());
+      end = std::min(end, node.packed());
+      if (i >= numQueries)
+        return;
+    }
+    for (size_t index = 0; uint32_t offsets : view(node.offsets())) {
+      own[index] = own[index].getSequence(
+          reinterpret_cast<int32_t *>(locate(offsets))[b],
+          index % 3 == 0 ? numQueries : end, node.packed());
+      ++index;
+    }
+    int64_t diagonal =
+        node.key_lengths() == -1 || node.packed() ? i : i + end - numQueries;
     if (node.behind() != -1)
       first = std::max(first, diagonal - node.behind());
     if (node.ahead() != -1)

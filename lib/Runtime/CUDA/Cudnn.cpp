@@ -159,7 +159,7 @@ void CudnnCall::describe(const fb::AttentionNode &attention) {
   setElement(attention.element());
   bool hasLengths = attention.key_lengths() != -1;
   key.insert(key.end(), {attention.behind(), attention.ahead(), hasLengths,
-                         attention.bias() != nullptr,
+                         attention.bias() != nullptr, attention.packed(),
                          std::bit_cast<int64_t>(attention.scale())});
   Tensor queries = addInput(*attention.query()),
          keys = addInput(*attention.key()),
@@ -173,7 +173,8 @@ void CudnnCall::describe(const fb::AttentionNode &attention) {
     options.set_padding_mask(true);
     options.set_seq_len_q(addLengths(attention.query_lengths(), batch));
     options.set_seq_len_kv(addLengths(attention.key_lengths(), batch));
-    if (attention.ahead() != -1 || attention.behind() != -1)
+    if (!attention.packed() &&
+        (attention.ahead() != -1 || attention.behind() != -1))
       options.set_diagonal_alignment(fe::DiagonalAlignment_t::BOTTOM_RIGHT);
   }
   if (attention.ahead() != -1)
@@ -181,8 +182,18 @@ void CudnnCall::describe(const fb::AttentionNode &attention) {
   // This bound counts the diagonal too.
   if (attention.behind() != -1)
     options.set_diagonal_band_left_bound(int(attention.behind() + 1));
-  setResult(graph->sdpa(queries, keys, values, options)[0],
-            *attention.result());
+  Tensor result = graph->sdpa(queries, keys, values, options)[0];
+  setResult(result, *attention.result());
+  std::array tensors = {queries, keys, values, result};
+  for (size_t index = 0; uint32_t offsets : view(attention.offsets())) {
+    // The library ignores the batch stride, but wants one that would do.
+    const Tensor &tensor = tensors[index++];
+    Numbers shape = tensor->get_dim(), strides = tensor->get_stride();
+    shape[0] = attention.query()->shape()->Get(0);
+    strides[0] = strides[2] * shape[2];
+    tensor->set_dim(shape).set_stride(strides).set_ragged_offset(
+        addLengths(int32_t(offsets), shape[0] + 1));
+  }
   addWorkspace(entry, attention.workspace());
 }
 

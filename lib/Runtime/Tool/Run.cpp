@@ -8,6 +8,7 @@
 #include "monograph/Runtime/Instance.h"
 #include "monograph/Runtime/Tool.h"
 
+#include <algorithm>
 #include <filesystem>
 
 using namespace monograph;
@@ -81,11 +82,13 @@ void runtime::runArtifact(const RunOptions &options, std::ostream &out,
   inputs.reserve(options.inputs.size());
   for (const std::string &text : options.inputs)
     inputs.push_back(readInput(text, inputs.size()));
-  for (const fb::Result *result : Items(artifact->getEntry(entry).results())) {
-    Shape shape = view(result->type()->shape());
+  std::vector<DLTensor> types;
+  for (const HostTensor &input : inputs)
+    types.push_back(makeTensor(input.element, input.shape, {kDLCPU, 0}));
+  Shapes shapes(artifact->getEntry(entry), types);
+  for (const fb::Result *result : Items(artifact->getEntry(entry).results()))
     results.emplace_back(result->type()->element(),
-                         std::vector(shape.begin(), shape.end()));
-  }
+                         shapes.getResultShape(results.size()));
 
   // The buffers outlast the instance, which waits for its calls.
   std::vector<std::shared_ptr<Buffer>> buffers;
@@ -106,16 +109,19 @@ void runtime::runArtifact(const RunOptions &options, std::ostream &out,
                         deviceResults = upload(results);
 
   for (uint64_t call = 1; call <= options.repeat; ++call) {
+    for (size_t i = 0; i < results.size(); ++i)
+      std::ranges::copy(shapes.getResultShape(i), results[i].shape.begin());
     if (options.profile && call == options.repeat)
       log << instance->profile(entry, deviceInputs, deviceResults, nullptr)
           << '\n';
     else
-      instance->launch(entry, deviceInputs, deviceResults, nullptr);
+      instance->launchAndMeasure(entry, deviceInputs, deviceResults, nullptr);
   }
   instance->check();
 
   std::vector<Output> outputs;
   auto fetch = [&](std::string stem, HostTensor &to, const DLTensor &from) {
+    to.bytes.resize(getByteSize(from));
     device.backend->copyNow(to.bytes.data(), from.data, to.bytes.size());
     outputs.emplace_back(std::move(stem), &to);
   };

@@ -268,6 +268,9 @@ json::Object EntryReport::describeBuffer(const Storage &storage) {
     if (auto pool = function.getArgAttrOfType<FlatSymbolRefAttr>(
             number, MonographDialect::poolAttrName))
       buffer["pool"] = toText(pool.getValue());
+    if (auto bounded =
+            function.getArgAttrOfType<BoundedAttr>(number, BoundedAttr::name))
+      buffer["bounds"] = json::Array(bounded.getBounds().asArrayRef());
   }
   return buffer;
 }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Attention.h"
+#include "PackedSequences.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -74,9 +75,13 @@ public:
   Value buildExact();
   /// Returns the result as a branch. Its second arm is a copy of the op.
   std::pair<Value, AttentionOp> buildGuess();
+  /// Returns the result of `packed`, of which the op is the padded form.
+  Value buildPacked(PackedAttentionOp packed);
 
 private:
   Strided findLayout(Value operand);
+  /// Returns a layout in which all the heads of a position lie together.
+  Strided findPackedLayout(Value operand);
   Strided buildBias(bool withBand);
   /// Returns the numbers of queries and of keys.
   Values buildLengths() {
@@ -85,7 +90,14 @@ private:
             mask.buildLengths(*this)};
   }
   Value buildCall(Mask::Band band, std::optional<Strided> bias,
-                  ValueRange lengths);
+                  ValueRange lengths) {
+    return buildCall({findLayout(op.getQuery()), findLayout(op.getKey()),
+                      findLayout(op.getValue())},
+                     band, std::move(bias), lengths, /*packed=*/0);
+  }
+  Value buildCall(ArrayRef<Strided> operands, Mask::Band band,
+                  std::optional<Strided> bias, ValueRange lengths,
+                  int64_t packed);
 
   Value putHeadsSecond(Value result) { return transpose(result, {0, 2, 1, 3}); }
 
@@ -154,16 +166,16 @@ Strided Fusion::buildBias(bool withBand) {
   return bias;
 }
 
-Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
-                        ValueRange lengths) {
+Value Fusion::buildCall(ArrayRef<Strided> operands, Mask::Band band,
+                        std::optional<Strided> bias, ValueRange lengths,
+                        int64_t packed) {
   SmallVector<Value> inputs;
   auto add = [&](const Strided &operand) {
     inputs.push_back(operand.tensor);
     return builder.getDenseI64ArrayAttr(operand.layout);
   };
-  auto query = add(findLayout(op.getQuery())),
-       key = add(findLayout(op.getKey())),
-       value = add(findLayout(op.getValue()));
+  auto query = add(operands[0]), key = add(operands[1]),
+       value = add(operands[2]);
   DenseI64ArrayAttr biasLayout = bias ? add(*bias) : nullptr;
   llvm::append_range(inputs, lengths);
   // The library takes a bound behind only with one ahead.
@@ -178,9 +190,41 @@ Value Fusion::buildCall(Mask::Band band, std::optional<Strided> bias,
                                     valueWidth}),
       op.getScaleAttr(), query, key, value, biasLayout,
       std::min(band.behind, shape[KeyDim]), std::min(band.ahead, shape[KeyDim]),
-      !lengths.empty(), /*packed=*/0);
+      !lengths.empty(), packed);
   return call(callee, inputs,
-              {shape[BatchDim], shape[QueryDim], shape[HeadDim], valueWidth});
+              {packed ? 1 : shape[BatchDim], packed ? packed : shape[QueryDim],
+               shape[HeadDim], valueWidth});
+}
+
+Strided Fusion::findPackedLayout(Value operand) {
+  ArrayRef<int64_t> extents = getShape(operand);
+  Strided found = findLayout(operand);
+  int64_t heads = extents[HeadDim], width = extents.back(),
+          headStride = found.layout[1 + HeadDim],
+          stride = found.layout[1 + QueryDim];
+  if ((heads - 1) * headStride + width > stride ||
+      stride * extents[QueryDim] > INT32_MAX)
+    found = {transpose(operand, {0, 2, 1, 3}), {0, 0, width, heads * width}};
+  found.layout[1 + BatchDim] = 0;
+  return found;
+}
+
+Value Fusion::buildPacked(PackedAttentionOp packed) {
+  builder.setInsertionPoint(packed);
+  SmallVector<Strided> operands = {findPackedLayout(packed.getQuery()),
+                                   findPackedLayout(packed.getKey()),
+                                   findPackedLayout(packed.getValue())};
+  std::optional<Strided> bias;
+  if (!mask.isBand())
+    bias = buildBias(/*withBand=*/mask.isFinite);
+  PackedSequences sequences(packed);
+  Values lists(2, sequences.buildLengths());
+  for (const Strided &operand : operands)
+    lists.push_back(sequences.buildOffsets(operand.layout[1 + QueryDim]));
+  lists.push_back(sequences.buildOffsets(shape[HeadDim] * getShape(op).back()));
+  return putHeadsSecond(
+      buildCall(operands, bias && mask.isFinite ? Mask::Band() : mask.band,
+                bias, lists, getShape(packed)[QueryDim]));
 }
 
 bool Fusion::needsDenseBias() const {
@@ -263,12 +307,31 @@ static void fuse(AttentionOp op, int64_t minProducts) {
   replace(op, result);
 }
 
+static Value fuse(PackedAttentionOp op, int64_t minProducts) {
+  PackedSequences sequences(op);
+  AttentionOp padded = sequences.buildPadded();
+  Value result;
+  if (Fusion fusion(padded);
+      FusedAttentionAttr::supports(getTarget(op), op.getQuery().getType(),
+                                   op.getType(), /*isPacked=*/true) &&
+      suitsLibrary(padded, fusion.getMask(), op.getBounds()[1], minProducts) &&
+      std::max(getNumElements(op.getQuery()), getNumElements(op)) <= INT32_MAX)
+    result = fusion.buildPacked(op);
+  if (!result)
+    return sequences.finishPadded(padded);
+  padded.erase();
+  return result;
+}
+
 namespace {
 struct FuseAttentionPass
     : monograph::impl::FuseAttentionBase<FuseAttentionPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    expandAll<PackedAttentionOp>(getOperation(), [&](PackedAttentionOp op) {
+      return fuse(op, minProducts);
+    });
     for (AttentionOp op : collectAttention(getOperation()))
       fuse(op, minProducts);
   }
