@@ -321,7 +321,7 @@ def VerifyPlan : MonographPass<"mg-verify-plan"> {
   }];
 }
 
-def PrintMemoryProfile : MonographPass<"mg-print-memory-profile"> {
+def PrintMemoryProfile : InputPass<"mg-print-memory-profile"> {
   let summary = "Print the bytes in use around each op";
   let description = [{
     Works on tensors, fused or not, and on buffers. A view allocates nothing and
