@@ -265,7 +265,7 @@ MG_API MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
 
 /// Writes to `shape` the extents that a result has for such inputs, whose
 /// `data` is not read. One that depends on data is given as its bound. It fails
-/// as a call would if the entry does not take their shapes.
+/// as a call would if the entry does not take their shapes. With a NULL `shape`, that check is all that it does.
 MG_API MgStatus mgProgramResultShape(const MgProgram *program, size_t entry,
                                      const DLTensor *inputs, size_t inputCount,
                                      size_t result, int64_t *shape);

@@ -93,9 +93,8 @@ MgStatus mgProgramResultShape(const MgProgram *program, size_t entry,
   return guard([&] {
     Shapes shapes(REQUIRE(program)->object->artifact->getEntry(entry),
                   requireArray(inputs, inputCount, "inputs"));
-    std::vector<int64_t> extents = shapes.getResultShape(result);
-    if (!extents.empty())
-      std::ranges::copy(extents, REQUIRE(shape));
+    if (shape)
+      std::ranges::copy(shapes.getResultShape(result), shape);
   });
 }
 

@@ -40,13 +40,19 @@ def _import(
     args: Sequence[Any] | None,
     kwargs: Mapping[str, Any] | None,
     entries: Sequence[Entry],
+    dynamic_shapes: Any,
 ) -> ImportedModule:
     from ._importer.sources import import_source
 
     if args is not None and not isinstance(args, tuple | list):
         raise TypeError(f"expected args to be a tuple, but got a {type(args).__name__}; write (x,)")
-    given = [] if args is None and kwargs is None else [Entry(args or (), kwargs or {})]
-    return import_source(source, [*given, *entries])
+    if args is not None or kwargs is not None:
+        entries = [Entry(args or (), kwargs or {}, dynamic_shapes=dynamic_shapes), *entries]
+    elif dynamic_shapes is not None:
+        raise TypeError(
+            "dynamic_shapes describes args and kwargs; give those, or put it in an Entry"
+        )
+    return import_source(source, entries)
 
 
 def to_mlir(
@@ -54,10 +60,11 @@ def to_mlir(
     args: Sequence[Any] | None = None,
     kwargs: Mapping[str, Any] | None = None,
     *,
+    dynamic_shapes: Any = None,
     entries: Sequence[Entry] = (),
 ) -> str:
     """Returns the MLIR that `compile` would give the compiler. The weights are not in it."""
-    return _import(source, args, kwargs, entries).mlir
+    return _import(source, args, kwargs, entries, dynamic_shapes).mlir
 
 
 def _gpu_of(tensors: Sequence[Any]) -> int | None:
@@ -113,6 +120,7 @@ def compile(
     args: Sequence[Any] | None = None,
     kwargs: Mapping[str, Any] | None = None,
     *,
+    dynamic_shapes: Any = None,
     entries: Sequence[Entry] = (),
     target: str | None = None,
     cond: str = "auto",
@@ -125,6 +133,8 @@ def compile(
         args: Example arguments. The program takes tensors of the same shapes and types, and
             anything that is not a tensor is fixed.
         kwargs: Example keyword arguments.
+        dynamic_shapes: The dimensions that vary, as `torch.export.export` takes them. Each needs a
+            max. One graph then serves every size up to that.
         entries: More methods, or more sizes of one, that share the weights and the state.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where the tensors are.
         cond: How branches and loops are lowered: `auto`, `native` or `paired`.
@@ -134,8 +144,12 @@ def compile(
     Raises:
         CompileError: With the source line of everything that cannot be compiled.
     """
+    if _is_mlir(source) and dynamic_shapes is not None:
+        raise TypeError("MLIR takes no dynamic_shapes; give its arguments 'mg.bounds'")
     with Progress("tracing the module") as progress:
-        module = None if _is_mlir(source) else _import(source, args, kwargs, entries)
+        module = (
+            None if _is_mlir(source) else _import(source, args, kwargs, entries, dynamic_shapes)
+        )
         progress.phase = "generating kernels"
         if module is not None:
             return build(module, target, cond, cudnn)

@@ -12,3 +12,5 @@ class Entry:
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     method: str = "forward"
+    # The dimensions that vary, as `torch.export.export` takes them. Each needs a max.
+    dynamic_shapes: Any = None

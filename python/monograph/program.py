@@ -15,9 +15,19 @@ from .runtime._errors import DeadInputError, DeviceFault
 from .runtime._graphs import Bound
 from .runtime._loaded import Artifact, Loaded, Path, Weights
 from .runtime._pools import Buffer, MemPool
-from .runtime._tensors import TensorType
+from .runtime._tensors import TensorType, is_torch
 
 __all__ = ["Bound", "DeadInputError", "DeviceFault", "Function", "Program", "load"]
+
+
+def _without_spare_room(result: Any) -> Any:
+    """A short result would otherwise keep the memory of its bound."""
+    is_ours = not is_torch(result) or hasattr(result.untyped_storage(), "_monograph_pool_id")
+    return (
+        result
+        if is_ours or 2 * result.nbytes >= result.untyped_storage().nbytes()
+        else result.clone()
+    )
 
 
 class Function:
@@ -27,29 +37,32 @@ class Function:
         self._entries = entries
         self._instance = entries[0].instance
         self._takes_out = any(entry.structure.takes_out for entry in entries)
-        self._launch = library().mgLaunch
 
     def _choose(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[EntryPoint, Sequence[Any], Any]:
         out = kwargs.pop("out", None) if kwargs and not self._takes_out else None
         if len(self._entries) == 1:
-            return self._entries[0], self._entries[0].structure.flatten(args, kwargs), out
+            entry = self._entries[0]
+            inputs = entry.structure.flatten(args, kwargs)
+            return entry.fit(inputs) if entry.varies else entry, inputs, out
         problems = []
         for entry in self._entries:
             try:
                 inputs = entry.structure.flatten(args, kwargs)
-                entry.check_types(inputs)
+                fitted = entry.fit(inputs) if entry.varies else entry
+                fitted.check_types(inputs)
             except (TypeError, ValueError) as problem:
                 problems.append(f"\n  ({', '.join(map(str, entry.inputs))}): {problem}")
             else:
-                return entry, inputs, out
+                return fitted, inputs, out
         raise ValueError(f"the arguments fit no version of @{entry.name}:{''.join(problems)}")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the entry. Its results are new, or are `out`, which is shaped like them.
 
         On a GPU it does not wait, so a fault is raised by the next call or by `Program.check`.
+        It waits only if the shape of a result depends on data.
         """
         entry, inputs, out = self._choose(args, kwargs)
         if recording := _graphs.active.recording:
@@ -57,8 +70,12 @@ class Function:
         self._instance.loaded.check_call("the program was called")
         stream = _streams.current_handle(self._instance.device)
         frame, results, module = entry.prepare(inputs, out, stream)
-        self._launch(frame.address, stream)
+        entry.launch(frame.address, stream)
         entry.finish(frame, inputs, out, stream)
+        if entry.is_measured:
+            results = entry.trim(frame, results, module)
+            if out is None:
+                results = list(map(_without_spare_room, results))
         return entry.structure.build(inputs, to_arrays(results, module))
 
     def bind(self, /, *args: Any, **kwargs: Any) -> Bound:

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,11 +16,13 @@ from .._entry import Entry
 from .._errors import CompileError
 from .._ir.text import Location
 from .assignment import write_assignments_back
+from .dynamic_shapes import dims_of, enlarged, tensors_of, with_tensors
 from .functionalize import functionalize
 from .graph import user_location
 from .patches import patched_for_export
 from .python_state import WRITTEN_ATTRIBUTES, Change, watch_python_state
 from .rewriting import graphs_of
+from .small_sizes import DECISIONS, Decision, Point, find_decisive, recording_decisions
 from .tracing import tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.
@@ -60,18 +63,40 @@ def without_aliases(examples: Any) -> Any:
 class _Trace:
     program: ExportedProgram
     changes: list[Change]
+    decisions: list[Decision]
 
 
-def _trace(module: torch.nn.Module, entry: Entry) -> _Trace:
+def _trace(module: torch.nn.Module, entry: Entry, point: Point | None = None) -> _Trace:
+    """Tests of sizes come out as they would at `point`."""
+    method = getattr(module, entry.method)
     traced = module if entry.method == "forward" else _Method(module, entry.method)
-    args, kwargs = without_aliases((tuple(entry.args), dict(entry.kwargs)))
-    with (
-        tracing(definition(getattr(module, entry.method))),
-        patched_for_export(traced),
-        write_assignments_back(traced),
-        watch_python_state(traced, getattr(module, entry.method)) as changes,
-    ):
-        return _Trace(torch.export.export(traced, args, kwargs, strict=False), changes)
+    with tracing(definition(method)):
+        dims = dims_of(entry, method)
+        tensors = list(map(enlarged, without_aliases(tensors_of(entry)), dims))
+        entry = with_tensors(entry, tensors, dims)
+        with (
+            patched_for_export(traced),
+            write_assignments_back(traced),
+            watch_python_state(traced, method) as changes,
+            recording_decisions(point or {}) if any(dims) else nullcontext([]) as decisions,
+        ):
+            args, kwargs, shapes = tuple(entry.args), dict(entry.kwargs), entry.dynamic_shapes
+            program = torch.export.export(traced, args, kwargs, dynamic_shapes=shapes, strict=False)
+    return _Trace(program, changes, decisions)
+
+
+def _listing(program: ExportedProgram) -> list[str]:
+    return [graph.python_code("self").src for graph in graphs_of(program.graph_module)]
+
+
+def _find_decisive(module: torch.nn.Module, entry: Entry, trace: _Trace) -> list[Decision]:
+    def differs_at(point: Point) -> bool:
+        try:
+            return _listing(_trace(module, entry, point).program) != _listing(trace.program)
+        except CompileError:
+            return True
+
+    return find_decisive(trace.program, trace.decisions, differs_at) if trace.decisions else []
 
 
 def _reads(program: ExportedProgram, change: Change) -> bool:
@@ -85,16 +110,12 @@ def _reads(program: ExportedProgram, change: Change) -> bool:
 
 def _second_call_differs(module: torch.nn.Module, entry: Entry, first: ExportedProgram) -> bool:
     """Says whether a copy of the module that has been called once has another trace."""
-
-    def listing(program: ExportedProgram) -> list[str]:
-        return [graph.python_code("self").src for graph in graphs_of(program.graph_module)]
-
     try:
         used = copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (entry.args, entry.kwargs))
         with torch.no_grad(), torch.random.fork_rng():
             getattr(used, entry.method)(*args, **kwargs)
-        return listing(_trace(used, entry).program) != listing(first)
+        return _listing(_trace(used, entry).program) != _listing(first)
     except Exception:
         return True
 
@@ -133,7 +154,9 @@ def export(module: torch.nn.Module, *entries: Entry) -> list[ExportedProgram]:
                 " it is only set up on first use, call the module once before compiling"
             )
     may_be_training = any(part.training for part in module.modules())
+    decisive = [_find_decisive(module, *pair) for pair in zip(entries, traces, strict=True)]
     programs = [functionalize(trace.program, may_be_training) for trace in traces]
-    for program, trace in zip(programs, traces, strict=True):
+    for program, trace, decisions in zip(programs, traces, decisive, strict=True):
+        program.graph_module.meta[DECISIONS] = decisions
         program.graph_module.meta[WRITTEN_ATTRIBUTES] = [change.holder for change in trace.changes]
     return programs

@@ -13,13 +13,14 @@ from torch.utils import _pytree as pytree
 from .._errors import CompileError
 from .._ir.text import Location
 from .._quantized.derived import is_wrapper
-from .aliases import Aliases, uses_memory, written_arguments
+from .aliases import Aliases, refusing_at, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
 from .interpolation import correct_scales
 from .registry import LOWERINGS, find_lowering, named_arguments, op_name
 from .rewriting import all_nodes, attribute, edit_nodes, example, placeholders
 from .tracing import tracing
+from .types import static_shape
 from .writes import isolate_writes
 
 aten = torch.ops.aten
@@ -140,6 +141,10 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
         program, layouts = resolve_autocast(correct_scales(program)), []
         with without_autocast():
             if any(map(uses_memory, all_nodes(program.graph_module))):
+                for node in placeholders(program.graph):
+                    if isinstance(example(node), torch.Tensor):
+                        with refusing_at(node):
+                            static_shape(example(node))
                 aliases = Aliases(program.graph)
                 layouts = [_required_layout(aliases, node) for node in placeholders(program.graph)]
                 program = isolate_writes(program, aliases)

@@ -1,5 +1,6 @@
 """Walks an FX graph of functional ATen ops, and calls the lowering of each."""
 
+import contextlib
 import dataclasses
 import operator
 import re
@@ -12,13 +13,15 @@ from torch import fx
 from torch.utils import _pytree as pytree
 
 from .._ir.dtypes import DType
-from .._ir.stages import Tensor, TensorType
+from .._ir.sizes import Size
+from .._ir.stages import Tensor, TensorType, full
 from .._ir.text import Location, Unsupported, located, writer
 from . import ops as ops
 from .float8 import find_arithmetic
 from .ops.pools import AnnotatedPools
 from .registry import find_lowering, named_arguments, op_name
-from .types import ResultType, static_type
+from .symbols import Symbols, expression
+from .types import ResultType
 
 _LEFT_OUT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NUMBER_TYPES = {
@@ -48,49 +51,12 @@ def node_location(node: fx.Node) -> Location | None:
     return user_location((file, int(line)) for file, line in frames)
 
 
-def _result_type(example: Any, node: fx.Node) -> Any:
-    if isinstance(example, torch.Tensor):
-        # The fused attention kernels also return their random state, in a type that we lack.
-        if example.dtype == torch.uint64 and "attention" in op_name(node.target):
-            return None
-        kind = static_type(example)
-        return ResultType(kind.shape, kind.dtype, node)
-    if type(example) in _NUMBER_TYPES:
-        return TensorType((), _NUMBER_TYPES[type(example)])
-    return example
-
-
-def _conform(result: Any, example: Any) -> Any:
-    """Holds a lowering's result to the type that PyTorch gives it."""
-    if isinstance(example, list | tuple) and result is not None:
-        return [_conform(*pair) for pair in zip(result, example, strict=True)]
-    if not isinstance(result, Tensor):
-        return result
-    if isinstance(example, torch.Tensor) and result.type != static_type(example).type:
-        raise Unsupported(f"was lowered to {result.type}, not {static_type(example).type}")
-    is_number = not isinstance(example, torch.Tensor)
-    if result.is_number == is_number:
-        return result
-    return dataclasses.replace(result, is_number=is_number)
-
-
-def _bind(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-    """Returns the arguments that a lowering takes."""
-    if not isinstance(target, torch._ops.OpOverload):
-        if any(kwargs.values()):
-            raise Unsupported(f"does not support {', '.join(k for k, v in kwargs.items() if v)}")
-        return list(args)
-    given = named_arguments(target, args, kwargs)
-    if given.pop("generator", None) is not None:
-        raise Unsupported("has its own generator; use monograph.runtime.manual_seed")
-    return [value for name, value in given.items() if name not in _LEFT_OUT]
-
-
 class GraphImporter:
     """Lowers graphs. It carries on past an op that it cannot lower, to list them all."""
 
     def __init__(self) -> None:
         self.problems: dict[str, None] = {}
+        self.symbols = Symbols()
 
     def report(self, subject: str, problem: object) -> None:
         self.problems[f"{writer().location}: {subject} {problem}"] = None
@@ -99,7 +65,9 @@ class GraphImporter:
         """Writes a graph's ops, applied to the arguments, and returns its flattened results."""
         placeholders = module.graph.find_nodes(op="placeholder")
         values: dict[fx.Node, Any] = dict(zip(placeholders, arguments, strict=True))
-        with AnnotatedPools(module.graph) as pools:
+        with AnnotatedPools(module.graph) as pools, self.symbols.scope():
+            for node, argument in values.items():
+                self.symbols.bind(node.meta.get("val"), argument, again=True)
             for node in module.graph.nodes:
                 with located(node_location(node)):
                     if node.op == "get_attr":
@@ -115,27 +83,91 @@ class GraphImporter:
             return lambda *arguments: self.call(attribute, arguments)
         return ops.creation.literal_tensor(attribute)
 
+    def _result_type(self, example: Any, node: fx.Node) -> Any:
+        if isinstance(example, torch.Tensor):
+            # The fused attention kernels also return their random state, in a type that we lack.
+            if example.dtype == torch.uint64 and "attention" in op_name(node.target):
+                return None
+            kind = self.symbols.type_of(example)
+            return ResultType(kind.shape, kind.dtype, node)
+        if type(example) in _NUMBER_TYPES:
+            return TensorType((), _NUMBER_TYPES[type(example)])
+        return example
+
+    def _conform(self, result: Any, example: Any) -> Any:
+        if isinstance(example, list | tuple) and result is not None:
+            return [self._conform(*pair) for pair in zip(result, example, strict=True)]
+        if isinstance(result, Size):
+            result = full((), result, DType.I64)
+        if not isinstance(result, Tensor):
+            return result
+        is_number = not isinstance(example, torch.Tensor)
+        if is_number:
+            self.symbols.bind(example, result)
+        else:
+            result = self.symbols.conform(result, example)
+        if result.is_number == is_number:
+            return result
+        return dataclasses.replace(result, is_number=is_number)
+
+    def _as_extent(self, node: fx.Node, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        with contextlib.suppress(Unsupported):
+            return self.symbols.translate(expression(node.meta["val"]))
+        return value.as_size()
+
+    def _bind(self, node: fx.Node, values: dict[fx.Node, Any]) -> list[Any]:
+        """Returns the arguments that a lowering takes. An integer that varies is a `Size`."""
+        target: Any = node.target
+        if not isinstance(target, torch._ops.OpOverload):
+            if given := [name for name, value in node.kwargs.items() if value]:
+                raise Unsupported(f"does not support {', '.join(given)}")
+            return list(fx.map_arg(node.args, values.__getitem__))
+        named = named_arguments(target, node.args, node.kwargs)
+        if named.pop("generator", None) is not None:
+            raise Unsupported("has its own generator; use monograph.runtime.manual_seed")
+        integers = {a.name for a in target._schema.arguments if "int" in str(a.type)}
+        return [
+            fx.map_arg(
+                argument,
+                (lambda n: self._as_extent(n, values[n]))
+                if name in integers
+                else values.__getitem__,
+            )
+            for name, argument in named.items()
+            if name not in _LEFT_OUT
+        ]
+
+    def _stand_in(self, example: Any) -> Any:
+        if isinstance(example, list | tuple):
+            return [self._stand_in(item) for item in example]
+        with contextlib.suppress(Unsupported):
+            if isinstance(example, torch.Tensor):
+                return self.symbols.type_of(example).named("%0")
+        return FAILED
+
     def _lower(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         operands: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
-        args, kwargs = operands
         example = node.meta.get("val")
         name, lowering = op_name(node.target), find_lowering(node)
         is_known = lowering is not None or node.target is operator.getitem
         if is_known and self.problems and FAILED in pytree.tree_leaves(operands):
-            return _stand_in(example)
+            return self._stand_in(example)
         if node.target is operator.getitem:
-            return args[0][args[1]]
+            items, position = operands[0]
+            return items[position]
         try:
             if lowering is None:
                 raise Unsupported("is not supported; write it with the ops in docs/ops.md")
             if small := find_arithmetic(node):
                 raise Unsupported(f"computes in {small}; convert to a wider float first")
-            out = pytree.tree_map(lambda leaf: _result_type(leaf, node), example)
-            return _conform(lowering(out, *_bind(node.target, args, kwargs)), example)
+            out = pytree.tree_map(lambda leaf: self._result_type(leaf, node), example)
+            return self._conform(lowering(out, *self._bind(node, values)), example)
         except Unsupported as problem:
             origin = op_name(node.meta.get("original_aten") or node.target)
             self.report(name if origin == name else f"{origin} (by way of {name})", problem)
-            return _stand_in(example)
+            return self._stand_in(example)
 
 
 class _Failed:
@@ -146,12 +178,3 @@ class _Failed:
 
 
 FAILED = _Failed()
-
-
-def _stand_in(example: Any) -> Any:
-    if isinstance(example, list | tuple):
-        return [_stand_in(item) for item in example]
-    try:
-        return static_type(example).named("%0") if isinstance(example, torch.Tensor) else FAILED
-    except Unsupported:
-        return FAILED

@@ -27,6 +27,7 @@ from .._ir.text import (
     quote,
 )
 from .._origin.survey import Survey
+from .bounds import BoundedArguments, Ranges
 from .export import METHOD_PREFIX
 from .float8 import casts_saturate
 from .functionalize import REQUIRED_LAYOUT
@@ -34,6 +35,8 @@ from .graph import FAILED, GraphImporter, node_location
 from .layout import share_memory
 from .ops.creation import literal_tensor
 from .ops.pools import pool_names
+from .small_sizes import DECISIONS
+from .symbols import Symbols
 from .tracing import SHARED_STATE
 from .types import element_type, static_type
 
@@ -219,7 +222,9 @@ class ModuleBuilder:
         if self._importer.problems:
             raise CompileError("\n  ".join(["cannot compile:", *self._importer.problems]))
 
-    def add_program(self, name: str, program: ExportedProgram, location: Location | None) -> None:
+    def add_program(
+        self, name: str, program: ExportedProgram, location: Location | None
+    ) -> BoundedArguments:
         """Adds an exported program as an entry point, or as one more size of it."""
         notes = {node.name: node.meta for node in program.graph.find_nodes(op="placeholder")}
         inputs = {
@@ -232,19 +237,33 @@ class ModuleBuilder:
             if spec.kind == InputKind.USER_INPUT
         }
         structure = program.call_spec.in_spec, program.call_spec.out_spec
-        self.add_function(name, inputs, lambda *a: self.call(program, a), structure, location)
+
+        def body(*arguments: Any) -> Results:
+            for decision in program.graph_module.meta.get(DECISIONS, ()):
+                decision.check(self._importer.symbols)
+            return self.call(program, arguments)
+
+        bounded = self.add_function(
+            name, inputs, body, structure, location, program.range_constraints
+        )
         leaves = next(reversed(self._entries.values()))["in_leaves"]
         for leaf, argument in zip(leaves, inputs, strict=True):
             if layout := notes[argument].get(REQUIRED_LAYOUT):
                 leaf["layout"] = layout
+        return bounded
 
-    def add_graph(self, graph: torch.fx.GraphModule, examples: Sequence[torch.Tensor]) -> None:
+    def add_graph(
+        self,
+        graph: torch.fx.GraphModule,
+        examples: Sequence[torch.Tensor],
+        ranges: Ranges | None = None,
+    ) -> None:
         """Adds a functional graph that takes tensors and returns a list, as the default entry."""
         inputs = {f"argument {number}": example for number, example in enumerate(examples)}
         results = [0] * len(pytree.tree_leaves(graph.graph.output_node().args))
         structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(results)
         self.add_function(
-            "main", inputs, lambda *a: Results(self._lower(graph, a)), structure, None
+            "main", inputs, lambda *a: Results(self._lower(graph, a)), structure, None, ranges
         )
 
     def add_function(
@@ -254,15 +273,24 @@ class ModuleBuilder:
         body: Callable[..., Results],
         structure: tuple[pytree.TreeSpec, pytree.TreeSpec],
         location: Location | None,
-    ) -> None:
+        ranges: Ranges | None = None,
+    ) -> BoundedArguments:
         """Adds an entry point. `inputs` are examples of the leaves of its arguments, by name."""
         symbol = name if name not in self._entries else f"{name}.{len(self._entries)}"
+        self._importer.symbols = Symbols()
+        bounded = BoundedArguments(inputs, ranges or {}, self._importer.symbols)
         with self._writer.active(), located(location):
-            leaves = [self._argument(*item) for item in inputs.items()]
+            leaves = [self._argument(bounded, *item) for item in inputs.items()]
             self._raise_problems()
             named = {n: t for n, t in zip(inputs, leaves, strict=True) if isinstance(t, Tensor)}
-            arguments = list(named.values())
             with Region() as region:
+                try:
+                    named = bounded.define(named)
+                except Unsupported as problem:
+                    self._importer.report("the shape of an argument", problem)
+                    self._raise_problems()
+                arguments = list(named.values())
+                leaves = [named.get(*pair) for pair in zip(inputs, leaves, strict=True)]
                 results = body(*leaves)
                 returned = [value for value in results.returned if isinstance(value, Tensor)]
                 types = [value.type + _attributes(value) for value in returned]
@@ -274,7 +302,7 @@ class ModuleBuilder:
                 emit_terminator("return", [(value.name, value.type) for value in returned])
             at = self._writer.location_text()
             formals = ", ".join(
-                f"{t.name}: {t.type}{_attributes(t, f'mg.name = {quote(n)}')} {at}"
+                f"{t.name}: {t.type}{_attributes(t, f'mg.name = {quote(n)}', *bounded.attributes(n))} {at}"
                 for n, t in named.items()
             )
             emit_effect(f"func.func @{quote(symbol)}({formals}) -> ({', '.join(types)}) {region}")
@@ -285,14 +313,14 @@ class ModuleBuilder:
             "in_leaves": _describe_leaves(leaves, "input"),
             "out_leaves": _describe_leaves(results.returned, "result"),
         }
+        return bounded
 
-    def _argument(self, name: str, example: Any) -> Any:
+    def _argument(self, bounded: BoundedArguments, name: str, example: Any) -> Any:
         try:
-            if isinstance(example, torch.SymInt):
-                raise Unsupported("is a dynamic integer; pass it as a tensor")
             if isinstance(example, torch.Tensor):
                 self._devices.append(example.device)
-                return static_type(example).named(self._writer.new_name())
+            if isinstance(example, torch.Tensor | torch.SymInt):
+                return bounded.declare(name)
         except Unsupported as problem:
             self._importer.report(f"argument '{name}'", problem)
         return example

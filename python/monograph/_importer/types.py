@@ -6,7 +6,7 @@ import torch
 from torch import fx
 
 from .._ir.dtypes import DType
-from .._ir.stages import Shape, TensorType
+from .._ir.stages import TensorType
 from .._ir.text import Unsupported
 
 TORCH_TYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.value) for dtype in DType}
@@ -26,17 +26,18 @@ def element_type(dtype: torch.dtype) -> DType:
     return _OUR_TYPES[dtype]
 
 
-def static_shape(example: torch.Tensor) -> Shape:
+def require_dense(example: torch.Tensor) -> None:
     if example.layout != torch.strided:
         raise Unsupported(f"has layout {example.layout}; use a dense tensor")
+
+
+def static_shape(example: torch.Tensor) -> tuple[int, ...]:
+    require_dense(example)
     if any(isinstance(n, torch.SymInt) and not n.node.expr.is_number for n in example.shape):
-        raise Unsupported(
-            f"has the dynamic shape {list(example.shape)}, but shapes must be fixed at compile"
-            " time; keep a fixed size and use a mask with torch.where, or compile for each size"
-        )
+        raise Unsupported("has a shape that varies, in a program that writes in place")
     return tuple(int(n) for n in example.shape)
 
 
 def static_type(example: torch.Tensor) -> TensorType:
-    """Returns the type of a real or fake tensor."""
+    """Returns the type of a weight."""
     return TensorType(static_shape(example), element_type(example.dtype))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from .dtypes import DType
 from .scalar import Scalar
+from .sizes import Extent, Size, emit_index
 from .text import emit
 
 
@@ -20,9 +21,12 @@ class Index:
     rank: int
 
     def _combine(self, op: str, other: Position) -> Index:
-        if isinstance(other, Scalar):
-            other = Index(_as_symbol(other), self.rank)
-        return Index(f"({self} {op} {other})", self.rank)
+        return Index(f"({self} {op} {_as_text(other)})", self.rank)
+
+    def _compute(self, op: str, other: Size) -> Index:
+        """An affine map takes no factor or divisor that varies."""
+        operands = f"{materialize(self, self.rank)}, {emit_index(other)}"
+        return Index(emit(f"arith.{op} {operands} : index"), self.rank)
 
     def __str__(self) -> str:
         return self.expression
@@ -33,37 +37,43 @@ class Index:
     def __sub__(self, other: Position) -> Index:
         return self if other == 0 else self._combine("-", other)
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: Extent) -> Index:
+        if isinstance(factor, Size):
+            return self._compute("muli", factor)
         return self if factor == 1 else self._combine("*", factor)
 
     __radd__ = __add__
 
-    def __rsub__(self, other: int) -> Index:
+    def __rsub__(self, other: Extent) -> Index:
         return self * -1 + other
 
-    def __floordiv__(self, divisor: int) -> Index:
+    def __floordiv__(self, divisor: Extent) -> Index:
+        if isinstance(divisor, Size):
+            return self._compute("floordivsi", divisor)
         return self if divisor == 1 else self._combine("floordiv", divisor)
 
-    def __mod__(self, divisor: int) -> Index:
+    def __mod__(self, divisor: Extent) -> Index:
+        if isinstance(divisor, Size):
+            return self - self // divisor * divisor
         return self._combine("mod", divisor)
 
-    def _compare(self, predicate: str, other: Index | int) -> Scalar:
+    def _compare(self, predicate: str, other: Index | Extent) -> Scalar:
         left, right = materialize(self, self.rank), materialize(other, self.rank)
         return Scalar(emit(f"arith.cmpi {predicate}, {left}, {right} : index"), DType.BOOL)
 
-    def eq(self, other: Index | int) -> Scalar:
+    def eq(self, other: Index | Extent) -> Scalar:
         return self._compare("eq", other)
 
-    def __lt__(self, other: Index | int) -> Scalar:
+    def __lt__(self, other: Index | Extent) -> Scalar:
         return self._compare("slt", other)
 
-    def __le__(self, other: Index | int) -> Scalar:
+    def __le__(self, other: Index | Extent) -> Scalar:
         return self._compare("sle", other)
 
-    def __ge__(self, other: Index | int) -> Scalar:
+    def __ge__(self, other: Index | Extent) -> Scalar:
         return self._compare("sge", other)
 
-    def within(self, extent: int) -> Scalar:
+    def within(self, extent: Extent) -> Scalar:
         return (self >= 0) & (self < extent)
 
     def value(self, dtype: DType = DType.I64) -> Scalar:
@@ -72,7 +82,7 @@ class Index:
         return Scalar(emit(f"arith.index_cast {name} : index to {dtype.type}"), dtype)
 
 
-Position = Index | Scalar | int
+Position = Index | Scalar | Extent
 Point = tuple[Index, ...]
 
 
@@ -80,9 +90,15 @@ def _as_symbol(value: Scalar) -> str:
     return emit(f"arith.index_cast {value.to(DType.I64).name} : i64 to index")
 
 
+def _as_text(position: Position) -> str:
+    if isinstance(position, Size):
+        return emit_index(position)
+    return _as_symbol(position) if isinstance(position, Scalar) else str(position)
+
+
 def affine_map(positions: Sequence[Position], rank: int) -> str:
     """Returns a map from `rank` indices to the positions, followed by its symbol operands."""
-    results = ", ".join(_as_symbol(p) if isinstance(p, Scalar) else str(p) for p in positions)
+    results = ", ".join(map(_as_text, positions))
     operands = list(dict.fromkeys(re.findall(r"%\d+", results)))
     dims = ", ".join(f"d{d}" for d in range(rank))
     if not operands:
@@ -96,8 +112,8 @@ def materialize(position: Position, rank: int) -> str:
     """Returns the name of a value of type `index` that holds the position."""
     if isinstance(position, Scalar):
         return _as_symbol(position)
-    if isinstance(position, int):
-        return emit(f"arith.constant {position} : index")
+    if isinstance(position, Extent):
+        return emit_index(position)
     return emit(f"mg.index {affine_map([position], rank)}")
 
 

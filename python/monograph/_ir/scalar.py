@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from .dtypes import DType, Number
+from .sizes import Size, emit_index
 from .text import Region, emit, emit_effect, emit_results, emit_terminator, quote, writer
 
 
@@ -106,7 +107,7 @@ class Scalar:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __rsub__(self, other: Number) -> Scalar:
+    def __rsub__(self, other: Number | Size) -> Scalar:
         return self.like(other) - self
 
     def __rtruediv__(self, other: Number) -> Scalar:
@@ -169,13 +170,16 @@ class Scalar:
         raise TypeError("an element's value is not known while compiling; use where()")
 
 
-Operand = Scalar | Number
+Operand = Scalar | Number | Size
 
 
 def convert(value: Operand, dtype: DType) -> Scalar:
     """Returns an element or a Python number as an element of type `dtype`."""
     if isinstance(value, Scalar):
         return value.to(dtype)
+    if isinstance(value, Size):
+        name = emit(f"arith.index_cast {emit_index(value)} : index to i64")
+        return Scalar(name, DType.I64).to(dtype)
     if dtype.is_storage_only:
         return convert(value, DType.F32).to(dtype)
     suffix = "" if dtype == DType.BOOL else f" : {dtype.type}"

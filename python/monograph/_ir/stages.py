@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
-import math
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from .affine import Index, Point, Position, affine_map, materialize
 from .dtypes import DType, Number
-from .scalar import Operand, Scalar, convert
+from .scalar import Operand, Scalar, check, convert
+from .sizes import Extent, Leaf, Size, emit_index, extent_list, product, size_operands, varies
 from .text import Region, emit, emit_effect, emit_terminator
 
-Shape = tuple[int, ...]
+Shape = tuple[Extent, ...]
 
 _stage_rank: contextvars.ContextVar[int] = contextvars.ContextVar("stage_rank")
 
@@ -28,12 +29,12 @@ class TensorType:
         return len(self.shape)
 
     @property
-    def numel(self) -> int:
-        return math.prod(self.shape)
+    def numel(self) -> Extent:
+        return product(self.shape)
 
     @property
     def type(self) -> str:
-        return f"tensor<{''.join(f'{n}x' for n in self.shape)}{self.dtype.type}>"
+        return f"tensor<{''.join('?x' if varies(n) else f'{n}x' for n in self.shape)}{self.dtype.type}>"
 
     def axis(self, dim: int) -> int:
         """Resolves a dimension that may be counted from the end."""
@@ -65,15 +66,16 @@ class Tensor(TensorType):
         last = point[len(point) - self.rank :]
         return self[[0 if n == 1 else p for n, p in zip(self.shape, last, strict=True)]]
 
-    def reshape(self, shape: Sequence[int]) -> Tensor:
+    def reshape(self, shape: Sequence[Extent]) -> Tensor:
         source = self.reshaped_from or self
         result = TensorType(tuple(shape), self.dtype)
         if result.shape == self.shape:
             return self
-        name = emit(f"mg.reshape {source.name} : {source.type} -> {result.type}")
+        sizes = size_operands(shape)
+        name = emit(f"mg.reshape {source.name}{sizes} : {source.type} -> {result.type}")
         return Tensor(result.shape, self.dtype, name, reshaped_from=source)
 
-    def expand(self, shape: Sequence[int]) -> Tensor:
+    def expand(self, shape: Sequence[Extent]) -> Tensor:
         if tuple(shape) == self.shape:
             return self
         return dataclasses.replace(tabulate(shape, self.broadcast), expanded_from=self)
@@ -97,17 +99,32 @@ class Tensor(TensorType):
             return self.transposed_from.to(dtype).permute((1, 0))
         return self.map(lambda x: x.to(dtype))
 
+    def as_size(self) -> Leaf:
+        """Returns the one integer that it holds."""
+        number = self.to(DType.I64).reshape(())
+        element = emit(f"tensor.extract {number.name}[] : {number.type}")
+        return Leaf(emit(f"arith.index_cast {element} : i64 to index"))
+
+    def measure(self, dim: int) -> Leaf:
+        return Leaf(emit(f"tensor.dim {self.name}, {emit_index(dim)} : {self.type}"))
+
     def at_least_1d(self) -> Tensor:
         return self.reshape(self.shape or (1,))
 
 
 # What an op may get for an operand.
-Value = Tensor | Number
+Value = Tensor | Number | Size
 
 
 def read(value: Value, point: Sequence[Position], dtype: DType) -> Scalar:
     """Returns the element of a broadcast tensor or number, in `dtype`."""
     return convert(value.broadcast(point) if isinstance(value, Tensor) else value, dtype)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Returns the shape that some are known to broadcast to."""
+    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(next((n for n in column if n != 1), 1) for column in columns)[::-1]
 
 
 def yield_values(values: Sequence[Scalar | Tensor]) -> None:
@@ -124,13 +141,13 @@ def _stage_body(rank: int) -> Iterator[tuple[Region, Point]]:
         _stage_rank.reset(token)
 
 
-def tabulate(shape: Sequence[int], element: Callable[[Point], Scalar]) -> Tensor:
+def tabulate(shape: Sequence[Extent], element: Callable[[Point], Scalar]) -> Tensor:
     """Makes a tensor from a function that gives each element."""
     with _stage_body(len(shape)) as (body, point):
         value = element(point)
         yield_values([value])
     result = TensorType(tuple(shape), value.dtype)
-    return result.named(emit(f"mg.map {list(shape)} -> {result.type} {body}"))
+    return result.named(emit(f"mg.map {extent_list(shape)} -> {result.type} {body}"))
 
 
 def generate(out: TensorType, element: Callable[[Point], Operand]) -> Tensor:
@@ -138,22 +155,41 @@ def generate(out: TensorType, element: Callable[[Point], Operand]) -> Tensor:
     return tabulate(out.shape, lambda i: convert(element(i), out.dtype))
 
 
-def full(shape: Sequence[int], value: Value, dtype: DType) -> Tensor:
+def full(shape: Sequence[Extent], value: Value, dtype: DType) -> Tensor:
     return tabulate(shape, lambda i: read(value, i, dtype))
 
 
-def for_each(shape: Sequence[int], checks: Callable[[Point], object]) -> None:
+def for_each(shape: Sequence[Extent], checks: Callable[[Point], object]) -> None:
     """Runs checks at every point of a shape."""
     with _stage_body(len(shape)) as (body, point):
         checks(point)
         yield_values([])
-    emit_effect(f"mg.map {list(shape)} {body}")
+    emit_effect(f"mg.map {extent_list(shape)} {body}")
+
+
+def require_at_most(low: Extent, high: Extent, message: str, shown: Extent = 0) -> None:
+    """Checks two extents. Before any branch or loop, the host does so if it knows them."""
+    if varies(low, high) or low > high:
+        for_each(
+            (), lambda _: check(convert(low, DType.I64) <= high, message, convert(shown, DType.I64))
+        )
+
+
+def require_equal(actual: Extent, expected: Extent, message: str) -> None:
+    """Like `require_at_most`. `actual` replaces the `{}` in the message."""
+
+    def compare(_: Point) -> None:
+        number = convert(actual, DType.I64)
+        check(number.eq(expected), message, number)
+
+    if actual != expected:
+        for_each((), compare)
 
 
 def reduce(
     combiner: str,
-    shape: Sequence[int],
-    extents: Sequence[int],
+    shape: Sequence[Extent],
+    extents: Sequence[Extent],
     term: Callable[[Point, Point], Scalar],
 ) -> Tensor:
     """Combines `term(i, k)`, for every `k` within the extents, into element `i`."""
@@ -161,12 +197,13 @@ def reduce(
         value = term(point[: len(shape)], point[len(shape) :])
         yield_values([value])
     result = TensorType(tuple(shape), value.dtype)
-    return result.named(emit(f"mg.reduce {combiner} {list(extents)} -> {result.type} {body}"))
+    domain = f"{size_operands(shape, keyword='')} {extent_list(extents)}"
+    return result.named(emit(f"mg.reduce {combiner}{domain} -> {result.type} {body}"))
 
 
 def scatter(
     destination: Tensor,
-    shape: Sequence[int],
+    shape: Sequence[Extent],
     update: Callable[[Point], tuple[Operand, Sequence[Position]]],
     accumulate: bool = False,
 ) -> Tensor:
@@ -178,4 +215,4 @@ def scatter(
         emit_terminator("mg.yield", [(element.name, element.type), *indices])
     op = "mg.scatter accumulate" if accumulate else "mg.scatter"
     into = f"into {destination.name} : {destination.type}"
-    return destination.named(emit(f"{op} {list(shape)} {into} {body}"))
+    return destination.named(emit(f"{op} {extent_list(shape)} {into} {body}"))

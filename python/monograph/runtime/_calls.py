@@ -4,9 +4,12 @@ A dense torch tensor of the expected type needs only its address written into a 
 is kept from call to call. Anything else is described in full, and the library checks it.
 """
 
+import copy
+import functools
+import math
 import sys
 from collections.abc import Mapping, Sequence
-from ctypes import addressof, sizeof
+from ctypes import addressof, c_int64, sizeof
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,10 @@ from ._in_flight import InFlight
 from ._loaded import Loaded
 from ._pools import Buffer, MemPool, active_pool, as_pool
 from ._structure import Structure
-from ._tensors import TensorType, View, is_tensor, is_torch, view_scalar
+from ._tensors import HOST, TensorType, View, is_tensor, is_torch, view_scalar
+
+# The shapes for which an entry remembers what the library said.
+_MOST_FITTED = 1024
 
 
 class Instance:
@@ -49,7 +55,13 @@ class Frame:
     """The C description of one call."""
 
     def __init__(self, entry: "EntryPoint") -> None:
-        self.array = (_capi.DLTensor * len(entry.dense))(*entry.dense)
+        dense = entry.dense
+        if entry.is_measured:
+            # The call writes to the shapes.
+            dense = [
+                kind.at(0, entry.instance.device.dlpack) for kind in entry.inputs + entry.results
+            ]
+        self.array = (_capi.DLTensor * len(dense))(*dense)
         self.slots = list(self.array)
         inputs, results = len(entry.inputs), len(entry.results)
         first_result = addressof(self.array) + inputs * sizeof(_capi.DLTensor)
@@ -75,6 +87,12 @@ class _TorchTypes:
         self.empties = {t: torch.empty(0, dtype=t, device=self.device) for t in set(self.dtypes)}
 
 
+def _at_bounds(declared: Mapping[str, Any]) -> TensorType:
+    if "bounds" not in declared:
+        return TensorType.parse(declared["type"])
+    return TensorType(declared["type"].rpartition("x")[2], tuple(declared["bounds"]))
+
+
 class EntryPoint:
     def __init__(self, instance: Instance, index: int) -> None:
         artifact = instance.loaded.artifact
@@ -82,16 +100,62 @@ class EntryPoint:
         self._declared = declared = artifact.description["entries"][index]
         described = artifact.structures.get(declared["name"])
         self.name: str = described["name"] if described else declared["name"]
-        self.inputs = [TensorType.parse(item["type"]) for item in declared["inputs"]]
-        self.results = [TensorType.parse(item["type"]) for item in declared["results"]]
+        self.set_types(
+            *([_at_bounds(item) for item in declared[key]] for key in ("inputs", "results"))
+        )
+        self.varies = any("bounds" in item for item in declared["inputs"] + declared["results"])
+        self.is_measured = any(item.get("is_measured") for item in declared["results"])
+        self.launch = library().mgLaunchAndMeasure if self.is_measured else library().mgLaunch
+        self._fitted: dict[tuple[Any, ...], EntryPoint] = {}
         self.structure = Structure(described, f"@{self.name}", len(self.inputs))
-        self.dense = [kind.at(0, instance.device.dlpack) for kind in self.inputs + self.results]
         self.is_written = [item["is_mutated"] for item in declared["inputs"]]
         self._mutates = any(self.is_written)
         self.is_written += [True] * len(self.results)
         self._result_pools = [item["pool"] for item in declared["results"]]
+
+    def set_types(self, inputs: list[TensorType], results: list[TensorType]) -> None:
+        self.inputs, self.results = inputs, results
+        self.dense = [kind.at(0, self.instance.device.dlpack) for kind in inputs + results]
         self._torch: _TorchTypes | None = None
         self._idle_frames: list[Frame] = []
+
+    def fit(self, inputs: Sequence[Any]) -> "EntryPoint":
+        """Returns an entry that `varies`, with the types that it has for these inputs."""
+        shapes = tuple(getattr(value, "shape", ()) for value in inputs)
+        if fitted := self._fitted.get(shapes):
+            return fitted
+        types = [TensorType(k.element, tuple(s)) for k, s in zip(self.inputs, shapes, strict=True)]
+        given = (_capi.DLTensor * len(types))(*(kind.at(0, HOST) for kind in types))
+        ask = functools.partial(
+            library().mgProgramResultShape,
+            self.instance.loaded.handle,
+            self.index,
+            given,
+            len(types),
+        )
+        ask(0, None)
+        results = []
+        for number, kind in enumerate(self.results):
+            ask(number, shape := (c_int64 * len(kind.shape))())
+            results.append(TensorType(kind.element, tuple(shape)))
+        fitted = copy.copy(self)
+        fitted.set_types(types, results)
+        fitted._fitted = {}
+        if len(self._fitted) >= _MOST_FITTED:
+            self._fitted.clear()
+        self._fitted[shapes] = fitted
+        return fitted
+
+    def trim(self, frame: Frame, results: Sequence[Any], module: Any) -> list[Any]:
+        """Returns the results of a measured call, in their true shapes and in the same memory."""
+        trimmed = []
+        for slot, result in enumerate(results, len(self.inputs)):
+            kind = TensorType.of(frame.slots[slot])
+            if type(result) is Buffer:
+                trimmed.append(result.as_type(kind).to_array(module))
+            else:
+                trimmed.append(result.reshape(-1)[: math.prod(kind.shape)].reshape(kind.shape))
+        return trimmed
 
     def describe(self, slot: int) -> str:
         if slot >= len(self.inputs):
@@ -206,7 +270,7 @@ class EntryPoint:
     def finish(self, frame: Frame, inputs: Sequence[Any], out: Any, stream: int) -> None:
         """Takes back the frame of a call that has been launched."""
         views = frame.views
-        if not views:
+        if not views and not self.is_measured:
             self._idle_frames.append(frame)
         if self.instance.device.kind != "cuda":
             return

@@ -150,6 +150,8 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgInstanceSetState": (_P, c_char_p, _P),
     "mgInstanceSetTripLimit": (_P, c_int64),
     "mgLaunch": (_P, _P),
+    "mgLaunchAndMeasure": (_P, _P),
+    "mgProgramResultShape": (_P, c_size_t, _P, c_size_t, c_size_t, _P),
     "mgMemoryEmptyCache": (_P,),
     "mgMemoryRecordHistory": (_P, c_size_t, MakeTag),
     "mgMemoryResetPeaks": (_P,),

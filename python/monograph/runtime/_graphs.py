@@ -62,13 +62,16 @@ class Recording:
         calls = (_capi.Call * len(self._frames))(*(frame.call for frame in self._frames))
         self._handle = _capi.create(library().mgGraphCreate, calls, len(calls))
         _capi.release_with(self, library().mgGraphRelease, self._handle)
+        self._launch = library().mgGraphLaunch
+        self._start_replays()
+
+    def _start_replays(self) -> None:
         self._in_flight = self._instances[0].in_flight
         # The streams for which the tensors' allocators know to wait.
         self._known_streams: set[int] = set()
         self._holds_tensors = False
         self._frames = []
         self._device = self._instances[0].device
-        self._launch = library().mgGraphLaunch
 
     def replay(self) -> None:
         if active.recording:
@@ -91,6 +94,28 @@ class Recording:
             self._known_streams.add(stream)
 
 
+class _MeasuredRecording(Recording):
+    """One call whose results' shapes depend on data. It must wait, so it needs no graph."""
+
+    def add(self, entry: EntryPoint, inputs: Sequence[Any], out: Any) -> Any:
+        self._entry = entry
+        return super().add(entry, inputs, out)
+
+    def finish(self) -> None:
+        (self._frame,) = self._frames
+        self._handle, self._launch = self._frame.address, self._entry.launch
+        self._start_replays()
+
+    def replay_and_trim(self, whole: Any) -> Any:
+        entry = self._entry
+        for tensor, kind in zip(self._frame.slots[len(entry.inputs) :], entry.results, strict=True):
+            for dim, extent in enumerate(kind.shape):
+                tensor.shape[dim] = extent
+        self.replay()
+        results = entry.structure.flatten_out(whole, len(entry.results))
+        return entry.structure.build((), entry.trim(self._frame, results, None))
+
+
 def _is_read_by_value(value: Any) -> bool:
     """A GPU program takes a scalar in plain host memory, but a replay would not read it again."""
     if is_torch(value):
@@ -102,7 +127,7 @@ class Bound:
     """A call with fixed addresses. It holds its arguments weakly."""
 
     def __init__(self, entry: EntryPoint, inputs: Sequence[Any], out: Any) -> None:
-        self._recording = Recording(None)
+        self._recording = (_MeasuredRecording if entry.is_measured else Recording)(None)
         self._results = self._recording.add(entry, inputs, out)
         self._recording.finish()
 
@@ -111,6 +136,8 @@ class Bound:
 
         Raises DeadInputError, and runs nothing, if an argument or a weight has been freed or moved.
         """
+        if isinstance(self._recording, _MeasuredRecording):
+            return self._recording.replay_and_trim(self._results)
         self._recording.replay()
         return self._results
 

@@ -168,6 +168,11 @@ class Buffer:
         _capi.release_with(self, native.mgBufferRelease, self._handle)
         self.address: int = native.mgBufferData(self._handle)
 
+    def as_type(self, kind: TensorType) -> "Buffer":
+        """Has later arrays see only the first elements, in another shape."""
+        self._kind = kind
+        return self
+
     def to_array(self, module: Any) -> Any:
         """Returns it as an array of `module`, such as torch, numpy or cupy."""
         if module is np:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir.dtypes import DType
-from ..._ir.stages import Tensor, TensorType, full, tabulate
+from ..._ir.sizes import Extent, product
+from ..._ir.stages import Shape, Tensor, TensorType, full, tabulate
 from ..._ir.text import Unsupported, emit
 from ..registry import lowers
 
@@ -24,12 +25,12 @@ def _without_repeated_heads(x: Tensor) -> Tensor:
     return source.reshape((batch, heads, positions, features))
 
 
-def _with_one_batch_dimension(x: Tensor, batch: tuple[int, ...], may_broadcast: bool) -> Tensor:
+def _with_one_batch_dimension(x: Tensor, batch: Shape, may_broadcast: bool) -> Tensor:
     inner = (1, 1, 1, *x.shape)[-3:]
-    if may_broadcast and x.numel == math.prod(inner):
+    if may_broadcast and all(n == 1 for n in x.shape[:-3]):
         return x.reshape((1, *inner))
     return x.expand((*batch, *inner) if x.rank > 2 or batch else x.shape).reshape(
-        (math.prod(batch), *inner)
+        (product(batch), *inner)
     )
 
 
@@ -95,6 +96,6 @@ for _kind in (
     lowers(f"_scaled_dot_product_{_kind}")(_fused)
 
 
-def _repeat_heads(x: Tensor, heads: int) -> Tensor:
+def _repeat_heads(x: Tensor, heads: Extent) -> Tensor:
     group = heads // x.shape[1]
     return tabulate((x.shape[0], heads, *x.shape[2:]), lambda i: x[i[0], i[1] // group, i[2], i[3]])

@@ -5,6 +5,7 @@ import torch
 from ..._ir.affine import Point
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Scalar, where
+from ..._ir.sizes import Extent, maximum
 from ..._ir.stages import Tensor, TensorType, Value, full, generate, read
 from ..._ir.text import Unsupported, emit
 from ..registry import lowers
@@ -60,14 +61,16 @@ lowers("arange.start")(lambda out, start, end: arange(out, start, end, 1))
 
 
 @lowers("linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor")
-def linspace(out: TensorType, start: Value, end: Value, steps: int) -> Tensor:
+def linspace(out: TensorType, start: Value, end: Value, steps: Extent) -> Tensor:
     dtype = DType.F64 if out.dtype.is_float else DType.I64
 
     def element(i: Point) -> Scalar:
         """Each half counts from its own end, so that both ends are exact."""
         first, last = (read(x, (), dtype).to(DType.F64) for x in (start, end))
-        n, step = i[0].value().to(DType.F64), (last - first) / max(steps - 1, 1)
-        return where(i[0] < max(steps // 2, 1), n * step + first, (n - (steps - 1)) * step + last)
+        n, step = i[0].value().to(DType.F64), (last - first) / maximum(steps - 1, 1)
+        return where(
+            i[0] < maximum(steps // 2, 1), n * step + first, (n - (steps - 1)) * step + last
+        )
 
     return generate(out, element)
 
@@ -78,12 +81,12 @@ def eye(out: TensorType, *_: object) -> Tensor:
 
 
 @lowers("tril")
-def lower_triangle(out: TensorType, x: Tensor, diagonal: int) -> Tensor:
+def lower_triangle(out: TensorType, x: Tensor, diagonal: Extent) -> Tensor:
     return generate(out, lambda i: where(i[-1] - i[-2] <= diagonal, x[i], 0))
 
 
 @lowers("triu")
-def upper_triangle(out: TensorType, x: Tensor, diagonal: int) -> Tensor:
+def upper_triangle(out: TensorType, x: Tensor, diagonal: Extent) -> Tensor:
     return generate(out, lambda i: where(i[-1] - i[-2] >= diagonal, x[i], 0))
 
 

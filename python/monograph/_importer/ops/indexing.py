@@ -7,20 +7,22 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 
-import torch
-
 from ..._ir.affine import Point, Position, all_of, replace
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Operand, Scalar, convert, repeat, where
+from ..._ir.sizes import Extent, varies
 from ..._ir.stages import (
     Shape,
     Tensor,
     TensorType,
     Value,
+    broadcast_shapes,
     full,
     generate,
     read,
     reduce,
+    require_at_most,
+    require_equal,
     scatter,
     tabulate,
 )
@@ -28,6 +30,7 @@ from ..._ir.text import Unsupported
 from ..registry import lowers
 from .pointwise import common_type, floor_divide
 from .reductions import COMBINE, combiner_for, identity
+from .selection import positions_of
 from .views import Placement, checked_index
 
 _COMBINERS = {"prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
@@ -53,6 +56,11 @@ def _elements(x: Tensor, dim: int, index: Tensor) -> tuple[Shape, Placement]:
     dim, index = x.axis(dim), index.at_least_1d()
     if not index.numel:
         index = index.reshape([0] * x.rank)
+    for other, (count, extent) in enumerate(zip(index.shape, x.shape, strict=True)):
+        if other != dim and count != extent:
+            require_at_most(
+                count, extent, f"{{}} indices are too many for dimension {other}", count
+            )
     return index.shape, lambda i: replace(i, dim, checked_index(index[i], x.shape[dim], wrap=False))
 
 
@@ -73,12 +81,35 @@ def _is_mask(index: Tensor | None) -> bool:
     return index is not None and index.dtype in (DType.BOOL, DType.U8)
 
 
+def _require_mask_fits(mask: Tensor, x: Tensor, dim: int) -> None:
+    covered = x.shape[dim : dim + mask.rank]
+    if not varies(*mask.shape, *covered) and mask.shape != covered:
+        raise Unsupported(f"has a mask of shape {list(mask.shape)} for a tensor of {list(x.shape)}")
+    for have, need in zip(mask.shape, covered, strict=True):
+        require_equal(have, need, f"a mask has {{}} elements along a dimension of size {need}")
+
+
+def _without_masks(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """Replaces each mask with the positions that it picks along each of its dimensions."""
+    listed: list[Tensor | None] = []
+    for index in indices:
+        if index is None or not _is_mask(index):
+            listed.append(index)
+            continue
+        if not index.rank:
+            raise Unsupported("has a mask with no dimensions; use torch.where or torch.cond")
+        _require_mask_fits(index, x, len(listed))
+        listed += positions_of(index)
+    return listed
+
+
 def _advanced(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[Shape, Placement]:
     """Returns the shape and the place of `x[indices]`, by NumPy's rules."""
-    if any(map(_is_mask, indices)):
-        raise Unsupported("picks a number of elements that depends on a mask; use torch.where")
+    indices = _without_masks(x, indices)
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
-    block = tuple(torch.broadcast_shapes(*(index.shape for index in given.values())))
+    block = broadcast_shapes(*(index.shape for index in given.values()))
+    for index in given.values():
+        _require_fit(index, block)
     first = min(given) if max(given) - min(given) < len(given) else 0
     kept = [n for dim, n in enumerate(x.shape) if dim not in given]
 
@@ -96,8 +127,8 @@ def _advanced(x: Tensor, indices: Sequence[Tensor | None]) -> tuple[Shape, Place
 
 @lowers("index.Tensor _unsafe_index.Tensor")
 def index_tensor(out: TensorType, x: Tensor, indices: list[Tensor | None]) -> Tensor:
-    _, place = _advanced(x, indices)
-    return generate(out, lambda i: x[place(i)])
+    shape, place = _advanced(x, indices)
+    return tabulate(shape, lambda i: x[place(i)])
 
 
 def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
@@ -111,19 +142,20 @@ def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
 def _require_fit(values: Tensor, shape: Shape) -> None:
     """Eager checks this as it runs, so tracing has not."""
     pairs = itertools.zip_longest(values.shape[::-1], shape[::-1], fillvalue=1)
-    if any(have not in (1, need) for have, need in pairs):
-        raise Unsupported(f"has values of shape {list(values.shape)} for places of {list(shape)}")
+    for have, need in pairs:
+        if have != 1 and varies(have, need):
+            require_equal(have, need, f"there are {{}} values along a dimension, for {need} places")
+        elif have not in (1, need):
+            raise Unsupported(
+                f"has values of shape {list(values.shape)} for places of {list(shape)}"
+            )
 
 
 def _put_masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
     """Lowers `x[..., mask] = values` where all that the mask picks get the same values."""
     after = x.rank - dim - mask.rank
-    split = max(values.rank - after, 0)
-    if split and values.shape[split - 1] != 1:
-        raise Unsupported("needs as many values as a mask picks; use masked_scatter or where")
     _require_fit(values, (*x.shape[:dim], 1, *x.shape[x.rank - after :]))
-    if mask.shape != x.shape[dim : dim + mask.rank]:
-        raise Unsupported(f"has a mask of shape {list(mask.shape)} for a tensor of {list(x.shape)}")
+    _require_mask_fits(mask, x, dim)
 
     def element(i: Point) -> Scalar:
         value = read(values, (*i[:dim], 0, *i[x.rank - after :]), x.dtype)
@@ -138,7 +170,8 @@ def index_put(
     out: TensorType, x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool
 ) -> Tensor:
     (dim, first), *others = ((d, index) for d, index in enumerate(indices) if index is not None)
-    if _is_mask(first) and not others:
+    picked_dim = values.rank - (x.rank - dim - first.rank) - 1
+    if _is_mask(first) and not others and (picked_dim < 0 or values.shape[picked_dim] == 1):
         return _put_masked(x, dim, first, values, accumulate)
     shape, place = _advanced(x, indices)
     _require_fit(values, shape)
@@ -219,7 +252,7 @@ def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source
 
     def term(i: Point, k: Point) -> Scalar:
         at = replace(i, dim, k[0])
-        covered = [i[d] < n for d, n in enumerate(index.shape) if d != dim and n < x.shape[d]]
+        covered = [i[d] < n for d, n in enumerate(index.shape) if d != dim and n != x.shape[d]]
         is_mine = all_of([index[at].to(DType.I64).eq(i[dim].value()), *covered])
         assert is_mine is not None
         return where(is_mine, read(source, at, dtype), identity(combiner, dtype))
@@ -227,7 +260,7 @@ def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source
     return reduce(combiner_for(combiner, dtype), x.shape, [index.shape[dim]], term)
 
 
-def count_leading(extent: int, holds: Callable[[Scalar], Scalar]) -> Scalar:
+def count_leading(extent: Extent, holds: Callable[[Scalar], Scalar]) -> Scalar:
     """Finds by bisection how many positions satisfy a test that only a first run of them do."""
 
     def halve(low: Scalar, high: Scalar) -> list[Scalar]:
@@ -235,7 +268,8 @@ def count_leading(extent: int, holds: Callable[[Scalar], Scalar]) -> Scalar:
         is_past = (low < high) & holds(middle)
         return [where(is_past, middle + 1, low), where(is_past, high, middle)]
 
-    return repeat(extent.bit_length(), [convert(n, DType.I64) for n in (0, extent)], halve)[0]
+    steps = extent.bit_length() if isinstance(extent, int) else 31
+    return repeat(steps, [convert(n, DType.I64) for n in (0, extent)], halve)[0]
 
 
 @lowers("searchsorted.Tensor searchsorted.Scalar")

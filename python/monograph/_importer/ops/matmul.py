@@ -4,14 +4,11 @@ Each is a sum of products in at least 32 bits, then a map that adds the bias and
 compiler chooses between a generated kernel and cuBLASLt.
 """
 
-import math
-
-import torch
-
 from ..._ir.affine import Point
 from ..._ir.dtypes import DType, Number
 from ..._ir.scalar import Scalar, convert, where
-from ..._ir.stages import Tensor, TensorType, generate, reduce
+from ..._ir.sizes import product, varies
+from ..._ir.stages import Tensor, TensorType, broadcast_shapes, generate, reduce
 from ..._ir.text import Unsupported
 from ..registry import lowers
 from .quantized import ScaledRows
@@ -20,7 +17,7 @@ from .quantized import ScaledRows
 def _products(a: Tensor, b: Tensor, b_is_transposed: bool = False) -> Tensor:
     """Multiplies matrices, or batches of them that broadcast."""
     columns = b.shape[-2 if b_is_transposed else -1]
-    shape = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], columns)
+    shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], columns)
 
     def term(i: Point, k: Point) -> Scalar:
         *batch, row, column = i
@@ -31,7 +28,10 @@ def _products(a: Tensor, b: Tensor, b_is_transposed: bool = False) -> Tensor:
 
 
 def _as_matrix(x: Tensor) -> Tensor:
-    return x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
+    """Rows whose number varies stay as they are, since a reshape might move them."""
+    if x.rank > 2 and varies(*x.shape):
+        return x
+    return x.reshape((product(x.shape[:-1]), x.shape[-1]))
 
 
 def _finish(
@@ -61,7 +61,7 @@ def matmul(out: TensorType, a: Tensor, b: Tensor) -> Tensor:
 def linear(out: TensorType, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if isinstance(weight, ScaledRows):
         raw, scales = _products(_as_matrix(x), weight.unscaled, b_is_transposed=True), weight.scales
-        sums = generate(raw, lambda i: raw[i] * scales.broadcast((i[1], 0)))
+        sums = generate(raw, lambda i: raw[i] * scales.broadcast((i[-1], 0)))
     else:
         sums = _products(_as_matrix(x), _as_matrix(weight), b_is_transposed=True)
     is_row = bias is None or (bias.rank <= 1 and weight.rank == 2)

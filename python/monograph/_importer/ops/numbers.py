@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Scalar, check
+from ..._ir.sizes import Extent
 from ..._ir.stages import Tensor, TensorType, Value, for_each, full, generate, read
 from ..._ir.text import Unsupported
 from ..registry import lowers
@@ -52,8 +53,11 @@ def sum_numbers(out: TensorType, terms: list[Value]) -> Tensor:
 
 
 @lowers("sym_size.int")
-def size(out: object, x: Tensor, dim: int) -> int:
+def size(out: object, x: Tensor, dim: int) -> Extent:
     return x.shape[dim]
+
+
+lowers("sym_numel")(lambda out, x: x.numel)
 
 
 @lowers("_assert_scalar _assert_async _assert_async.msg")

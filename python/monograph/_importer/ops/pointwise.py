@@ -32,7 +32,7 @@ def common_type(*values: Value) -> DType:
             return value
         if value.is_number:
             return torch.zeros((), dtype=TORCH_TYPES[value.dtype], device="cpu").item()
-        return torch.empty(value.shape[:1], dtype=TORCH_TYPES[value.dtype], device="meta")
+        return torch.empty((1,) * min(value.rank, 1), dtype=TORCH_TYPES[value.dtype], device="meta")
 
     return element_type(torch.result_type(*map(example, values)))
 

@@ -8,6 +8,7 @@ import math
 from ..._ir.affine import Point
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Scalar, check
+from ..._ir.sizes import Extent, size_operands
 from ..._ir.stages import Tensor, TensorType, Value, for_each, full, generate, read, tabulate
 from ..._ir.text import emit
 from ..registry import lowers
@@ -16,7 +17,7 @@ from .sorting import first_sorted
 
 
 def _draw(distribution: str, out: TensorType) -> Tensor:
-    return out.named(emit(f"mg.random {distribution} : {out.type}"))
+    return out.named(emit(f"mg.random {distribution}{size_operands(out.shape)} : {out.type}"))
 
 
 def _draw_wide(distribution: str, out: TensorType) -> Tensor:
@@ -69,7 +70,9 @@ def _integers(out: TensorType, low: Value, high: Value) -> Tensor:
     bounds = [full((), bound, DType.I64) for bound in (low, high)]
     names = ", ".join(emit(f"tensor.extract {bound.name}[] : {bound.type}") for bound in bounds)
     drawn = TensorType(out.shape, DType.I64)
-    return drawn.named(emit(f"mg.random_integer {names} : {drawn.type}")).to(out.dtype)
+    return drawn.named(
+        emit(f"mg.random_integer {names}{size_operands(out.shape)} : {drawn.type}")
+    ).to(out.dtype)
 
 
 lowers("randint randint.generator")(lambda out, high, size: _integers(out, 0, high))
@@ -79,7 +82,7 @@ lowers("randint_like.low_dtype")(lambda out, like, low, high: _integers(out, low
 
 
 @lowers("randperm randperm.generator")
-def permutation(out: TensorType, count: int) -> Tensor:
+def permutation(out: TensorType, count: Extent) -> Tensor:
     keys = _draw("bits", TensorType(out.shape, DType.I64))
     return first_sorted(keys, count, 0, descending=False)[1].to(out.dtype)
 
@@ -98,7 +101,7 @@ def sample(scores: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
 
 
 @lowers("multinomial")
-def multinomial(out: TensorType, weights: Tensor, count: int, replacement: bool) -> Tensor:
+def multinomial(out: TensorType, weights: Tensor, count: Extent, replacement: bool) -> Tensor:
     if replacement or count == 1:
         rows = weights.reshape((*weights.shape[:-1], 1, weights.shape[-1]))
         return categorical(rows.expand((*out.shape, weights.shape[-1])))

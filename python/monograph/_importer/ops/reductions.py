@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from ..._ir.affine import Point, Position
 from ..._ir.dtypes import DType, Number
 from ..._ir.scalar import Scalar, where
-from ..._ir.stages import Tensor, TensorType, full, generate, reduce, tabulate
+from ..._ir.sizes import product, varies
+from ..._ir.stages import Tensor, TensorType, full, generate, reduce, require_at_most, tabulate
 from ..._ir.text import emit
 from ..registry import lowers
 
@@ -40,7 +41,7 @@ class Reduction:
         self._kept = [dim for dim in range(x.rank) if dim not in self._reduced]
         self.shape = [x.shape[dim] for dim in self._kept]
         self.extents = [x.shape[dim] for dim in self._reduced]
-        self.count = math.prod(self.extents)
+        self.count = product(self.extents)
 
     def kept(self, point: Sequence[Position]) -> list[Position]:
         """Returns the point of the result that a point of the operand goes to."""
@@ -58,13 +59,21 @@ class Reduction:
         return reduce(combiner, self.shape, self.extents, at)
 
     def mean(self, term: Callable[[Point], Scalar], correction: float = 0) -> Tensor:
-        return self.run("add", term).map(lambda total: total / max(self.count - correction, 0))
+        def divide(total: Scalar) -> Scalar:
+            if isinstance(self.count, int):
+                return total / max(self.count - correction, 0)
+            return total / (total.like(self.count) - correction).max(0)
+
+        return self.run("add", term).map(divide)
 
 
 def _combining(combiner: str) -> Callable[..., Tensor]:
     def lower(out: TensorType, x: Tensor, dims: Dims = None, keepdim: object = None) -> Tensor:
         name = combiner_for(combiner, out.dtype)
-        result = Reduction(x, dims).run(name, lambda i: x[i].to(out.dtype).widened())
+        over = Reduction(x, dims)
+        if combiner in ("max", "min") and varies(over.count):
+            require_at_most(1, over.count, f"the {combiner} of no elements has no value")
+        result = over.run(name, lambda i: x[i].to(out.dtype).widened())
         return result.to(out.dtype).reshape(out.shape)
 
     return lower

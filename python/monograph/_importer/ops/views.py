@@ -1,21 +1,36 @@
 """Views, padding and concatenation"""
 
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._ir.affine import Index, Point, Position, all_of, insert, replace
 from ..._ir.dtypes import DType
-from ..._ir.scalar import Scalar, check, where
-from ..._ir.stages import Tensor, TensorType, Value, full, generate, read, scatter, tabulate
+from ..._ir.scalar import Scalar, check, convert, where
+from ..._ir.sizes import Extent, maximum, minimum, varies
+from ..._ir.stages import (
+    Shape,
+    Tensor,
+    TensorType,
+    Value,
+    full,
+    generate,
+    read,
+    require_at_most,
+    scatter,
+    tabulate,
+)
 from ..._ir.text import Unsupported
 from ..registry import lowers
+from ..symbols import assume_equal
 
 # Says where the element at a point of a view lies in the tensor under it.
 Placement = Callable[[Point], Sequence[Position]]
+View = tuple[Shape, Placement]
 
 
-def checked_index(index: Scalar, extent: int, wrap: bool) -> Scalar:
+def checked_index(index: Scalar, extent: Extent, wrap: bool) -> Scalar:
     """Faults if an index is out of range. With `wrap`, a negative one counts from the end."""
     index = index.to(DType.I64)
     is_valid = (index >= (-extent if wrap else 0)) & (index < extent)
@@ -23,8 +38,17 @@ def checked_index(index: Scalar, extent: int, wrap: bool) -> Scalar:
     return where(index < 0, index + extent, index) if wrap else index
 
 
-@lowers("view view_copy _unsafe_view reshape unsqueeze squeeze squeeze.dim squeeze.dims")
+@lowers("view view_copy _unsafe_view reshape unsqueeze")
 def reshape(out: TensorType, x: Tensor, *_: object) -> Tensor:
+    return x.reshape(out.shape)
+
+
+@lowers("squeeze squeeze.dim squeeze.dims")
+def squeeze(out: TensorType, x: Tensor, dims: int | list[int] | None = None) -> Tensor:
+    for dim in range(x.rank) if dims is None else [dims] if isinstance(dims, int) else dims:
+        if x.rank and varies(size := x.shape[dim]):
+            message = f"dimension {dim} would be squeezed at a size of 1, but was not in the trace"
+            assume_equal(minimum(maximum(size - 1, 1 - size), 1), 1, message)
     return x.reshape(out.shape)
 
 
@@ -49,52 +73,66 @@ def flip(out: TensorType, x: Tensor, dims: list[int]) -> Tensor:
 @lowers("repeat")
 def repeat(out: TensorType, x: Tensor, repeats: object) -> Tensor:
     new = out.rank - x.rank
-    return generate(out, lambda i: x[[i[new + d] % max(n, 1) for d, n in enumerate(x.shape)]])
+    return generate(out, lambda i: x[[i[new + d] % maximum(n, 1) for d, n in enumerate(x.shape)]])
 
 
-def _slice(x: Tensor, dim: int, start: Tensor | int | None, end: object, step: int) -> Placement:
+def _clamped(index: Extent, extent: Extent) -> Extent:
+    """Resolves an end of a slice, as Python does."""
+    if isinstance(index, int):
+        return maximum(extent + index, 0) if index < 0 else minimum(index, extent) if index else 0
+    return minimum(maximum(index - maximum(minimum(index, 0), -1) * extent, 0), extent)
+
+
+def _slice(x: Tensor, dim: int, start: Extent | None, end: Extent | None, step: Extent) -> View:
     dim = x.axis(dim)
     extent = x.shape[dim]
-
-    def first() -> Position:
-        if not isinstance(start, Tensor):
-            return slice(start, None).indices(extent)[0]
-        value = read(start, (), DType.I64)
-        return where(value < 0, value + extent, value).max(0).min(extent)
-
-    return lambda i: replace(i, dim, i[dim] * step + first())
+    first = _clamped(0 if start is None else start, extent)
+    last = extent if end in (None, sys.maxsize) else _clamped(end, extent)
+    length = last if first == 0 else maximum(last - first, 0)
+    shape = (*x.shape[:dim], (length + (step - 1)) // step, *x.shape[dim + 1 :])
+    return shape, lambda i: replace(i, dim, i[dim] * step + first)
 
 
-def _select(x: Tensor, dim: int, index: Tensor | int) -> Placement:
+def _select(x: Tensor, dim: int, index: Extent) -> View:
     dim = x.axis(dim)
-    if isinstance(index, Tensor):
-        return lambda i: insert(i, dim, checked_index(index[()], x.shape[dim], wrap=True))
-    return lambda i: insert(i, dim, index % x.shape[dim])
+    extent, shape = x.shape[dim], x.shape[:dim] + x.shape[dim + 1 :]
+    if varies(index):
+        return shape, lambda i: insert(
+            i, dim, checked_index(convert(index, DType.I64), extent, wrap=True)
+        )
+    message = f"index {index} is out of range for a dimension of size {{}}"
+    require_at_most(max(index + 1, -index), extent, message, extent)
+    return shape, lambda i: insert(i, dim, extent + index if index < 0 else index)
 
 
-def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> Placement:
-    starts = {x.axis(dim1): max(-offset, 0), x.axis(dim2): max(offset, 0)}
+def _diagonal(x: Tensor, offset: Extent, dim1: int, dim2: int) -> View:
+    starts = {x.axis(dim1): maximum(-offset, 0), x.axis(dim2): maximum(offset, 0)}
+    length = maximum(minimum(*(x.shape[dim] - start for dim, start in starts.items())), 0)
 
     def place(i: Point) -> list[Index]:
         others = iter(i)
         return [i[-1] + starts[d] if d in starts else next(others) for d in range(x.rank)]
 
-    return place
+    return (*(n for dim, n in enumerate(x.shape) if dim not in starts), length), place
 
 
-def _register_view(name: str, scatter_name: str, placement: Callable[..., Placement]) -> None:
+def _register_view(name: str, scatter_name: str, placement: Callable[..., View]) -> None:
     """Registers a view, and the op that writes through it."""
 
     @lowers(name)
     def view(out: TensorType, x: Tensor, *args: Any) -> Tensor:
-        place = placement(x, *args)
-        return x if out.shape == x.shape else generate(out, lambda i: x[place(i)])
+        shape, place = placement(x, *args)
+        return x if shape == x.shape else tabulate(shape, lambda i: x[place(i)])
 
     @lowers(scatter_name)
     def write(out: TensorType, x: Tensor, source: Tensor, *args: Any) -> Tensor:
+        shape, place = placement(x, *args)
+        for dim, sizes in enumerate(zip(shape, source.shape, strict=True)):
+            assume_equal(
+                *sizes, f"dimension {dim} is {{}} where it is written, but {sizes[1]} in the values"
+            )
         if source.shape == x.shape:
             return source.to(x.dtype)
-        place = placement(x, *args)
         return scatter(x, source.shape, lambda i: (source[i], place(i)))
 
 
@@ -103,7 +141,7 @@ _register_view("select.int", "select_scatter", _select)
 _register_view("diagonal", "diagonal_scatter", _diagonal)
 
 
-def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+def narrow(x: Tensor, dim: int, start: Extent, length: Extent) -> Tensor:
     shape = (*x.shape[:dim], length, *x.shape[dim + 1 :])
     return x if shape == x.shape else tabulate(shape, lambda i: x[replace(i, dim, i[dim] + start)])
 
@@ -111,7 +149,8 @@ def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
 @lowers("split_with_sizes split.Tensor")
 def split(out: list[TensorType], x: Tensor, sizes: object, dim: int) -> list[Tensor]:
     lengths = [part.shape[dim] for part in out]
-    starts = itertools.accumulate(lengths, initial=0)
+    starts = list(itertools.accumulate(lengths, initial=0))
+    assume_equal(x.shape[dim], starts[-1], f"{{}} elements were traced as parts of {lengths}")
     return [narrow(x, x.axis(dim), *part) for part in zip(starts, lengths, strict=False)]
 
 
@@ -120,6 +159,7 @@ def unfold(out: TensorType, x: Tensor, dim: int, size: int, step: int) -> Tensor
     if not x.rank:
         return x.expand(out.shape)
     dim = x.axis(dim)
+    require_at_most(size, x.shape[dim], f"a window of {size} does not fit in {{}}", x.shape[dim])
     return generate(out, lambda i: x[replace(i[:-1], dim, i[dim] * step + i[-1])])
 
 
@@ -128,6 +168,8 @@ def _in_memory(
 ) -> tuple[list[int], Placement]:
     """Returns the order of `x`'s dimensions in eager's memory, and where a view lies in that."""
     example = out.node.args[0].meta["val"]
+    if varies(*x.shape, *size, *strides, offset):
+        raise Unsupported("depends on the strides of a shape that varies; use views and unfold")
     order = sorted(range(x.rank), key=lambda dim: -example.stride(dim))
     start = 0 if offset is None else offset - example.storage_offset()
     last = start + sum((n - 1) * stride for n, stride in zip(size, strides, strict=True))
@@ -165,8 +207,10 @@ def cat(out: TensorType, tensors: list[Tensor], dim: int) -> Tensor:
     starts = list(itertools.accumulate((part.shape[dim] for part in parts), initial=0))
     if len(parts) == 1:
         return parts[0]
+    if parts:
+        out = TensorType((*out.shape[:dim], starts[-1], *out.shape[dim + 1 :]), out.dtype)
 
-    def write(result: Tensor, part: Tensor, start: int) -> Tensor:
+    def write(result: Tensor, part: Tensor, start: Extent) -> Tensor:
         return scatter(result, part.shape, lambda i: (part[i], replace(i, dim, i[dim] + start)))
 
     def element(i: Point) -> Scalar:
@@ -188,9 +232,17 @@ def pad(out: TensorType, x: Tensor, padding: list[int], value: Value) -> Tensor:
     # The pairs start at the last dimension.
     pairs = [*zip(padding[::2], padding[1::2], strict=True), *[(0, 0)] * x.rank][: x.rank][::-1]
 
+    out = TensorType(
+        tuple(n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True)), out.dtype
+    )
+
     def element(i: Point) -> Scalar:
         place = [index - before for index, (before, _) in zip(i, pairs, strict=True)]
-        inside = all_of(place[d].within(x.shape[d]) for d in range(x.rank) if max(pairs[d]) > 0)
+        inside = all_of(
+            place[d].within(x.shape[d])
+            for d in range(x.rank)
+            if varies(*pairs[d]) or max(pairs[d]) > 0
+        )
         return x[place] if inside is None else where(inside, x[place], read(value, (), x.dtype))
 
     return generate(out, element) if x.numel else full(out.shape, value, out.dtype)

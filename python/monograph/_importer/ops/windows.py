@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from ..._ir.affine import Index, Point, all_of
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Operand, Scalar, convert, where
-from ..._ir.stages import Tensor, TensorType, generate, reduce
+from ..._ir.sizes import Extent, maximum, minimum, size_operands, varies
+from ..._ir.stages import Tensor, TensorType, generate, reduce, require_at_most
 from ..._ir.text import emit
 from ..registry import lowers
 from .reductions import combiner_for, identity
@@ -17,7 +18,7 @@ from .reductions import combiner_for, identity
 class _Axis:
     """How a window slides along one dimension of the operand."""
 
-    extent: int
+    extent: Extent
     size: int
     stride: int
     padding: int
@@ -26,7 +27,9 @@ class _Axis:
     def position(self, window: Index, offset: Index) -> Index:
         return window * self.stride + offset * self.dilation - self.padding
 
-    def leaves_operand(self, windows: int) -> bool:
+    def leaves_operand(self, windows: Extent) -> bool:
+        if varies(windows, self.extent):
+            return True
         last = (windows - 1) * self.stride + (self.size - 1) * self.dilation - self.padding
         return self.padding > 0 or last >= self.extent
 
@@ -35,6 +38,14 @@ def _axes(x: Tensor, rank: int, *settings: Sequence[int]) -> list[_Axis]:
     """Takes sizes, strides and so on, each one number or one for every dimension."""
     lists = [list(values) * (rank // len(values)) for values in settings]
     return [_Axis(*values) for values in zip(x.shape[-rank:], *lists, strict=True)]
+
+
+def _require_windows_fit(axes: Sequence[_Axis], slack: Sequence[int] = (0, 0, 0)) -> None:
+    for axis, spare in zip(axes, slack, strict=False):
+        if varies(axis.extent):
+            least = max((axis.size - 1) * axis.dilation + 1 - 2 * axis.padding - spare, 1)
+            message = f"a window needs a size of at least {least}, but it is {{}}"
+            require_at_most(least, axis.extent, message, axis.extent)
 
 
 def _slide(
@@ -69,6 +80,8 @@ def convolution(
     groups: int,
 ) -> Tensor:
     axes = _axes(x, x.rank - 2, weight.shape[2:], stride, padding, dilation)
+    if not transposed:
+        _require_windows_fit(axes)
     steps = (
         f"strides {[axis.stride for axis in axes]} padding {[axis.padding for axis in axes]}"
         f" dilations {[axis.dilation for axis in axes]}"
@@ -77,7 +90,7 @@ def convolution(
     sums = wide.named(
         emit(
             f"mg.convolution {'transposed ' * transposed}{x.name}, {weight.name} {steps}"
-            f" groups {groups} : ({x.type}, {weight.type}) -> {wide.type}"
+            f" groups {groups}{size_operands(out.shape)} : ({x.type}, {weight.type}) -> {wide.type}"
         )
     )
     return sums.to(out.dtype) if bias is None else generate(out, lambda i: sums[i] + bias[i[1]])
@@ -87,7 +100,7 @@ def convolution(
 _Window = Callable[[Point, Point], tuple[list[Index], Scalar | None]]
 
 
-def _maxima(out: TensorType, x: Tensor, sizes: Sequence[int], window: _Window) -> list[Tensor]:
+def _maxima(out: TensorType, x: Tensor, sizes: Sequence[Extent], window: _Window) -> list[Tensor]:
     rank, dtype = len(sizes), x.dtype.widened
 
     def value(i: Point, k: Point) -> Scalar:
@@ -110,7 +123,7 @@ def _maxima(out: TensorType, x: Tensor, sizes: Sequence[int], window: _Window) -
     return [top.to(out.dtype), best.map(lambda flat: where(flat < 0, ~flat, flat))]
 
 
-def _sums(out: TensorType, x: Tensor, sizes: Sequence[int], window: _Window) -> Tensor:
+def _sums(out: TensorType, x: Tensor, sizes: Sequence[Extent], window: _Window) -> Tensor:
     def term(i: Point, k: Point) -> Scalar:
         place, inside = window(i, k)
         return _padded(inside, x[(*i[: -len(sizes)], *place)].widened(), 0)
@@ -118,14 +131,21 @@ def _sums(out: TensorType, x: Tensor, sizes: Sequence[int], window: _Window) -> 
     return reduce("add", out.shape, sizes, term)
 
 
-def _adaptive_bounds(window: Index, extent: int, windows: int) -> tuple[Index, Index]:
+def _adaptive_bounds(window: Index, extent: Extent, windows: Extent) -> tuple[Index, Index]:
     return window * extent // windows, ((window + 1) * extent + (windows - 1)) // windows
 
 
-def _adaptive(out: TensorType, x: Tensor, rank: int) -> tuple[list[int], _Window]:
+def _widest_window(extent: Extent, windows: Extent) -> Extent:
+    if isinstance(extent, int) and isinstance(windows, int):
+        return max(-(-(w + 1) * extent // windows) - w * extent // windows for w in range(windows))
+    require_at_most(1, extent, "there is nothing to pool")
+    return minimum(extent // windows + 2, extent)
+
+
+def _adaptive(out: TensorType, x: Tensor, rank: int) -> tuple[list[Extent], _Window]:
     """Returns the largest size of a window along each dimension, and the windows."""
-    pairs = [(n, max(m, 1)) for n, m in zip(x.shape[-rank:], out.shape[-rank:], strict=True)]
-    sizes = [max(-(-(w + 1) * n // m) - w * n // m for w in range(m)) for n, m in pairs]
+    pairs = [(n, maximum(m, 1)) for n, m in zip(x.shape[-rank:], out.shape[-rank:], strict=True)]
+    sizes = [_widest_window(*pair) for pair in pairs]
 
     def window(i: Point, k: Point) -> tuple[list[Index], Scalar | None]:
         place, tests = [], []
@@ -153,6 +173,7 @@ def _register_pooling(rank: int) -> None:
         ceil_mode: bool,
     ) -> list[Tensor]:
         axes = _axes(x, rank, size, stride or size, padding, dilation)
+        _require_windows_fit(axes, [(a.stride - 1) * ceil_mode for a in axes])
         return _maxima(out[0], x, [a.size for a in axes], lambda i, k: _slide(axes, out[0], i, k))
 
     @lowers(f"avg_pool{rank}d")
@@ -167,6 +188,7 @@ def _register_pooling(rank: int) -> None:
         divisor: int | None,
     ) -> Tensor:
         axes = _axes(x, rank, size, stride or size, padding)
+        _require_windows_fit(axes, [(a.stride - 1) * ceil_mode for a in axes])
         sums = _sums(out, x, [a.size for a in axes], lambda i, k: _slide(axes, out, i, k))
 
         def count(i: Point) -> Scalar:
@@ -189,7 +211,7 @@ def _register_pooling(rank: int) -> None:
 
         def count(i: Point) -> Operand:
             axes = zip(i[-rank:], x.shape[-rank:], out.shape[-rank:], strict=True)
-            bounds = (_adaptive_bounds(index, n, max(m, 1)) for index, n, m in axes)
+            bounds = (_adaptive_bounds(index, n, maximum(m, 1)) for index, n, m in axes)
             return functools.reduce(
                 Scalar.__mul__, ((end - start).value() for start, end in bounds)
             )

@@ -1,0 +1,181 @@
+"""Translates PyTorch's symbolic sizes."""
+
+import contextlib
+import contextvars
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import sympy
+import torch
+
+from .._ir.regions import OWN_SIZE
+from .._ir.sizes import Extent, Leaf, Size, evaluate, maximum, minimum
+from .._ir.stages import Tensor, TensorType, require_equal
+from .._ir.text import Unsupported
+from .types import element_type, require_dense
+
+
+def _is_zero(n: Extent) -> Extent:
+    return 1 - minimum(maximum(n, -n), 1)
+
+
+def _is_positive(n: Extent) -> Extent:
+    return maximum(minimum(n, 1), 0)
+
+
+# By the name of the function. A condition is 0 or 1.
+_FUNCTIONS: dict[str, Callable[..., Extent]] = {
+    "Add": lambda *terms: functools.reduce(operator.add, terms),
+    "Mul": lambda *factors: functools.reduce(operator.mul, factors),
+    "Min": lambda *sizes: functools.reduce(minimum, sizes),
+    "Max": lambda *sizes: functools.reduce(maximum, sizes),
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Abs": lambda n: maximum(n, -n),
+    "Identity": lambda n: n,
+    "Equality": lambda a, b: _is_zero(a - b),
+    "Unequality": lambda a, b: 1 - _is_zero(a - b),
+    "StrictLessThan": lambda a, b: _is_positive(b - a),
+    "LessThan": lambda a, b: _is_positive(b - a + 1),
+    "StrictGreaterThan": lambda a, b: _is_positive(a - b),
+    "GreaterThan": lambda a, b: _is_positive(a - b + 1),
+    "And": lambda *tests: functools.reduce(minimum, tests),
+    "Or": lambda *tests: functools.reduce(maximum, tests),
+    "Not": lambda test: 1 - test,
+}
+
+
+def expression(number: Any) -> Any:
+    """Returns an integer, symbolic or not, as SymPy's."""
+    return number.node.expr if isinstance(number, torch.SymInt) else sympy.Integer(number)
+
+
+def _as_fraction(expr: Any) -> tuple[Any, Any]:
+    """Returns a number that is worked out in floats as a quotient of integers."""
+    kind = type(expr).__name__
+    if kind == "ToFloat":
+        return expr.args[0], sympy.Integer(1)
+    if kind in ("IntTrueDiv", "FloatTrueDiv", "Mul"):
+        above = below = sympy.Integer(1)
+        for position, (top, bottom) in enumerate(map(_as_fraction, expr.args)):
+            is_divisor = position and kind != "Mul"
+            above, below = (
+                above * (bottom if is_divisor else top),
+                below * (top if is_divisor else bottom),
+            )
+        return above, below
+    # A float with a longer fraction may round a product the other way.
+    if expr.is_Float and (fraction := sympy.Rational(float(expr))).q <= 1024:
+        return sympy.Integer(fraction.p), sympy.Integer(fraction.q)
+    return expr, sympy.Integer(1)
+
+
+class Symbols:
+    """The size that each of PyTorch's symbols stands for, where a graph is being written."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[sympy.Symbol, Extent] = {}
+        self._bound: dict[sympy.Symbol, Extent] = {}
+        # Pairs of sizes that the trace took to be equal.
+        self._assumed: list[tuple[Extent, Extent]] = []
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        outer, token = dict(self._bound), _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+            self._bound = outer
+
+    def knows(self, expr: Any) -> bool:
+        return all(symbol in self.inputs or symbol in self._bound for symbol in expr.free_symbols)
+
+    def translate(self, expr: Any) -> Extent:
+        if expr.is_Integer or expr in (sympy.true, sympy.false):
+            return int(bool(expr) if expr.is_Boolean else expr)
+        kind = type(expr).__name__
+        if expr.is_Symbol and self.knows(expr):
+            return self.inputs[expr] if expr in self.inputs else self._bound[expr]
+        if kind in _FUNCTIONS:
+            return _FUNCTIONS[kind](*map(self.translate, expr.args))
+        if kind in ("Pow", "PowByNatural") and expr.args[1].is_Integer and expr.args[1] > 0:
+            return _FUNCTIONS["Mul"](*[self.translate(expr.args[0])] * int(expr.args[1]))
+        if kind in ("FloorToInt", "TruncToInt", "CeilToInt"):
+            above, below = map(self.translate, _as_fraction(expr.args[0]))
+            if kind == "TruncToInt":
+                return maximum(above, 0) // below - maximum(-above, 0) // below
+            return above // below if kind == "FloorToInt" else -(-above // below)
+        raise Unsupported(f"has the size {expr}; compute sizes with integer arithmetic")
+
+    def extent(self, number: Any) -> Extent:
+        """Returns a tensor's extent, or `OWN_SIZE` if it has a symbol that is still to be bound."""
+        if isinstance(number, int):
+            return number
+        expr = expression(number)
+        if not self.knows(expr):
+            return OWN_SIZE
+        # PyTorch takes an input's size to be at least 2, and so `x[1:]` to be one shorter.
+        size = self.translate(expr)
+        return maximum(size, 0) if expr.is_Add and expr.as_coeff_Add()[0] < 0 else size
+
+    def type_of(self, example: torch.Tensor) -> TensorType:
+        require_dense(example)
+        return TensorType(tuple(map(self.extent, example.shape)), element_type(example.dtype))
+
+    def assume_equal(self, actual: Extent, traced: Extent, message: str) -> None:
+        """Checks what the trace relied on, which may not hold for a size of 0 or 1."""
+        if actual != traced:
+            self._assumed.append((actual, traced))
+            require_equal(actual, traced, message)
+
+    def breaks_assumption(self, values: Mapping[Leaf, int]) -> bool:
+        for actual, traced in self._assumed:
+            with contextlib.suppress(KeyError, ZeroDivisionError):
+                if evaluate(actual, values) != evaluate(traced, values):
+                    return True
+        return False
+
+    def _bind(self, expr: Any, size: Callable[[], Extent], again: bool) -> None:
+        if expr.is_Symbol and expr not in self.inputs and (again or expr not in self._bound):
+            self._bound[expr] = size()
+
+    def bind(self, example: Any, value: Any, again: bool = False) -> None:
+        """Gives the new symbols of an example the sizes that its value has."""
+        if isinstance(example, torch.SymInt) and isinstance(value, Tensor | int | Size):
+            size = value.as_size if isinstance(value, Tensor) else lambda: value
+            self._bind(expression(example), size, again)
+        elif isinstance(example, torch.Tensor) and isinstance(value, Tensor):
+            for number, extent in zip(example.shape, value.shape, strict=False):
+                if isinstance(number, torch.SymInt):
+                    self._bind(expression(number), lambda extent=extent: extent, again)
+
+    def conform(self, value: Tensor, example: torch.Tensor) -> Tensor:
+        """Holds a lowering's result to the type that PyTorch gives it."""
+        self.bind(example, value)
+        kind = self.type_of(example)
+        pairs = list(zip(value.shape, kind.shape, strict=False))
+        differs = any(a != b and isinstance(a, int) and isinstance(b, int) for a, b in pairs)
+        if differs or (value.rank, value.dtype.type) != (kind.rank, kind.dtype.type):
+            raise Unsupported(f"was lowered to {value.type}, not {kind.type}")
+        shape = tuple(actual if traced == OWN_SIZE else traced for actual, traced in pairs)
+        for dim, (actual, traced) in enumerate(zip(value.shape, shape, strict=True)):
+            self.assume_equal(
+                actual, traced, f"dimension {dim} is {{}}, but was traced as {traced}"
+            )
+        if shape == value.shape:
+            return value
+        is_same_type = TensorType(shape, value.dtype).type == value.type
+        return Tensor(shape, value.dtype, value.name) if is_same_type else value.reshape(shape)
+
+
+_current: contextvars.ContextVar[Symbols] = contextvars.ContextVar("symbols")
+
+
+def assume_equal(actual: Extent, traced: Extent, message: str) -> None:
+    """For a lowering. See `Symbols.assume_equal`."""
+    _current.get().assume_equal(actual, traced, message)
