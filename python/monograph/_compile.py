@@ -40,7 +40,7 @@ def _import(
     args: Sequence[Any] | None,
     kwargs: Mapping[str, Any] | None,
     entries: Sequence[Entry],
-    dynamic_shapes: Any,
+    dynamic_shapes: Any = None,
 ) -> ImportedModule:
     from ._importer.sources import import_source
 

@@ -78,6 +78,15 @@ class Function:
                 results = list(map(_without_spare_room, results))
         return entry.structure.build(inputs, to_arrays(results, module))
 
+    def takes(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Says whether the arguments have shapes and types that it was compiled for."""
+        try:
+            entry, inputs, _ = self._choose(args, kwargs)
+            entry.check_types(inputs)
+        except (TypeError, ValueError):
+            return False
+        return True
+
     def bind(self, /, *args: Any, **kwargs: Any) -> Bound:
         """Fixes the addresses of a call, which `replay` then makes at the least cost."""
         return Bound(*self._choose(args, kwargs))

@@ -19,7 +19,7 @@ TARGETS = (
 
 
 class Compiled:
-    """A module whose functions are called by name. On the host it runs in the checking mode."""
+    """A module whose functions are called by name. It runs in the checking mode."""
 
     def __init__(self, text, target, cond="auto", check_seed=1):
         # Not monograph.compile, which would fill the cache.
@@ -30,8 +30,7 @@ class Compiled:
             run = subprocess.run(command, input=text, capture_output=True, text=True)
             if run.returncode:
                 raise monograph.CompileError(run.stderr or f"status {run.returncode}")
-            check = check_seed if target in HOST_TARGETS else None
-            self.program = monograph.Program.from_bytes(artifact.read_bytes(), check=check)
+            self.program = monograph.Program.from_bytes(artifact.read_bytes(), check=check_seed)
 
     def __call__(self, name, *arrays):
         """Returns a list of the results. Arrays that the function overwrites are updated."""

@@ -1,5 +1,6 @@
 """Runs PyTorch's own operator samples (OpInfo), many in one program."""
 
+import collections
 import dataclasses
 import functools
 import warnings
@@ -10,7 +11,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_helpers import build, trace
 
-from monograph import CompileError
+from monograph import CompileError, DeviceFault
 from monograph._verify import difference
 
 # A name that ends in * is claimed for some arguments only: its other samples must be refused.
@@ -19,6 +20,8 @@ CLAIMED = [
     for line in Path(__file__).with_name("claimed_ops.txt").read_text().splitlines()
     if not line.startswith("#")
 ]
+# How far the bound of a size that varies is above the sample's.
+SPARE = 3
 
 
 @functools.cache
@@ -117,17 +120,75 @@ def is_refused(sample):
     return False
 
 
+def _compare(sample, ours, expected, target):
+    try:
+        exact = sample.in_float64().eager()
+    except RuntimeError:
+        exact = expected
+    problems = [difference(*values) for values in zip(ours, expected, exact, strict=True)]
+    return [f"{sample} on {target} {problem}" for problem in problems if problem]
+
+
 def disagreements(batch, targets):
     """Compiles the samples as one program, and describes each result that differs from eager's."""
     module, found = import_all(batch), []
     for target in targets:
         results = build(module, target)([[t.clone() for t in sample.tensors] for sample in batch])
         for sample, ours in zip(batch, results, strict=True):
-            expected = sample.eager()
-            try:
-                exact = sample.in_float64().eager()
-            except RuntimeError:
-                exact = expected
-            problems = [difference(*values) for values in zip(ours, expected, exact, strict=True)]
-            found += [f"{sample} on {target} {problem}" for problem in problems if problem]
+            found += _compare(sample, ours, sample.eager(), target)
     return found
+
+
+def _resized(tensor, shape):
+    """Repeats or cuts the elements along each dimension."""
+    for dim, size in enumerate(shape):
+        if size != tensor.shape[dim]:
+            tensor = tensor.index_select(dim, torch.arange(size) % tensor.shape[dim])
+    return tensor
+
+
+def _resizings(sample, varying):
+    """Yields the sample with its sizes, or one of them, made 0, 1, 2 or the bound."""
+    sizes = sorted(
+        {t.shape[d] for t, dims in zip(sample.tensors, varying, strict=True) for d in dims}
+    )
+    changes = [{size: new} for size in sizes[:3] for new in (0, 1, 2)]
+    for change in ({}, {size: size + SPARE for size in sizes}, dict.fromkeys(sizes, 1), *changes):
+        resized = iter(
+            _resized(t, [change.get(n, n) if d in dims else n for d, n in enumerate(t.shape)])
+            for t, dims in zip(sample.tensors, varying, strict=True)
+        )
+        leaves = [next(resized) if torch.is_tensor(leaf) else leaf for leaf in sample.leaves]
+        yield dataclasses.replace(sample, leaves=leaves, has_ties=True)
+
+
+def try_at_other_sizes(sample, targets):
+    """Lets every size vary that can. Returns what differs from eager, and counts the outcomes."""
+    shapes = [
+        {d: torch.export.Dim.AUTO(max=n + SPARE) for d, n in enumerate(tensor.shape) if n > 1}
+        for tensor in sample.tensors
+    ]
+    sample = dataclasses.replace(sample, has_ties=True)
+    found, counts = [], collections.Counter()
+    try:
+        module = trace(lambda tensors: sample(tensors), (sample.tensors,), dynamic_shapes=(shapes,))
+    except CompileError as error:
+        return found, collections.Counter({f"not compiled: {error}": 1})
+    for target in targets:
+        run = build(module, target, check=1)
+        inputs = run.program.describe()["entries"][0]["inputs"]
+        varying = [[d for d, n in enumerate(i["type"].split("x")) if n == "?"] for i in inputs]
+        for number, resized in enumerate(_resizings(sample, varying)):
+            try:
+                expected = resized.eager()
+            except (RuntimeError, IndexError, ValueError, AssertionError, ZeroDivisionError):
+                continue
+            try:
+                ours = run([tensor.clone() for tensor in resized.tensors])
+            except (ValueError, DeviceFault) as error:
+                counts["refused"] += 1
+                found += [f"{resized} on {target} is refused: {error}"] * (number == 0)
+                continue
+            counts["run"] += 1
+            found += _compare(resized, ours, expected, target)
+    return found, counts

@@ -9,6 +9,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_helpers import DEVICE, build
 
+from monograph import _compile
 from monograph._importer.module import ModuleBuilder
 
 
@@ -114,3 +115,45 @@ def test_pool_markers_in_a_hand_built_graph():
             with place(cos):
                 graph.graph.call_function(getattr(torch.ops.mempool, name).default, (0, 7))
         assert markers_and_ops(graph, x) == EXPECTED_REGION
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Lists the modules that reach the compiler."""
+    seen, compile_mlir = [], _compile.compile_mlir
+    monkeypatch.setattr(_compile, "compile_mlir", lambda *a: seen.append(a) or compile_mlir(*a))
+    return seen
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+def test_a_dynamic_size_compiles_a_few_times(mode, compiles):
+    module = nn.Sequential(nn.Linear(4, 5), nn.Softmax(0)).to(DEVICE)
+    fast = compiled(module)
+    with mode():
+        for count in (*range(2, 70, 3), 5, 200):
+            x = torch.randn(count, 4, device=DEVICE)
+            ours, theirs = fast(x), module(x)
+            torch.testing.assert_close(ours, theirs)
+    assert 1 < len(compiles) <= 4
+    if theirs.requires_grad:
+        gradients = (
+            torch.autograd.grad(y.square().sum(), module[0].weight) for y in (ours, theirs)
+        )
+        torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_dynamic_results_keep_their_strides_and_sharing(mode, compiles):
+    def function(x, count):
+        y = x.T.sin()
+        return y, y[1:], x[:, 1], x.shape[0] * 2, torch.ones(count, device=x.device).cumsum(0)
+
+    fast = compiled(function, dynamic=True)
+    with mode():
+        for rows, columns in ((5, 7), (6, 3), (9, 11), (3, 2)):
+            x = torch.randn(rows, columns, device=DEVICE)
+            ours = fast(x, rows + 8)
+            torch.testing.assert_close(ours, function(x, rows + 8), check_stride=True)
+            assert ours[1].data_ptr() == ours[0][1:].data_ptr()
+            assert ours[2].data_ptr() == x[:, 1].data_ptr()
+    assert len(compiles) <= 2

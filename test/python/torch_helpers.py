@@ -3,6 +3,8 @@
 import collections
 import copy
 import dataclasses
+import os
+from unittest import mock
 
 import pytest
 import torch
@@ -29,23 +31,25 @@ def moved(tree, device):
     return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), tree)
 
 
-def trace(module, args, kwargs=None):
+def trace(module, args, kwargs=None, dynamic_shapes=None):
     """Imports a module once, for `build` to compile for several targets."""
-    return _compile._import(module, args, kwargs, ())
+    return _compile._import(module, args, kwargs, (), dynamic_shapes)
 
 
-def build(module, target, cond="auto"):
+def build(module, target, cond="auto", check=None):
     """Returns a function that takes and returns tensors on the host, whatever the target."""
     device = "cuda" if target == "gpu" else "cpu"
     if target == "gpu":
         module = dataclasses.replace(module, weights=moved(module.weights, device), gpu=0)
-    program = _compile.build(module, None if target == "gpu" else target, cond)
+    with mock.patch.dict(os.environ, {} if check is None else {"MONOGRAPH_CHECK": str(check)}):
+        program = _compile.build(module, None if target == "gpu" else target, cond)
 
     def run(*args, **kwargs):
         results = program(*moved(args, device), **moved(kwargs, device))
         program.check()
         return moved(results, "cpu")
 
+    run.program = program
     return run
 
 

@@ -140,3 +140,36 @@ Result bounded::evaluateArithmetic(Operation *op, ArrayRef<Size> operands,
     return std::nullopt;
   return result;
 }
+
+Interval bounded::inferRange(Operation *op, ArrayRef<Size> operands,
+                             const SizeContext &context) {
+  Interval result = getRangeOfType(op->getResult(0).getType());
+  auto inference = dyn_cast<InferIntRangeInterface>(op);
+  auto isBool = [](Type type) { return type.isInteger(1); };
+  if (!inference || llvm::any_of(op->getOperandTypes(), isBool) ||
+      !op->getResult(0).getType().isIntOrIndex() ||
+      isBool(op->getResult(0).getType()))
+    return result;
+
+  SmallVector<ConstantIntRanges> ranges;
+  for (auto [type, size] : llvm::zip_equal(op->getOperandTypes(), operands)) {
+    unsigned width = ConstantIntRanges::getStorageBitwidth(type);
+    Interval range = context.getRange(size).intersect(getRangeOfType(type));
+    auto convert = [&](double bound, const APInt &infinite) {
+      return std::isinf(bound)
+                 ? infinite
+                 : APInt(width, int64_t(bound), /*isSigned=*/true);
+    };
+    ranges.push_back(ConstantIntRanges::fromSigned(
+        convert(range.min, APInt::getSignedMinValue(width)),
+        convert(range.max, APInt::getSignedMaxValue(width))));
+  }
+  inference.inferResultRanges(
+      ranges, [&](Value, const ConstantIntRanges &range) {
+        if (range.smin().isSignedIntN(48))
+          result.min = double(range.smin().getSExtValue());
+        if (range.smax().isSignedIntN(48))
+          result.max = double(range.smax().getSExtValue());
+      });
+  return result;
+}

@@ -182,6 +182,9 @@ void FunctionBuilder::declare() {
     }
     resultAttrs.push_back(attributes.getDictionary(builder.getContext()));
   }
+  if (!measured.empty())
+    resultTypes.push_back(
+        RankedTensorType::get(std::ssize(measured), builder.getI64Type()));
 }
 
 /// Returns the results, and then the extents that are measured.
@@ -195,7 +198,7 @@ FunctionBuilder::buildBody(SizeAnalysis &sizes,
     rewriter.mapArgument(argument, dense);
   rewriter.rewrite(original.front());
   SmallVector<Value> results;
-  for (auto [value, type, destination] : llvm::zip_equal(
+  for (auto [value, type, destination] : llvm::zip_first(
            original.front().back().getOperands(), resultTypes, destinations))
     results.push_back(destination ? rewriter.writeDensely(value, destination)
                                   : rewriter.getStatic(value, type));
@@ -244,22 +247,22 @@ LogicalResult FunctionBuilder::build(const Buckets &buckets) {
     results = buildBody(analysis, buckets.getPacking(), hostSizes);
   } else {
     SizeContext &context = analysis.getProved();
-    OperationState state(location, SwitchOp::getOperationName());
-    state.addOperands(hostSizes.load(
+    Value selector = hostSizes.load(
         builder, context.getAttribute(buckets.getSelector(context),
-                                      builder.getContext())));
+                                      builder.getContext()));
+    auto branch = SwitchOp::create(builder, location, resultTypes, selector,
+                                   buckets.size());
     for (size_t bucket : llvm::seq(buckets.size())) {
       SizeAnalysis sizes(original, buckets.narrow(signature.context, bucket),
                          signature.arguments);
       if (failed(checkCapacities(original, sizes)))
         return failure();
       OpBuilder::InsertionGuard guard(builder);
-      builder.createBlock(state.addRegion());
-      auto yield = YieldOp::create(
-          builder, location, buildBody(sizes, buckets.getPacking(), hostSizes));
-      state.types = llvm::to_vector<4>(yield.getOperandTypes());
+      builder.createBlock(&branch.getArms()[bucket]);
+      YieldOp::create(builder, location,
+                      buildBody(sizes, buckets.getPacking(), hostSizes));
     }
-    results = builder.create(state)->getResults();
+    results = branch.getResults();
   }
 
   ArrayRef<Attribute> sizes = hostSizes.getAll();

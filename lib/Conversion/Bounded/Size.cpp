@@ -108,7 +108,10 @@ Size SizeContext::floorDiv(const Size &dividend, const Size &divisor) {
   if (remainder == 0 ||
       (getRange(remainder).min >= 0 && getRange(divisor - remainder).min > 0))
     return quotient;
-  return quotient + intern(Kind::FloorDiv, {remainder, divisor});
+  Size rest = intern(Kind::FloorDiv, {remainder, divisor});
+  if (Interval range = getRange(divisor); range.min >= 1)
+    narrow(remainder - rest * divisor, {0, range.max - 1});
+  return quotient + rest;
 }
 
 Size SizeContext::min(const Size &a, const Size &b) {

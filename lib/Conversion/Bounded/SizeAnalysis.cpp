@@ -100,7 +100,7 @@ void SizeAnalysis::defineUnknown(Value value, unsigned depth) {
         depth, getRangeOfType(getElementTypeOrSelf(value)));
 }
 
-void SizeAnalysis::visitScalar(Operation *op) {
+void SizeAnalysis::visitScalar(Operation *op, unsigned depth) {
   for (Value result : op->getResults())
     values.erase(result);
   if (op->getNumResults() != 1 || !isOneInteger(op->getResult(0)))
@@ -120,9 +120,13 @@ void SizeAnalysis::visitScalar(Operation *op) {
         operands.push_back(*known);
     if (operands.size() == op->getNumOperands())
       size = evaluateArithmetic(op, operands, proved);
+    if (!size && operands.size() == op->getNumOperands())
+      size = proved.createUnknown(depth, inferRange(op, operands, proved));
   }
   if (size)
     values[op->getResult(0)] = *size;
+  else
+    defineUnknown(op->getResult(0), depth);
 }
 
 Sizes SizeAnalysis::inferExtents(Operation *op) const {
@@ -228,10 +232,10 @@ void SizeAnalysis::visit(Block &block, unsigned depth) {
       visitBranch(&op, depth);
       continue;
     }
-    visitScalar(&op);
+    visitScalar(&op, depth);
     if (Block *body = getScalarBody(op)) {
       for (Operation &nested : *body)
-        visitScalar(&nested);
+        visitScalar(&nested, depth);
       for (auto [result, yielded] :
            llvm::zip_equal(op.getResults(), body->back().getOperands()))
         if (std::optional<Size> size = getValue(yielded))

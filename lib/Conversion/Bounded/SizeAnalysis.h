@@ -43,7 +43,7 @@ public:
 private:
   void defineUnknown(mlir::Value value, unsigned depth);
   void visit(mlir::Block &block, unsigned depth);
-  void visitScalar(mlir::Operation *op);
+  void visitScalar(mlir::Operation *op, unsigned depth);
   void visitBranch(mlir::Operation *op, unsigned depth);
   void visitLoop(WhileOp loop, unsigned depth);
   Sizes inferExtents(mlir::Operation *op) const;
@@ -63,6 +63,10 @@ private:
 std::optional<Size> evaluateArithmetic(mlir::Operation *op,
                                        llvm::ArrayRef<Size> operands,
                                        SizeContext &context);
+
+/// Returns what can be said of the result of any other arith op on integers.
+Interval inferRange(mlir::Operation *op, llvm::ArrayRef<Size> operands,
+                    const SizeContext &context);
 
 /// Returns the values that a type of integer can hold. An `i1` is 0 or 1.
 Interval getRangeOfType(mlir::Type type);

@@ -2,7 +2,7 @@
 
 A graph goes through AOTAutograd, which takes care of gradients and tensor subclasses. But that
 loses some writes, so a graph that writes and needs neither is traced as `monograph.compile` traces
-it. Either way it is compiled at its first call, and again for each new set of sizes.
+it. Either way it is compiled at its first call, and again when its sizes outgrow their bounds.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +18,7 @@ from .._importer.registry import op_name
 from .._importer.rewriting import all_nodes
 from .aot import compile_with_aot
 from .corrections import correct
+from .varying import VaryingGraph
 from .writing import CheckedWrites, WritingGraph
 
 # By default, Dynamo would not notice a hook that is added after the first call.
@@ -50,4 +51,8 @@ def backend(
         return compile_with_aot(graph, examples, options or {})
     if any(x.requires_grad for x in _examples(graph, with_inputs=torch.is_grad_enabled())):
         return CheckedWrites(graph, compile_with_aot(graph, examples, options or {}))
-    return WritingGraph(graph, options or {})
+    fixed = WritingGraph(graph, options or {})
+    if addresses_memory:
+        return fixed
+    varying = VaryingGraph(graph, options or {}, lambda args: fixed(*args))
+    return lambda *args: varying(list(args))

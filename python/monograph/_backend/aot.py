@@ -17,6 +17,7 @@ from .._importer.tracing import tracing
 from .._progress import Progress
 from ..program import Program
 from .calls import as_expected, call, signature
+from .varying import VaryingGraph
 
 
 class _CompiledGraph:
@@ -28,8 +29,6 @@ class _CompiledGraph:
         cudnn: bool | None = None,
     ) -> None:
         self._graph, self._options = graph, (target, cond, cudnn)
-        # This has AOTAutograd pass the arguments as one list.
-        self._boxed_call = True
         self._programs: dict[Hashable, tuple[Program, list[Any]]] = {}
 
     def _compile(self, args: Sequence[Any]) -> tuple[Program, list[Any]]:
@@ -63,10 +62,13 @@ class _CompiledGraph:
 def compile_with_aot(
     graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
-    compiler = aot_autograd(
-        fw_compiler=lambda functional, _: _CompiledGraph(functional, **options),
-        keep_inference_input_mutations=False,
-    )
+    def compile_functional(functional: fx.GraphModule, _: object) -> Any:
+        compiled: Any = VaryingGraph(functional, options, _CompiledGraph(functional, **options))
+        # This has AOTAutograd pass the arguments as one list.
+        compiled._boxed_call = True
+        return compiled
+
+    compiler = aot_autograd(fw_compiler=compile_functional, keep_inference_input_mutations=False)
     # PyTorch's fused attention kernels have gradients that it cannot decompose.
     differentiates = torch.is_grad_enabled() and any(
         getattr(x, "requires_grad", False) for x in examples

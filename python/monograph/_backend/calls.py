@@ -4,9 +4,15 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind
 
 from .._importer import layout
 from ..program import Program
+
+
+# The positions of tensors among the arguments that are views of one storage.
+Group = tuple[int, ...]
 
 
 def signature(args: Sequence[Any]) -> Hashable:
@@ -14,6 +20,29 @@ def signature(args: Sequence[Any]) -> Hashable:
     return tuple(
         (a.shape, a.stride(), a.dtype, a.device) if isinstance(a, torch.Tensor) else a for a in args
     )
+
+
+def written_inputs(program: ExportedProgram) -> set[int]:
+    names = program.graph_signature.user_inputs
+    return {
+        names.index(str(spec.target))
+        for spec in program.graph_signature.output_specs
+        if spec.kind == OutputKind.USER_INPUT_MUTATION
+    }
+
+
+def find_overlaps(tensors: Sequence[torch.Tensor], written: Collection[int]) -> set[Group]:
+    """Returns the tensors of each storage in which one that is written meets another."""
+    by_storage: dict[int, list[int]] = {}
+    for number, tensor in enumerate(tensors):
+        by_storage.setdefault(tensor.untyped_storage()._cdata, []).append(number)
+    return {
+        tuple(group)
+        for group in by_storage.values()
+        for first in group
+        if first in written
+        and any(n != first and layout.share_memory(tensors[first], tensors[n]) for n in group)
+    }
 
 
 def call(program: Program, tensors: Sequence[torch.Tensor], written: Collection[int] = ()) -> Any:

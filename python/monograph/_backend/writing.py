@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.export.graph_signature import OutputKind
 
 from .._compile import build
 from .._errors import CompileError
@@ -20,31 +19,14 @@ from .._importer.patches import patched_for_export
 from .._importer.tracing import tracing
 from .._ir.text import Unsupported
 from .._progress import Progress
-from .calls import as_expected, call, signature
-
-# The positions of tensors among the arguments that are views of one storage.
-_Group = tuple[int, ...]
+from .calls import Group, as_expected, call, find_overlaps, signature, written_inputs
 
 
 def _tensors(args: Sequence[Any]) -> list[torch.Tensor]:
     return [arg for arg in args if isinstance(arg, torch.Tensor)]
 
 
-def _find_overlaps(tensors: Sequence[torch.Tensor], written: Collection[int]) -> set[_Group]:
-    """Returns the tensors of each storage in which one that is written meets another."""
-    by_storage: dict[int, list[int]] = {}
-    for number, tensor in enumerate(tensors):
-        by_storage.setdefault(tensor.untyped_storage()._cdata, []).append(number)
-    return {
-        tuple(group)
-        for group in by_storage.values()
-        for first in group
-        if first in written
-        and any(n != first and layout.share_memory(tensors[first], tensors[n]) for n in group)
-    }
-
-
-def _join(tensors: Sequence[torch.Tensor], groups: Collection[_Group]) -> list[torch.Tensor]:
+def _join(tensors: Sequence[torch.Tensor], groups: Collection[Group]) -> list[torch.Tensor]:
     """Puts the storage of each group in place of its first tensor, and nothing for the others."""
     joined = list(tensors)
     for group in groups:
@@ -73,7 +55,7 @@ class _Trace:
         self,
         graph: fx.GraphModule,
         args: Sequence[Any],
-        groups: Collection[_Group] = (),
+        groups: Collection[Group] = (),
         fixed: Collection[int] = (),
     ) -> None:
         """`fixed` has the positions of the tensors that are taken to be constant numbers."""
@@ -112,12 +94,7 @@ class _Version:
 
     def __init__(self, trace: _Trace, options: Mapping[str, Any]) -> None:
         program = functionalize(trace.program, may_be_training=False)
-        names = program.graph_signature.user_inputs
-        self.written = {
-            names.index(str(spec.target))
-            for spec in program.graph_signature.output_specs
-            if spec.kind == OutputKind.USER_INPUT_MUTATION
-        }
+        self.written = written_inputs(program)
         self._examples = trace.results
         # For each result that is a view of an input, which that is and where in it the view starts.
         self._views: dict[int, tuple[int, int]] = {}
@@ -151,7 +128,7 @@ class WritingGraph:
         # Whether the graph needs to know its floats while it is traced.
         self._fixes_numbers = False
 
-    def _version(self, args: Sequence[Any], groups: Collection[_Group]) -> _Version:
+    def _version(self, args: Sequence[Any], groups: Collection[Group]) -> _Version:
         tensors = _tensors(args)
         numbers = [n for n, tensor in enumerate(tensors) if _is_number(tensor)]
         fixed = numbers if self._fixes_numbers else []
@@ -171,7 +148,7 @@ class WritingGraph:
 
     def __call__(self, *args: Any) -> list[Any]:
         tensors, version = _tensors(args), self._version(args, ())
-        if groups := _find_overlaps(tensors, version.written):
+        if groups := find_overlaps(tensors, version.written):
             return self._version(args, groups)(_join(tensors, groups))
         return version(tensors)
 
@@ -182,7 +159,7 @@ class CheckedWrites:
     def __init__(self, graph: fx.GraphModule, compiled: Callable[..., Any]) -> None:
         self._graph, self._compiled = graph, compiled
         self._written: set[int] | None = None
-        self._expected_overlaps: set[_Group] = set()
+        self._expected_overlaps: set[Group] = set()
 
     def _find_written(self, args: Sequence[Any]) -> set[int]:
         numbers = [n for n, tensor in enumerate(_tensors(args)) if _is_number(tensor)]
@@ -211,8 +188,8 @@ class CheckedWrites:
         tensors = _tensors(args)
         if self._written is None:
             self._written = self._find_written(args)
-            self._expected_overlaps = _find_overlaps(tensors, self._written)
-        if not _find_overlaps(tensors, self._written) <= self._expected_overlaps:
+            self._expected_overlaps = find_overlaps(tensors, self._written)
+        if not find_overlaps(tensors, self._written) <= self._expected_overlaps:
             raise ValueError(
                 "an input is written, and overlaps another as it did not when the function was"
                 " compiled; clone() one of them, or use torch.no_grad()"

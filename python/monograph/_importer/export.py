@@ -5,7 +5,6 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -78,7 +77,7 @@ def _trace(module: torch.nn.Module, entry: Entry, point: Point | None = None) ->
             patched_for_export(traced),
             write_assignments_back(traced),
             watch_python_state(traced, method) as changes,
-            recording_decisions(point or {}) if any(dims) else nullcontext([]) as decisions,
+            recording_decisions((point or {}) if any(dims) else None) as decisions,
         ):
             args, kwargs, shapes = tuple(entry.args), dict(entry.kwargs), entry.dynamic_shapes
             program = torch.export.export(traced, args, kwargs, dynamic_shapes=shapes, strict=False)

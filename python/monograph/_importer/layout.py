@@ -1,33 +1,63 @@
-"""Facts about where a tensor's elements lie in memory. They hold for fake tensors too."""
+"""Facts about where a tensor's elements lie in memory.
+
+They hold for fake tensors too. Sizes that vary are judged by a typical value, which adds no guard.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+# For a size that depends on data, and so has no example.
+_TYPICAL_SIZE = 3
+
+
+def typical(number: Any) -> int:
+    if isinstance(number, int):
+        return number
+    expr, environment = number.node.expr, number.node.shape_env
+    hints = environment.backed_var_to_val
+
+    def choose(symbol: Any) -> Any:
+        limits = environment.var_to_range[symbol]
+        return hints.get(symbol, max(min(_TYPICAL_SIZE, limits.upper), limits.lower))
+
+    return int(expr.subs({symbol: choose(symbol) for symbol in expr.free_symbols}))
+
+
+def _steps(x: torch.Tensor) -> list[tuple[int, int]]:
+    """Returns the size and the stride of each dimension."""
+    return [(typical(n), typical(stride)) for n, stride in zip(x.shape, x.stride(), strict=True)]
+
+
+def count(x: torch.Tensor) -> int:
+    return math.prod(map(typical, x.shape))
+
 
 def memory_order(x: torch.Tensor) -> list[int]:
     """Returns the dimensions, from that of the longest stride to that of the shortest."""
-    return sorted(range(x.ndim), key=lambda dim: -x.stride()[dim])
+    return sorted(range(x.ndim), key=lambda dim: -typical(x.stride()[dim]))
 
 
 def span(x: torch.Tensor) -> int:
     """Returns the number of places from the first element to the last."""
-    reach = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
-    return reach + 1 if x.numel() else 0
+    return sum((n - 1) * stride for n, stride in _steps(x)) + 1 if count(x) else 0
 
 
 def is_nested(x: torch.Tensor) -> bool:
     """Says whether a step along any dimension passes all that the shorter strides reach."""
-    reach = 0
-    for dim in reversed(memory_order(x)):
-        if x.shape[dim] > 1 and x.stride(dim) <= reach:
+    reach, steps = 0, _steps(x)
+    for n, stride in (steps[dim] for dim in reversed(memory_order(x))):
+        if n > 1 and stride <= reach:
             return False
-        reach += (x.shape[dim] - 1) * x.stride(dim)
+        reach += (n - 1) * stride
     return True
 
 
 def is_dense(x: torch.Tensor) -> bool:
-    return not x.numel() or (is_nested(x) and span(x) == x.numel())
+    return not count(x) or (is_nested(x) and span(x) == count(x))
 
 
 def distance(origin: torch.Tensor, x: torch.Tensor) -> int | None:
@@ -40,15 +70,15 @@ def distance(origin: torch.Tensor, x: torch.Tensor) -> int | None:
 
 def _places(x: torch.Tensor, start: int = 0) -> NDArray[np.int64]:
     places = np.full((), start)
-    for n, stride in zip(x.shape, x.stride(), strict=True):
+    for n, stride in _steps(x):
         places = np.add.outer(places, np.arange(n) * stride)
     return places
 
 
 def overlaps_itself(x: torch.Tensor) -> bool:
-    if not x.numel() or is_nested(x):
+    if not count(x) or is_nested(x):
         return False
-    return x.numel() > span(x) or np.unique(_places(x)).size < x.numel()
+    return count(x) > span(x) or np.unique(_places(x)).size < count(x)
 
 
 def _meeting_distance(a: torch.Tensor, b: torch.Tensor) -> int | None:
@@ -66,11 +96,7 @@ def intersect(a: torch.Tensor, b: torch.Tensor) -> bool:
 def reads_own_result(target: torch.Tensor, source: torch.Tensor) -> bool:
     """Says whether an elementwise op, going through memory in order, reads what it has written."""
     start = _meeting_distance(target, source)
-    if start is None or (start, source.shape, source.stride()) == (
-        0,
-        target.shape,
-        target.stride(),
-    ):
+    if start is None or (start, _steps(source)) == (0, _steps(target)):
         return False
     written, read = np.broadcast_arrays(_places(target), _places(source, start))
     return bool(np.isin(read[read < written], written).any())

@@ -252,18 +252,13 @@ class ModuleBuilder:
                 leaf["layout"] = layout
         return bounded
 
-    def add_graph(
-        self,
-        graph: torch.fx.GraphModule,
-        examples: Sequence[torch.Tensor],
-        ranges: Ranges | None = None,
-    ) -> None:
+    def add_graph(self, graph: torch.fx.GraphModule, examples: Sequence[torch.Tensor]) -> None:
         """Adds a functional graph that takes tensors and returns a list, as the default entry."""
         inputs = {f"argument {number}": example for number, example in enumerate(examples)}
         results = [0] * len(pytree.tree_leaves(graph.graph.output_node().args))
         structure = pytree.tree_structure((tuple(inputs), {})), pytree.tree_structure(results)
         self.add_function(
-            "main", inputs, lambda *a: Results(self._lower(graph, a)), structure, None, ranges
+            "main", inputs, lambda *a: Results(self._lower(graph, a)), structure, None
         )
 
     def add_function(

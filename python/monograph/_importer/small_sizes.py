@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from unittest import mock
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch.export import ExportedProgram
 
@@ -60,9 +60,15 @@ def _is_program_code(file: str) -> bool:
 
 
 @contextlib.contextmanager
-def recording_decisions(point: Point) -> Iterator[list[Decision]]:
-    """Lists the tests that a trace takes for granted. They come out as they would at `point`."""
+def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
+    """Lists the tests that a trace takes for granted. They come out as they would at `point`.
+
+    With None for that, no size varies.
+    """
     decisions: list[Decision] = []
+    if point is None:
+        yield decisions
+        return
 
     def decide(relation: str, left: Any, right: Any, result: Any) -> Any:
         frame = sys._getframe(2)
@@ -83,7 +89,7 @@ def recording_decisions(point: Point) -> Iterator[list[Decision]]:
         return lambda left, right: decide(relation, left, right, compare(left, right))
 
     differs = torch.SymInt.__ne__
-    methods = {f"__{relation}__": recorded(relation) for relation in _RELATIONS}
+    methods: dict[str, Any] = {f"__{relation}__": recorded(relation) for relation in _RELATIONS}
     methods["__bool__"] = lambda size: bool(decide("ne", size, 0, differs(size, 0)))
     with mock.patch.multiple(torch.SymInt, **methods):
         yield decisions
@@ -125,7 +131,8 @@ def find_decisive(
     program: ExportedProgram, decisions: list[Decision], differs_at: Callable[[Point], bool]
 ) -> list[Decision]:
     """Returns the decisions that change the trace if they come out as at a small size."""
-    environment, decisive = _shape_env_of(program), {}
+    environment = _shape_env_of(program)
+    decisive: dict[Decision, None] = {}
     tried: set[frozenset[Decision]] = {frozenset()}
     for _, point in small_points(program):
         reversed_here = [d for d in decisions if d.outcome_at(point) != d.outcome]

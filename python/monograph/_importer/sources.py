@@ -101,7 +101,8 @@ def _import_entries(
     programs, survey = trace_watched(
         lambda: export(module, *entries), source, locations[0], methods
     )
-    builder, wanted = ModuleBuilder(programs, module, survey), []
+    builder = ModuleBuilder(programs, module, survey)
+    wanted: list[Entry] = []
     for entry, program, location in zip(entries, programs, locations, strict=True):
         name = "main" if entry.method == main else entry.method
         bounded = builder.add_program(name, program, location)

@@ -2,12 +2,14 @@
 
 import contextlib
 import contextvars
+import fractions
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import sympy
+import numpy as np
+import sympy  # type: ignore[import-untyped]
 import torch
 
 from .._ir.regions import OWN_SIZE
@@ -59,7 +61,8 @@ def _as_fraction(expr: Any) -> tuple[Any, Any]:
     kind = type(expr).__name__
     if kind == "ToFloat":
         return expr.args[0], sympy.Integer(1)
-    if kind in ("IntTrueDiv", "FloatTrueDiv", "Mul"):
+    is_rounded_once = sum(float(n) * 1024 % 1 != 0 for n in expr.atoms(sympy.Float)) <= 1
+    if kind in ("IntTrueDiv", "FloatTrueDiv", "Mul") and is_rounded_once:
         above = below = sympy.Integer(1)
         for position, (top, bottom) in enumerate(map(_as_fraction, expr.args)):
             is_divisor = position and kind != "Mul"
@@ -68,9 +71,13 @@ def _as_fraction(expr: Any) -> tuple[Any, Any]:
                 below * (top if is_divisor else bottom),
             )
         return above, below
-    # A float with a longer fraction may round a product the other way.
-    if expr.is_Float and (fraction := sympy.Rational(float(expr))).q <= 1024:
-        return sympy.Integer(fraction.p), sympy.Integer(fraction.q)
+    if expr.is_Float:
+        fraction = fractions.Fraction(float(expr)).limit_denominator(1024)
+        # Only a product that should be whole can be rounded to the wrong side of an integer.
+        multiples = np.arange(1 << 16)
+        products = multiples * fraction.denominator * float(expr)
+        if np.array_equal(products, multiples * fraction.numerator):
+            return sympy.Integer(fraction.numerator), sympy.Integer(fraction.denominator)
     return expr, sympy.Integer(1)
 
 
@@ -101,6 +108,9 @@ class Symbols:
         kind = type(expr).__name__
         if expr.is_Symbol and self.knows(expr):
             return self.inputs[expr] if expr in self.inputs else self._bound[expr]
+        if expr.is_Relational:
+            (a, b), (c, d) = map(_as_fraction, expr.args)
+            return _FUNCTIONS[kind](self.translate(a * d), self.translate(c * b))
         if kind in _FUNCTIONS:
             return _FUNCTIONS[kind](*map(self.translate, expr.args))
         if kind in ("Pow", "PowByNatural") and expr.args[1].is_Integer and expr.args[1] > 0:
@@ -179,3 +189,8 @@ _current: contextvars.ContextVar[Symbols] = contextvars.ContextVar("symbols")
 def assume_equal(actual: Extent, traced: Extent, message: str) -> None:
     """For a lowering. See `Symbols.assume_equal`."""
     _current.get().assume_equal(actual, traced, message)
+
+
+def size_of(number: Any) -> Extent:
+    """For a lowering, returns a number that it finds in an example."""
+    return _current.get().translate(expression(number))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 from .text import Unsupported, emit
 
@@ -90,9 +90,9 @@ class _Operation(Size):
 Extent = int | Size
 
 
-def _apply(op: str, left: Any, right: Any) -> Any:
+def _apply(op: str, left: object, right: object) -> Extent:
     if not (isinstance(left, Extent) and isinstance(right, Extent)):
-        return NotImplemented
+        return cast(Extent, NotImplemented)
     if isinstance(left, int) and isinstance(right, int):
         return _OPERATIONS[op][0](left, right)
     return _Operation(op, left, right)

@@ -170,7 +170,7 @@ class _Generation:
     def _step(
         self, program: ExportedProgram, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]
     ) -> list[Tensor]:
-        positions = self._columns(self._request.positions, start, tokens.shape[1])
+        positions = self._columns(self._request.positions, start, int(tokens.shape[1]))
         inputs = [tokens, positions, self._request.mask, start, *caches, *self._context]
         return self._builder.call(program, inputs).returned
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir.dtypes import DType
-from ..._ir.sizes import Extent, product
+from ..._ir.sizes import Extent, product, varies
 from ..._ir.stages import Shape, Tensor, TensorType, full, tabulate
 from ..._ir.text import Unsupported, emit
 from ..registry import lowers
@@ -50,6 +50,9 @@ def attention(
         raise Unsupported("has dropout; call model.eval() first")
     if not out.numel or not key.shape[-2]:
         return full(out.shape, 0, out.dtype)
+    if scale is None and varies(width := query.shape[-1]):
+        root = full((), width, query.dtype.widened).map(lambda n: n.math("sqrt"))
+        query, scale = query.map(lambda q: (q.widened() / root[()]).to(q.dtype)), 1
     grouped = [_without_repeated_heads(x) for x in (key, value)]
     if grouped[0].shape[:-1] == grouped[1].shape[:-1]:
         key, value = grouped

@@ -15,13 +15,14 @@ from ..registry import lowers
 
 Subgraph = Callable[..., list[Any]]
 
-_NUMBER_TYPES = {bool: DType.BOOL, int: DType.I64, float: DType.F64}
+_NUMBER_TYPES = {bool: DType.BOOL, float: DType.F64}
 
 
 def _on_device(value: Value) -> Tensor:
-    if isinstance(value, int | float):
-        return dataclasses.replace(full((), value, _NUMBER_TYPES[type(value)]), is_number=True)
-    return value
+    if isinstance(value, Tensor):
+        return value
+    dtype = _NUMBER_TYPES.get(type(value), DType.I64)
+    return dataclasses.replace(full((), value, dtype), is_number=True)
 
 
 def _arm(subgraph: Subgraph, operands: Sequence[Any]) -> list[Tensor]:

@@ -8,7 +8,7 @@ from typing import Any
 from ..._ir.affine import Index, Point, Position, all_of, insert, replace
 from ..._ir.dtypes import DType
 from ..._ir.scalar import Scalar, check, convert, where
-from ..._ir.sizes import Extent, maximum, minimum, varies
+from ..._ir.sizes import Extent, maximum, minimum, product, varies
 from ..._ir.stages import (
     Shape,
     Tensor,
@@ -22,8 +22,9 @@ from ..._ir.stages import (
     tabulate,
 )
 from ..._ir.text import Unsupported
+from ..layout import is_dense, memory_order
 from ..registry import lowers
-from ..symbols import assume_equal
+from ..symbols import assume_equal, size_of
 
 # Says where the element at a point of a view lies in the tensor under it.
 Placement = Callable[[Point], Sequence[Position]]
@@ -168,14 +169,17 @@ def _in_memory(
 ) -> tuple[list[int], Placement]:
     """Returns the order of `x`'s dimensions in eager's memory, and where a view lies in that."""
     example = out.node.args[0].meta["val"]
-    if varies(*x.shape, *size, *strides, offset):
-        raise Unsupported("depends on the strides of a shape that varies; use views and unfold")
-    order = sorted(range(x.rank), key=lambda dim: -example.stride(dim))
-    start = 0 if offset is None else offset - example.storage_offset()
+    order = memory_order(example)
+    start = 0 if offset is None else offset - size_of(example.storage_offset())
     last = start + sum((n - 1) * stride for n, stride in zip(size, strides, strict=True))
-    is_inside = 0 in size or (start >= 0 and last < x.numel)
-    if not is_inside or not example.permute(order).is_contiguous():
-        raise Unsupported("reaches memory outside its operand; call contiguous() on that first")
+    problem = "reaches memory outside its operand; call contiguous() on that first"
+    if varies(start, last, x.numel):
+        is_used = minimum(product(size), 1)
+        require_at_most(maximum(last + 1 - x.numel, -start) * is_used, 0, f"as_strided {problem}")
+    elif 0 not in size and not (start >= 0 and last < x.numel):
+        raise Unsupported(problem)
+    if not is_dense(example):
+        raise Unsupported(problem)
     return order, lambda i: [sum(map(Index.__mul__, i, strides), start)]
 
 

@@ -79,7 +79,7 @@ def convolution(
     output_padding: object,
     groups: int,
 ) -> Tensor:
-    axes = _axes(x, x.rank - 2, weight.shape[2:], stride, padding, dilation)
+    axes = _axes(x, x.rank - 2, list(map(int, weight.shape[2:])), stride, padding, dilation)
     if not transposed:
         _require_windows_fit(axes)
     steps = (
