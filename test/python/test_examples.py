@@ -76,3 +76,17 @@ def test_translate_a_padded_batch():
     inputs = tokenizer(texts, padding=True, return_tensors="pt").to(DEVICE)
     generate = monograph.hf.compile_generate(model, max_length=32, batch_size=2)
     assert generate(**inputs).tolist() == model.generate(**inputs).tolist()
+
+
+@pytest.mark.full
+def test_embed(run_example, tmp_path):
+    pretrained(transformers.AutoModel, "sentence-transformers/all-MiniLM-L6-v2")
+    printed, names = run_example("embed.py", "--artifact", tmp_path / "embed.mgx")
+    assert "ferry" in printed and "boat" in printed
+
+    program, model = monograph.load(tmp_path / "embed.mgx"), names["Embedder"]().to(DEVICE).eval()
+    assert len(program.describe()["entries"]) == 1
+    tokenizer = transformers.AutoTokenizer.from_pretrained(names["MODEL"])
+    for sentences in ([""], ["word " * count for count in range(16)], ["long " * 254, "short"]):
+        tokens = tokenizer(sentences, padding=True, return_tensors="pt").to(DEVICE)
+        monograph.verify(program, model, (tokens.input_ids, tokens.attention_mask))

@@ -159,7 +159,7 @@ void CudnnCall::describe(const fb::AttentionNode &attention) {
   setElement(attention.element());
   bool hasLengths = attention.key_lengths() != -1;
   key.insert(key.end(), {attention.behind(), attention.ahead(), hasLengths,
-                         attention.bias() != nullptr, attention.packed(),
+                         attention.bias() != nullptr, attention.packed() != 0,
                          std::bit_cast<int64_t>(attention.scale())});
   Tensor queries = addInput(*attention.query()),
          keys = addInput(*attention.key()),

@@ -273,7 +273,8 @@ auto FunctionLowering::lowerNatively(Operation *branch, Senders &senders)
   senders.advance(branch);
   Value handle = createHandle(sender, branch->getLoc());
   MutableArrayRef<Region> arms = getArms(branch);
-  std::string reason = "--cond=native";
+  std::string reason = mode == CondLowering::Auto ? "many arms each need a node"
+                                                  : "--cond=native";
   if (isa<SwitchOp>(branch)) {
     createSignal(sender, branch, handle, std::nullopt);
     createNode<SwitchNodeOp>(branch, handle, arms);
@@ -286,6 +287,15 @@ auto FunctionLowering::lowerNatively(Operation *branch, Senders &senders)
   }
   createNode<IfElseNodeOp>(branch, handle, arms);
   return {"IF/ELSE node", reason};
+}
+
+/// Returns true if one SWITCH node is much cheaper than a node for each arm.
+static bool hasManyLargeArms(Operation *branch, const SymbolTable &symbols) {
+  constexpr int manyArms = 3;
+  return llvm::count_if(getArms(branch), [&](Region &arm) {
+           GuardCost cost(arm.front(), symbols);
+           return !cost.isPossible || cost.skipTime >= ifNodeTime;
+         }) >= manyArms;
 }
 
 auto FunctionLowering::lowerByArms(Operation *branch, Senders &senders)
@@ -421,8 +431,11 @@ Senders FunctionLowering::lowerBlock(Block &block) {
     } else {
       for (Region &arm : getArms(&op))
         lowerBlock(arm.front());
-      decision = mode == CondLowering::Native ? lowerNatively(&op, senders)
-                                              : lowerByArms(&op, senders);
+      bool isNative =
+          mode == CondLowering::Native ||
+          (mode == CondLowering::Auto && hasManyLargeArms(&op, symbols));
+      decision =
+          isNative ? lowerNatively(&op, senders) : lowerByArms(&op, senders);
     }
     decisions[index] =
         describeDecision(&op, decision.lowering, decision.reason);

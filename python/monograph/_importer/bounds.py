@@ -6,6 +6,8 @@ from typing import Any
 
 import sympy  # type: ignore[import-untyped]
 import torch
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from .._ir.sizes import Leaf
 from .._ir.stages import Tensor, require_at_most, require_equal
@@ -83,12 +85,18 @@ class BoundedArguments:
         }
 
     def _check_guards(self) -> None:
-        labels = {symbol: sympy.Symbol(str(size)) for symbol, size in self._symbols.inputs.items()}
-        for guard in self._environment.guards if self._environment else ():
-            holds = self._environment.replace(guard.expr)
-            if self._symbols.knows(holds):
+        environment, symbols = self._environment, self._symbols
+        if environment is None:
+            return
+        labels = {symbol: sympy.Symbol(str(size)) for symbol, size in symbols.inputs.items()}
+        # In a program that was loaded, PyTorch guards what it would else take for granted.
+        large = ValueRanges(LEAST_TRACED, int_oo)
+        ranges = {symbol: large for symbol in labels}
+        for guard in (*environment.guards, *environment.deferred_runtime_asserts.get(None, ())):
+            holds = environment.replace(guard.expr)
+            if symbols.knows(holds) and bound_sympy(holds, ranges).lower is not sympy.true:
                 message = f"the trace holds only if {holds.xreplace(labels)}"
-                self._symbols.assume_equal(self._symbols.translate(holds), 1, message)
+                symbols.assume_equal(symbols.translate(holds), 1, message)
 
     def shapes(self) -> list[list[Any]]:
         """Returns the symbolic shape of each tensor."""

@@ -67,6 +67,18 @@ class _Trace:
 
 def _trace(module: torch.nn.Module, entry: Entry, point: Point | None = None) -> _Trace:
     """Tests of sizes come out as they would at `point`."""
+    try:
+        return _trace_once(module, entry, point, defers_guards=False)
+    except CompileError as error:
+        if "Constraints violated" not in str(error.__cause__):
+            raise
+    # A guard such as `n - 1 != 1` then refuses one size, and not the whole program.
+    return _trace_once(module, entry, point, defers_guards=True)
+
+
+def _trace_once(
+    module: torch.nn.Module, entry: Entry, point: Point | None, defers_guards: bool
+) -> _Trace:
     method = getattr(module, entry.method)
     traced = module if entry.method == "forward" else _Method(module, entry.method)
     with tracing(definition(method)):
@@ -80,7 +92,14 @@ def _trace(module: torch.nn.Module, entry: Entry, point: Point | None = None) ->
             recording_decisions((point or {}) if any(dims) else None) as decisions,
         ):
             args, kwargs, shapes = tuple(entry.args), dict(entry.kwargs), entry.dynamic_shapes
-            program = torch.export.export(traced, args, kwargs, dynamic_shapes=shapes, strict=False)
+            program = torch.export.export(
+                traced,
+                args,
+                kwargs,
+                dynamic_shapes=shapes,
+                strict=False,
+                prefer_deferred_runtime_asserts_over_guards=defers_guards,
+            )
     return _Trace(program, changes, decisions)
 
 

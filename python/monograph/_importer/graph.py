@@ -51,6 +51,21 @@ def node_location(node: fx.Node) -> Location | None:
     return user_location((file, int(line)) for file, line in frames)
 
 
+def _find_layout_checks(graph: fx.Graph) -> set[fx.Node]:
+    """Returns the nodes that only assert something of eager's strides or offsets."""
+    only_checked: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        is_number = type(node.meta.get("val")) in _NUMBER_TYPES and only_checked >= set(node.users)
+        if is_number or op_name(node.target) == "aten::_assert_scalar":
+            only_checked.add(node)
+    found: set[fx.Node] = set()
+    for node in graph.nodes:
+        asks = op_name(node.target) in ("aten::sym_storage_offset", "aten::sym_stride.int")
+        if node in only_checked and (asks or not found.isdisjoint(node.all_input_nodes)):
+            found.add(node)
+    return found
+
+
 class GraphImporter:
     """Lowers graphs. It carries on past an op that it cannot lower, to list them all."""
 
@@ -68,11 +83,12 @@ class GraphImporter:
         with AnnotatedPools(module.graph) as pools, self.symbols.scope():
             for node, argument in values.items():
                 self.symbols.bind(node.meta.get("val"), argument, again=True)
+            skipped = _find_layout_checks(module.graph)
             for node in module.graph.nodes:
                 with located(node_location(node)):
                     if node.op == "get_attr":
                         values[node] = self._attribute(operator.attrgetter(node.target)(module))
-                    elif node.op == "call_function":
+                    elif node.op == "call_function" and node not in skipped:
                         pools.move_to(node)
                         values[node] = self._lower(node, values)
         results = fx.map_arg(module.graph.output_node().args[0], values.__getitem__)

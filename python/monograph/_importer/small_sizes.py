@@ -100,7 +100,7 @@ def _shape_env_of(program: ExportedProgram) -> Any:
 
 
 def small_points(program: ExportedProgram) -> list[tuple[set[sympy.Symbol], Point]]:
-    """Returns the sizes of the examples with some made 0 or 1, and which those are."""
+    """Returns the sizes of the examples with some made 0, 1 or 2, and which those are."""
     environment = _shape_env_of(program)
     if environment is None:
         return []
@@ -116,8 +116,10 @@ def small_points(program: ExportedProgram) -> list[tuple[set[sympy.Symbol], Poin
     for root in sorted(roots, key=str):
         least = getattr(program.range_constraints.get(root), "lower", 0)
         choices += [
-            {root: size} for size in range(0 if least == LEAST_TRACED else int(least), LEAST_TRACED)
+            {root: size}
+            for size in range(0 if least == LEAST_TRACED else int(least), LEAST_TRACED + 1)
         ]
+    choices.sort(key=lambda choice: 0 in choice.values())
     # A test may be of the number of elements, or of two sizes at once.
     choices += [a | b for n, a in enumerate(choices) for b in choices[:n] if a.keys() != b.keys()]
 

@@ -22,6 +22,9 @@ from .module import ImportedModule, ModuleBuilder
 from .python_state import outer_variables
 from .small_sizes import small_points
 
+# Sizes combine, and each entry takes as long to compile as the first.
+_MOST_SMALL_ENTRIES = 8
+
 
 class _Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -77,7 +80,7 @@ def _at_small_sizes(
 def _is_new(entry: Entry, module: torch.nn.Module, tried: set[Hashable]) -> bool:
     pairs = zip(tensors_of(entry), dims_of(entry, getattr(module, entry.method)), strict=True)
     key = entry.method, *((tensor.shape, tensor.dtype, frozenset(dims)) for tensor, dims in pairs)
-    is_new = key not in tried
+    is_new = key not in tried and len(tried) < _MOST_SMALL_ENTRIES
     tried.add(key)
     return is_new
 
