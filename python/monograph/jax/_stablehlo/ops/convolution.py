@@ -32,7 +32,12 @@ def _spread(x: Tensor, spacings: Sequence[int]) -> Tensor:
 def _common_operands(op: Op, x: Tensor, w: Tensor, wide: DType) -> Sequence[Tensor]:
     """The dialect's op takes signed operands of one type."""
     is_plain = not any(v.is_unsigned or v.dtype.is_storage_only for v in op.operands)
-    if is_plain and x.dtype is w.dtype and x.dtype.is_float == wide.is_float and x.dtype.bits <= wide.bits:
+    if (
+        is_plain
+        and x.dtype is w.dtype
+        and x.dtype.is_float == wide.is_float
+        and x.dtype.bits <= wide.bits
+    ):
         return x, w
 
     def widen(tensor: Tensor, is_unsigned: bool) -> Tensor:

@@ -49,15 +49,14 @@ def cholesky_call(op: Op, a: Tensor) -> list[Tensor]:
     return [tabulate(a.shape, element), info]
 
 
-@translates("@monograph.lu @lapack_sgetrf_ffi @lapack_dgetrf_ffi @cusolver_getrf_ffi")
-def lu(op: Op, a: Tensor) -> list[Tensor]:
-    wide, pivots, info = _widen(a), op.results[1].type, op.results[2].type
+@translates("@lapack_sgetrf_ffi @lapack_dgetrf_ffi @cusolver_getrf_ffi")
+def lu_call(op: Op, a: Tensor) -> list[Tensor]:
+    wide, pivots, info = _widen(a), op.results[1].type, TensorType(a.shape[:-2], DType.I32)
     names = emit_results(3, f"mg.lu {wide.name} : {wide.type} -> {pivots.type}, {info.type}")
     return [wide.named(names[0]).to(a.dtype), pivots.named(names[1]), info.named(names[2])]
 
 
-@translates("@monograph.lu_pivots_to_permutation @cu_lu_pivots_to_permutation")
-def pivots_to_permutation(op: Op, pivots: Tensor) -> Tensor:
+def _permutation(out: TensorType, pivots: Tensor) -> Tensor:
     """Follows each row back through the exchanges, to where it started."""
     count = pivots.shape[-1]
 
@@ -70,7 +69,20 @@ def pivots_to_permutation(op: Op, pivots: Tensor) -> Tensor:
         first, end = convert(0, pivots.dtype), convert(count, pivots.dtype)
         return fold(first, end, [i[-1].value(pivots.dtype)], undo)[0]
 
-    return tabulate(op.out.shape, element)
+    return tabulate(out.shape, element)
+
+
+@translates("@lu_pivots_to_permutation @cu_lu_pivots_to_permutation")
+def pivots_to_permutation(op: Op, pivots: Tensor) -> Tensor:
+    return _permutation(op.out, pivots)
+
+
+@translates("@lu")
+def lu(op: Op, a: Tensor) -> list[Tensor]:
+    """JAX's own primitive counts pivots from 0, and also gives them as a permutation."""
+    factors, from_one, _ = lu_call(op, a)
+    pivots = from_one.map(lambda row: row - 1)
+    return [factors, pivots, _permutation(op.results[2].type, pivots)]
 
 
 def _solve(

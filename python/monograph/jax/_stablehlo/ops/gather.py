@@ -11,7 +11,9 @@ from ..syntax import Op
 from .numbers import clamp_index
 
 
-def window_place(op: Op, starts: Sequence[Tensor], sizes: Sequence[int], i: Point) -> list[Position]:
+def window_place(
+    op: Op, starts: Sequence[Tensor], sizes: Sequence[int], i: Point
+) -> list[Position]:
     """Returns where a point of a dynamic slice lies in the op's first operand."""
     is_unsigned = op.operands[-1].is_unsigned
     return [

@@ -74,7 +74,9 @@ def dot_general(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return _product(
         op,
         _Factor(a, left.is_unsigned, dims.lhs_batching_dimensions, dims.lhs_contracting_dimensions),
-        _Factor(b, right.is_unsigned, dims.rhs_batching_dimensions, dims.rhs_contracting_dimensions),
+        _Factor(
+            b, right.is_unsigned, dims.rhs_batching_dimensions, dims.rhs_contracting_dimensions
+        ),
     )
 
 

@@ -10,6 +10,7 @@ from ...._ir.stages import Tensor, TensorType, reduce, tabulate
 from ...._ir.text import Unsupported, emit
 from ..interpreter import Closure
 from ..registry import translates
+from ..splat import known_number
 from ..syntax import Op
 from .folding import (
     combine_with_starts,
@@ -19,7 +20,6 @@ from .folding import (
     select_each,
     tabulate_each,
 )
-from ..splat import known_number
 
 
 def _merge(kept: Point, reduced: Point, dims: Sequence[int]) -> Sequence[Position]:
@@ -50,8 +50,13 @@ def _find_arg_combiner(op: Op, starts: Sequence[Tensor]) -> str | None:
 
 def _arg_reduce(op: Op, combiner: str, x: Tensor) -> list[Tensor]:
     (dim,), kind = op["dimensions"], TensorType(op.out.shape, DType.I64)
-    best = kind.named(emit(f"mg.arg_reduce {combiner} {x.name} dim {dim} : {x.type} -> {kind.type}"))
-    return [tabulate(kind.shape, lambda i: x[insert(i, dim, best[i])]), best.to(op.results[1].dtype)]
+    best = kind.named(
+        emit(f"mg.arg_reduce {combiner} {x.name} dim {dim} : {x.type} -> {kind.type}")
+    )
+    return [
+        tabulate(kind.shape, lambda i: x[insert(i, dim, best[i])]),
+        best.to(op.results[1].dtype),
+    ]
 
 
 def _combine_neighbours(function: Closure, rows: Sequence[Tensor]) -> list[Tensor]:

@@ -21,7 +21,9 @@ from .sorting import sort_order
 def dynamic_update_slice(op: Op, x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
     if update.shape == x.shape or not update.numel:
         return update if update.numel else x
-    return scatter(x, update.shape, lambda i: (update[i], window_place(op, starts, update.shape, i)))
+    return scatter(
+        x, update.shape, lambda i: (update[i], window_place(op, starts, update.shape, i))
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -79,7 +79,9 @@ class _Sliding:
         return None
 
 
-def _scan_by_doubling(function: Closure, rows: Sequence[Tensor], dim: int, sign: int) -> list[Tensor]:
+def _scan_by_doubling(
+    function: Closure, rows: Sequence[Tensor], dim: int, sign: int
+) -> list[Tensor]:
     """Each round doubles how many elements a total has. With a `sign` of 1 they lie after it."""
     shape = rows[0].shape
 

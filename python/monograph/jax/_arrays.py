@@ -1,0 +1,62 @@
+"""The leaves of arguments and results, as JAX sees them and as a program does."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def _is_key(value: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
+
+
+def type_of(leaf: Any) -> Any:
+    """Returns the abstract value of an array, a number or a `jax.ShapeDtypeStruct`."""
+    return jax.typeof(leaf)
+
+
+def choose_device(leaves: Sequence[Any]) -> Any:
+    """Returns where JAX would run a call: with its committed arrays, or on the default device."""
+    devices = {d for x in leaves if isinstance(x, jax.Array) and x.committed for d in x.devices()}
+    if len(devices) > 1:
+        listed = ", ".join(sorted(map(str, devices)))
+        raise ValueError(f"a program runs on one device, but the arguments lie on {listed}")
+    if devices:
+        return devices.pop()
+    default = jax.config.jax_default_device
+    return jax.local_devices(backend=default)[0] if isinstance(default, str | None) else default
+
+
+def to_input(leaf: Any, device: Any) -> Any:
+    """Returns an array of plain numbers on the device. One that is such already is not copied."""
+    if not isinstance(leaf, jax.Array):
+        return jax.device_put(leaf, device)
+    array = jax.random.key_data(leaf) if _is_key(leaf) else leaf
+    return array if array.devices() == {device} else jax.device_put(array, device)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What JAX knows of a result besides its bits."""
+
+    is_weak: bool
+    is_float0: bool
+    key_implementation: Any
+
+    @staticmethod
+    def of(leaf: Any) -> "Result":
+        kind = type_of(leaf)
+        implementation = jax.random.key_impl(leaf) if _is_key(kind) else None
+        return Result(kind.weak_type, kind.dtype == jax.dtypes.float0, implementation)
+
+    def restore(self, array: Any) -> Any:
+        if self.key_implementation is not None:
+            return jax.random.wrap_key_data(array, impl=self.key_implementation)
+        if self.is_float0:
+            return np.zeros(array.shape, jax.dtypes.float0)
+        if self.is_weak:
+            convert = jax.lax.convert_element_type_p.bind
+            return convert(array, new_dtype=array.dtype, weak_type=True, sharding=None)
+        return array

@@ -1,0 +1,64 @@
+"""Has JAX write StableHLO that suits this compiler."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from . import _internals
+
+# For a platform that it does not know, JAX writes plain StableHLO and calls no library.
+PLATFORM = "monograph"
+
+
+def _call(context: Any, target: str, operands: Sequence[Any], **settings: Any) -> Any:
+    """Writes a custom call, which the translator takes, or refuses at its line."""
+    context.set_tokens_out(context.tokens_in)
+    types = [
+        ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))
+        for aval in context.avals_out
+    ]
+    call = stablehlo.CustomCallOp(types, operands, target)
+    call.attributes["mhlo.backend_config"] = ir.DictAttr.get(settings)
+    return call.results
+
+
+def _call_by_name(context: Any, *operands: Any, **_: Any) -> Any:
+    return _call(context, context.primitive.name, operands)
+
+
+def _equinox_name(function: Any) -> str | None:
+    is_equinox = getattr(function, "__module__", None) == "equinox._errors"
+    return function.__name__ if is_equinox else None
+
+
+def _callback(context: Any, *operands: Any, **parameters: Any) -> Any:
+    """Equinox raises by one callback, and passes its results through a second, for TPUs."""
+    function = getattr(parameters.get("callback"), "callback_func", None)
+    match _equinox_name(function):
+        case "raises" if callable(function):
+            texts = inspect.getclosurevars(function).nonlocals["msgs"]
+            messages = ir.ArrayAttr.get([ir.StringAttr.get(text) for text in texts])
+            return _call(context, "monograph.fail", operands, messages=messages)
+        case "tpu_msg":
+            return operands[:-1]
+    return _call_by_name(context, *operands)
+
+
+def lower(traced: Any, platform: str = PLATFORM) -> Any:
+    """Returns a module in jaxlib's MLIR bindings."""
+    # JAX's general lowerings of these are loops of small steps.
+    kept_whole = jax.lax.linalg.lu_p, jax.lax.linalg.lu_pivots_to_permutation_p
+    rules: dict[Any, Any] = {
+        **dict.fromkeys([*_internals.platform_only_primitives(), *kept_whole], _call_by_name),
+        **dict.fromkeys(_internals.callback_primitives(), _callback),
+    }
+    with _internals.whole_tracebacks():
+        module = _internals.lower(traced, platform, rules)
+    if "jax.uses_shape_polymorphism" in module.operation.attributes:
+        return _internals.refine_shapes(module)
+    return module

@@ -1,0 +1,84 @@
+"""A program that is called as its JAX function is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+
+from .. import runtime
+from ..program import Program
+from ._arrays import to_input
+from ._tracing import PLACEHOLDER, Signature
+
+_negate = jax.jit(jax.numpy.logical_not)
+
+
+class JaxProgram(Program):
+    """It takes and returns pytrees of JAX arrays.
+
+    `entry()`, `bind` and a saved program take the leaves in order, and a key as its data.
+    """
+
+    _signature: Signature
+    _jax_device: Any
+    _can_fail: bool
+    _marker: Any
+
+    def _adopt(self, signature: Signature, device: Any, can_fail: bool) -> JaxProgram:
+        self._signature, self._jax_device, self._can_fail = signature, device, can_fail
+        self._marker = jax.device_put(PLACEHOLDER, device)
+        return self
+
+    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        leaves, tree = jax.tree.flatten((args, kwargs))
+        if tree != self._signature.in_tree:
+            raise TypeError(
+                f"the program was compiled for (args, kwargs) like {self._signature.in_tree},"
+                f" but got {tree}"
+            )
+        return leaves
+
+    def _to_inputs(self, leaves: Sequence[Any]) -> list[Any]:
+        if not self._signature.names and self.describe()["entries"][0]["inputs"]:
+            return [self._marker]
+        return [to_input(leaf, self._jax_device) for leaf in leaves]
+
+    def _follow_jax(self) -> None:
+        """Makes the next launch wait for the work that JAX has queued.
+
+        JAX lets go of an array once its last reader is queued, and this call may reuse the memory.
+        DLPack orders one array at a time, so a new one stands for the whole of JAX's stream.
+        """
+        stream = runtime.current_stream(self.device).cuda_stream
+        _negate(self._marker).__dlpack__(stream=stream or 1)
+
+    def call_with_leaves(self, leaves: Sequence[Any]) -> Any:
+        """Like a call, with arguments that are already flattened."""
+        inputs = self._to_inputs(leaves)
+        if self._jax_device.platform != "cpu":
+            self._follow_jax()
+        results = super().__call__(*inputs)
+        if self._can_fail:
+            # JAX could not tell that the arrays of a call that failed mean nothing.
+            self.check()
+        arrays = results if isinstance(results, tuple) else (results,)
+        kinds = self._signature.results
+        return self._signature.out_tree.unflatten(
+            kind.restore(x if isinstance(x, jax.Array) else jax.dlpack.from_dlpack(x))
+            for kind, x in zip(kinds, arrays, strict=True)
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the program. On a GPU it waits only if the program can raise an Equinox error."""
+        return self.call_with_leaves(self._flatten(args, kwargs))
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+        return super().profile(*self._to_inputs(self._flatten(args, kwargs)))
+
+    def instance(self, *, pools: Mapping[str, Any] | None = None) -> JaxProgram:
+        other = JaxProgram(self._artifact)
+        other._instantiate(self._instance.loaded, pools)
+        other.trip_limit = self.trip_limit
+        return other._adopt(self._signature, self._jax_device, self._can_fail)
