@@ -80,7 +80,7 @@ class Jitted:
             kinds = tuple(map(type_of, leaves))
         except TypeError:
             kinds = None  # Compiling says which leaf it is.
-        key = tree, kinds, constants, choose_device(leaves), _internals.settings()
+        key: Any = tree, kinds, constants, choose_device(leaves), _internals.settings()
         if (program := self._programs.get(key)) is None:
             program = compile(self._with_static(static), args, kwargs, **self._options)
             self._programs[key] = program

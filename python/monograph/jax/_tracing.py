@@ -59,12 +59,12 @@ def trace_function(
     signatures = []
 
     def on_leaves(*leaves: Any) -> Any:
-        args, kwargs = in_tree.unflatten(leaves[: len(names)])
+        args, kwargs = jax.tree.unflatten(in_tree, leaves[: len(names)])
         results, out_tree = jax.tree.flatten(function(*args, **kwargs))
         signatures.append(Signature(in_tree, names, out_tree, [Result.of(x) for x in results]))
         return results
 
-    inputs = types or [PLACEHOLDER]
+    inputs: list[Any] = types or [PLACEHOLDER]
     traced = jax.jit(on_leaves, keep_unused=True).trace(*inputs)
     translation = translate(_lowering.lower(traced, platform), _definition(function), names)
     signature = signatures[-1]
@@ -79,7 +79,7 @@ def trace_export(
     if args is None and kwargs is None:
         if any(jax.export.is_symbolic_dim(n) for kind in exported.in_avals for n in kind.shape):
             raise CompileError("the export has symbolic shapes; give example arguments")
-        args, kwargs = exported.in_tree.unflatten(exported.in_avals)
+        args, kwargs = jax.tree.unflatten(exported.in_tree, exported.in_avals)
     return trace_function(exported.call, args or (), kwargs or {}, exported.platforms[0])
 
 

@@ -59,7 +59,8 @@ def read_attribute(attribute: Any) -> Any:
         case ir.ArrayAttr():
             return [read_attribute(item) for item in attribute]
         case ir.DictAttr():
-            return {item.name: read_attribute(item.attr) for item in attribute}
+            items = (attribute[n] for n in range(len(attribute)))
+            return {item.name: read_attribute(item.attr) for item in items}
     text = str(attribute)
     for prefix, structure in _STRUCTURES.items():
         if text.startswith(prefix):

@@ -102,9 +102,9 @@ class _Reader:
         return Block(arguments, ops, self._use(terminator.operands))
 
     def _op(self, source: Any, around: Location | None) -> Op:
-        if source.location not in self._lines:
-            self._lines[source.location] = find_user_line(source.location)
-        name, line = source.name.removeprefix("stablehlo."), self._lines[source.location]
+        if (place := source.location.attr) not in self._lines:
+            self._lines[place] = find_user_line(source.location)
+        name, line = source.name.removeprefix("stablehlo."), self._lines[place]
         attributes: dict[str, Any] = {}
         op = Op(name, self._use(source.operands), [], attributes, [], line)
         try:

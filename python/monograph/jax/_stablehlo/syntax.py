@@ -28,7 +28,7 @@ class Value:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.type.shape
+        return tuple(map(int, self.type.shape))
 
 
 @dataclasses.dataclass(eq=False)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ...._ir.affine import Index, Point
 from ...._ir.dtypes import DType, Number
 from ...._ir.scalar import Scalar, where
+from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, tabulate
 from ...._ir.text import Region, emit, emit_results, emit_terminator, writer
 from ..interpreter import Closure
@@ -58,7 +59,7 @@ def finish(
 
 
 def tabulate_each(
-    shape: Sequence[int], count: int, elements: Callable[[Point], Sequence[Scalar]]
+    shape: Sequence[Extent], count: int, elements: Callable[[Point], Sequence[Scalar]]
 ) -> list[Tensor]:
     def result(n: int) -> Tensor:
         return tabulate(shape, lambda i: elements(i)[n])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ...._ir.affine import Index, Point, Position, insert
 from ...._ir.scalar import Scalar
+from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, tabulate
 from ..registry import translates
 from ..syntax import Op
@@ -12,12 +13,12 @@ from .numbers import clamp_index
 
 
 def window_place(
-    op: Op, starts: Sequence[Tensor], sizes: Sequence[int], i: Point
+    op: Op, starts: Sequence[Tensor], sizes: Sequence[Extent], i: Point
 ) -> list[Position]:
     """Returns where a point of a dynamic slice lies in the op's first operand."""
     is_unsigned = op.operands[-1].is_unsigned
     return [
-        p if size == extent else p + clamp_index(start[()], is_unsigned, extent - size)
+        p if size == extent else p + clamp_index(start[()], is_unsigned, extent - int(size))
         for p, start, size, extent in zip(i, starts, sizes, op.operands[0].shape, strict=True)
     ]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ...._ir.affine import Point
 from ...._ir.dtypes import DType
 from ...._ir.scalar import Scalar
+from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, reduce
 from ..registry import translates
 from ..syntax import Op
@@ -27,7 +28,7 @@ class _Factor:
     def is_summed_along_rows(self) -> bool:
         return self.tensor.rank - 1 in self.summed
 
-    def extents(self, dims: Sequence[int]) -> list[int]:
+    def extents(self, dims: Sequence[int]) -> list[Extent]:
         return [self.tensor.shape[dim] for dim in dims]
 
     def load(self, batch_free_summed: Point, dtype: DType) -> Scalar:

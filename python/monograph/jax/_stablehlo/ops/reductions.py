@@ -75,7 +75,7 @@ def _reduce_as_tree(op: Op, function: Closure, inputs: Sequence[Tensor]) -> list
     """The tree keeps the order of the elements, so the function need not commute."""
     dims = sorted(op["dimensions"])
     order = [dim for dim in range(inputs[0].rank) if dim not in dims] + dims
-    length = math.prod(inputs[0].shape[dim] for dim in dims)
+    length = math.prod(op.operands[0].shape[dim] for dim in dims)
     rows = [x.permute(order).reshape((*op.out.shape, length)) for x in inputs]
     while rows[0].shape[-1] > 1:
         rows = _combine_neighbours(function, rows)

@@ -62,7 +62,7 @@ class _Scatter:
 
     def _flat_place(self, i: Point) -> Scalar:
         """Returns the row-major position that an update goes to, or -1."""
-        shape, place = self.op.out.shape, self.place(i)
+        shape, place = self.op.results[0].shape, self.place(i)
         flat = convert(0, DType.I64)
         for position, extent in zip(place, shape, strict=True):
             flat = flat * extent + position.value()

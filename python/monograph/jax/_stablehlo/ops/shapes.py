@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ...._ir.affine import Index, Point, all_of, replace
 from ...._ir.scalar import Operand, Scalar, convert, where
+from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, tabulate
 from ..registry import translates
 from ..splat import Splat, splat
@@ -69,9 +70,9 @@ def concatenate(op: Op, *operands: Tensor) -> Tensor:
 
 
 def find_unpadded(
-    shape: Sequence[int],
+    shape: Sequence[Extent],
     point: Sequence[Index],
-    padded_shape: Sequence[int],
+    padded_shape: Sequence[Extent],
     lows: Sequence[int],
     spacings: Sequence[int],
 ) -> tuple[list[Index], Scalar | None]:

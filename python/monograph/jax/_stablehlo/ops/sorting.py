@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ...._ir.affine import Point, replace
 from ...._ir.dtypes import DType
 from ...._ir.scalar import Scalar
+from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, TensorType, tabulate
 from ...._ir.text import Unsupported, emit_results
 from ..interpreter import Closure
@@ -15,7 +16,7 @@ from .numbers import total_order_key
 
 
 def sort_order(
-    x: Tensor, dim: int, count: int, descending: bool = False, is_unsigned: bool = False
+    x: Tensor, dim: int, count: Extent, descending: bool = False, is_unsigned: bool = False
 ) -> Tensor:
     """Returns the positions of the first `count` elements in sorted order."""
     shape = (*x.shape[:dim], count, *x.shape[dim + 1 :])

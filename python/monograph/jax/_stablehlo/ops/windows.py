@@ -94,7 +94,7 @@ def _scan_by_doubling(
 
         return tabulate_each(shape, len(rows), elements)
 
-    for level in range((shape[dim] - 1).bit_length()):
+    for level in range(int(shape[dim] - 1).bit_length()):
         rows = double(rows, 1 << level)
     return list(rows)
 
