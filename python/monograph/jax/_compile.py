@@ -89,4 +89,4 @@ def compile(
             data, device="cpu" if is_on_host else gpu, weights=translation.weights
         )
     assert isinstance(program, JaxProgram)
-    return program._adopt(signature, device, translation.can_fail)
+    return program._adopt(signature, translation.interface, device)

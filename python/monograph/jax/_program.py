@@ -10,7 +10,9 @@ import jax
 from .. import runtime
 from ..program import Program
 from ._arrays import to_input
+from ._stablehlo.module import Interface
 from ._tracing import PLACEHOLDER, Signature
+from ._unsigned import as_signed, as_unsigned
 
 _negate = jax.jit(jax.numpy.logical_not)
 
@@ -23,11 +25,11 @@ class JaxProgram(Program):
 
     _signature: Signature
     _jax_device: Any
-    _can_fail: bool
+    _interface: Interface
     _marker: Any
 
-    def _adopt(self, signature: Signature, device: Any, can_fail: bool) -> JaxProgram:
-        self._signature, self._jax_device, self._can_fail = signature, device, can_fail
+    def _adopt(self, signature: Signature, interface: Interface, device: Any) -> JaxProgram:
+        self._signature, self._interface, self._jax_device = signature, interface, device
         self._marker = jax.device_put(PLACEHOLDER, device)
         return self
 
@@ -41,9 +43,24 @@ class JaxProgram(Program):
         return leaves
 
     def _to_inputs(self, leaves: Sequence[Any]) -> list[Any]:
-        if not self._signature.names and self.describe()["entries"][0]["inputs"]:
-            return [self._marker]
-        return [to_input(leaf, self._jax_device) for leaf in leaves]
+        unsigned = self._interface.unsigned_inputs
+        if not leaves:
+            return [self._marker] * len(unsigned)
+        arrays = [to_input(leaf, self._jax_device) for leaf in leaves]
+        return [
+            as_signed(array, name) if is_unsigned else array
+            for array, name, is_unsigned in zip(
+                arrays, self._signature.names, unsigned, strict=True
+            )
+        ]
+
+    def _from_results(self, results: Sequence[Any]) -> Any:
+        kinds, unsigned = self._signature.results, self._interface.unsigned_results
+        arrays = [x if isinstance(x, jax.Array) else jax.dlpack.from_dlpack(x) for x in results]
+        return self._signature.out_tree.unflatten(
+            kind.restore(as_unsigned(array) if is_unsigned else array)
+            for array, kind, is_unsigned in zip(arrays, kinds, unsigned, strict=True)
+        )
 
     def _follow_jax(self) -> None:
         """Makes the next launch wait for the work that JAX has queued.
@@ -60,15 +77,10 @@ class JaxProgram(Program):
         if self._jax_device.platform != "cpu":
             self._follow_jax()
         results = super().__call__(*inputs)
-        if self._can_fail:
+        if self._interface.can_fail:
             # JAX could not tell that the arrays of a call that failed mean nothing.
             self.check()
-        arrays = results if isinstance(results, tuple) else (results,)
-        kinds = self._signature.results
-        return self._signature.out_tree.unflatten(
-            kind.restore(x if isinstance(x, jax.Array) else jax.dlpack.from_dlpack(x))
-            for kind, x in zip(kinds, arrays, strict=True)
-        )
+        return self._from_results(results if isinstance(results, tuple) else [results])
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the program. On a GPU it waits only if the program can raise an Equinox error."""
@@ -81,4 +93,4 @@ class JaxProgram(Program):
         other = JaxProgram(self._artifact)
         other._instantiate(self._instance.loaded, pools)
         other.trip_limit = self.trip_limit
-        return other._adopt(self._signature, self._jax_device, self._can_fail)
+        return other._adopt(self._signature, self._interface, self._jax_device)

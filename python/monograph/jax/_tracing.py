@@ -45,6 +45,10 @@ def _describe(leaf: Any, name: str) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
 
+def _count_values(translation: Translation) -> tuple[int, int]:
+    return len(translation.interface.unsigned_inputs), len(translation.interface.unsigned_results)
+
+
 def trace_function(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -68,7 +72,7 @@ def trace_function(
     traced = jax.jit(on_leaves, keep_unused=True).trace(*inputs)
     translation = translate(_lowering.lower(traced, platform), _definition(function), names)
     signature = signatures[-1]
-    if (translation.input_count, translation.result_count) != (len(inputs), len(signature.results)):
+    if _count_values(translation) != (len(inputs), len(signature.results)):
         raise CompileError("the function uses a jax.Ref from outside it; pass arrays in and out")
     return translation, signature
 
@@ -89,11 +93,11 @@ def trace_text(text: str) -> tuple[Translation, Signature]:
     except ir.MLIRError as error:
         raise CompileError(f"the text is not valid StableHLO: {error}") from None
     translation = translate(module)
-    count = translation.result_count
+    inputs, results = _count_values(translation)
     signature = Signature(
-        jax.tree.structure(((0,) * translation.input_count, {})),
-        [f"args[{n}]" for n in range(translation.input_count)],
-        jax.tree.structure(0 if count == 1 else (0,) * count),
-        [Result(is_weak=False, is_float0=False, key_implementation=None)] * count,
+        jax.tree.structure(((0,) * inputs, {})),
+        [f"args[{n}]" for n in range(inputs)],
+        jax.tree.structure(0 if results == 1 else (0,) * results),
+        [Result(is_weak=False, is_float0=False, key_implementation=None)] * results,
     )
     return translation, signature

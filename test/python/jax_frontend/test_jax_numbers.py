@@ -88,7 +88,7 @@ def test_conversions(dtype):
 def test_8_bit_floats(dtype):
     def function(x):
         small = x.astype(dtype)
-        return small, (small * small).astype(jnp.float32), small > 1, jnp.array([1, 2.5], dtype)
+        return small, small * small, small > 1, jnp.array([1, 2.5], dtype)
 
     agrees(function, np.array([*SPECIAL, 500, 1e6], np.float32))
 

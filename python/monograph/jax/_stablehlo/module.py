@@ -15,13 +15,19 @@ from .syntax import Block, Op, Value
 
 
 @dataclasses.dataclass(frozen=True)
+class Interface:
+    # For each input and result, whether it is unsigned although the program says signed.
+    unsigned_inputs: Sequence[bool]
+    unsigned_results: Sequence[bool]
+    # Whether the program has checks of its own, which a call may fail.
+    can_fail: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Translation:
     mlir: str
     weights: dict[str, np.ndarray[Any, Any]]
-    input_count: int
-    result_count: int
-    # Whether the program has checks of its own, which a call may fail.
-    can_fail: bool
+    interface: Interface
 
 
 def _walk(block: Block, seen: set[Block]) -> Iterator[Op]:
@@ -34,9 +40,13 @@ def _walk(block: Block, seen: set[Block]) -> Iterator[Op]:
 
 
 def _declare(value: Value, *attributes: str) -> str:
-    is_marked = value.is_unsigned and value.dtype is not DType.BOOL
+    is_marked = value.is_unsigned and value.dtype is DType.I8
     listed = [*attributes, *["mg.unsigned"] * is_marked]
     return f"{value.type.type} {{{', '.join(listed)}}}" if listed else value.type.type
+
+
+def _hides_unsigned(values: Sequence[Value]) -> list[bool]:
+    return [value.is_unsigned and value.dtype.bits > 8 for value in values]
 
 
 def _write_main(out: Writer, main: Block, names: Sequence[str]) -> None:
@@ -63,14 +73,16 @@ def translate(
                 if op.name == "weight":
                     emit_effect(
                         f"ml_program.global private @{op['name']}"
-                        f"(#ml_program.extern<{op.out.type}>) : {_declare(op.results[0])}"
+                        f"(#ml_program.extern<{op.out.type}>) : {op.out.type}"
                     )
             _write_main(out, module.main, names)
         emit_effect(f"module {body}")
     return Translation(
         "\n".join([*out.location_definitions(), *out.lines, ""]),
         module.weights,
-        len(module.main.arguments),
-        len(module.main.results),
-        any(op.name == ops.FAIL for op in every_op),
+        Interface(
+            _hides_unsigned(module.main.arguments),
+            _hides_unsigned(module.main.results),
+            any(op.name == ops.FAIL for op in every_op),
+        ),
     )

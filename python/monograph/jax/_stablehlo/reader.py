@@ -133,8 +133,10 @@ class _Reader:
                 inner.location = None
             op.name, op.regions = "call", [body]
         elif op.name == "constant" and _is_large(op["value"]):
-            name = f"constant{len(self.weights)}"
-            self.weights[name] = op["value"]
+            name, value = f"constant{len(self.weights)}", op["value"]
+            self.weights[name] = (
+                value.view(op.out.dtype.value) if value.dtype.kind == "u" else value
+            )
             op.name, op.attributes = "weight", {"name": name}
 
 
