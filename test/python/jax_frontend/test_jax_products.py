@@ -15,10 +15,10 @@ def small(dtype, *shape):
 
 
 def libraries(function, *shapes):
-    """Returns the kind of each library call that an H100 would make."""
+    """Returns the kind of each library call that an H100 would make, and its number of kernels."""
     args = [jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in shapes]
     report = monograph.jax.compile(function, args, target="sm_90", cudnn=True).report()
-    return report
+    return [call["kind"] for call in report["library_calls"]], report["nodes"]["kernel"]
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "bfloat16", "float32"])
@@ -48,6 +48,28 @@ def test_attention(heads):
         return jax.nn.dot_product_attention(q, k, v, is_causal=True)
 
     agrees(function, normal(2, 16, 4, 8), normal(2, 16, heads, 8), normal(2, 16, heads, 8, seed=1))
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        jax.nn.dot_product_attention,
+        lambda *qkv: jax.nn.dot_product_attention(*qkv, is_causal=True),
+        lambda q, k, v: jax.nn.dot_product_attention(q, k[:, :, :2], v[:, :, :2]),
+        flax.linen.dot_product_attention,
+    ],
+)
+def test_large_attention_goes_to_cudnn(attend):
+    assert libraries(attend, *[(2, 1024, 8, 64)] * 3)[0] == ["fused_attention"]
+
+
+def test_large_products_and_convolutions_go_to_libraries():
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "OHWI", "NHWC"))
+
+    dense = libraries(lambda x, w, b: jax.nn.relu(x @ w + b), (8, 512, 512), (512, 1024), (1024,))
+    assert dense == (["matmul"], 0)
+    assert libraries(convolve, (32, 56, 56, 64), (64, 3, 3, 64)) == (["convolution"], 0)
 
 
 CONVOLUTIONS = {
