@@ -12,11 +12,6 @@ def _is_key(value: Any) -> bool:
     return bool(jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key))
 
 
-def type_of(leaf: Any) -> Any:
-    """Returns the abstract value of an array, a number or a `jax.ShapeDtypeStruct`."""
-    return jax.typeof(leaf)
-
-
 def choose_device(leaves: Sequence[Any]) -> Any:
     """Returns where JAX would run a call: with its committed arrays, or on the default device."""
     devices = {d for x in leaves if isinstance(x, jax.Array) and x.committed for d in x.devices()}
@@ -47,7 +42,7 @@ class Result:
 
     @staticmethod
     def of(leaf: Any) -> "Result":
-        kind = type_of(leaf)
+        kind = jax.typeof(leaf)
         implementation = jax.random.key_impl(leaf) if _is_key(kind) else None
         return Result(kind.weak_type, kind.dtype == jax.dtypes.float0, implementation)
 

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from . import _internals
-from ._arrays import choose_device, type_of
+from ._arrays import choose_device
 from ._compile import compile
 from ._program import JaxProgram
 
@@ -77,7 +77,7 @@ class Jitted:
         # 1, 1.0 and True are equal, but give different programs.
         constants = tuple((where, type(value), value) for where, value in static.items())
         try:
-            kinds = tuple(map(type_of, leaves))
+            kinds = tuple(map(jax.typeof, leaves))
         except TypeError:
             kinds = None  # Compiling says which leaf it is.
         key: Any = tree, kinds, constants, choose_device(leaves), _internals.settings()

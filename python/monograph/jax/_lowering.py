@@ -59,6 +59,5 @@ def lower(traced: Any, platform: str = PLATFORM) -> Any:
     }
     with _internals.whole_tracebacks():
         module = _internals.lower(traced, platform, rules)
-    if "jax.uses_shape_polymorphism" in module.operation.attributes:
-        return _internals.refine_shapes(module)
-    return module
+    # Only a program that calls an export is lowered for another platform.
+    return module if platform == PLATFORM else _internals.refine_shapes(module)

@@ -12,7 +12,7 @@ from jax.interpreters import mlir
 from .._errors import CompileError
 from .._ir.text import Location
 from . import _lowering
-from ._arrays import Result, type_of
+from ._arrays import Result
 from ._stablehlo.module import Translation, translate
 
 # What a call with no arrays is given, since a program's results take after its first input.
@@ -34,15 +34,18 @@ def _definition(function: Any) -> Location | None:
     return Location(code.co_filename, code.co_firstlineno) if code else None
 
 
+def _struct(kind: Any) -> jax.ShapeDtypeStruct:
+    """It leaves out where a value lies, which would tie the trace to a platform."""
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
+
+
 def _describe(leaf: Any, name: str) -> jax.ShapeDtypeStruct:
-    """It leaves out where the leaf lies, which would tie the trace to a platform."""
     try:
-        kind = type_of(leaf)
+        return _struct(jax.typeof(leaf))
     except TypeError:
         raise TypeError(
             f"{name} is a {type(leaf).__name__}, not an array; mark it as static, or close over it"
         ) from None
-    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
 
 def _count_values(translation: Translation) -> tuple[int, int]:
@@ -83,7 +86,7 @@ def trace_export(
     if args is None and kwargs is None:
         if any(jax.export.is_symbolic_dim(n) for kind in exported.in_avals for n in kind.shape):
             raise CompileError("the export has symbolic shapes; give example arguments")
-        args, kwargs = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+        args, kwargs = jax.tree.unflatten(exported.in_tree, map(_struct, exported.in_avals))
     return trace_function(exported.call, args or (), kwargs or {}, exported.platforms[0])
 
 

@@ -46,7 +46,7 @@ def checked(x, which):
 def test_equinox_errors_are_checks(target):
     fast = jit(checked, target=target)
     assert fast(1.0, 0) == 4
-    for which, message in enumerate(["too large {}", "far too large"]):
+    for which, message in enumerate(["too large { }", "far too large"]):
         with pytest.raises(monograph.DeviceFault) as fault:
             fast(9.0, which)
         assert str(fault.value).endswith(f": {message}")

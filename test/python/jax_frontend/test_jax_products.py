@@ -1,5 +1,6 @@
 """Products, attention and convolutions, and the library calls that they become."""
 
+import flax.linen
 import jax
 import jax.numpy as jnp
 import pytest
@@ -64,12 +65,14 @@ def test_large_attention_goes_to_cudnn(attend):
 
 
 def test_large_products_and_convolutions_go_to_libraries():
-    def convolve(x, w):
-        return lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "OHWI", "NHWC"))
+    def convolve(x, w, b):
+        layouts = "NHWC", "OHWI", "NHWC"
+        return jax.nn.relu(lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, layouts) + b)
 
     dense = libraries(lambda x, w, b: jax.nn.relu(x @ w + b), (8, 512, 512), (512, 1024), (1024,))
     assert dense == (["matmul"], 0)
-    assert libraries(convolve, (32, 56, 56, 64), (64, 3, 3, 64)) == (["convolution"], 0)
+    layer = libraries(convolve, (32, 56, 56, 64), (64, 3, 3, 64), (64,))
+    assert layer == (["fused_convolution"], 0)
 
 
 CONVOLUTIONS = {

@@ -52,7 +52,8 @@ def case(op: Op, *arms_and_selector: Closure | Tensor) -> list[Tensor]:
 @translates(FAIL)
 def fail(op: Op, number: Tensor) -> Sequence[Tensor]:
     def checks(_: Point) -> None:
-        *others, last = op["messages"]
+        # The runtime would put a number in place of the braces.
+        *others, last = (message.replace("{}", "{ }") for message in op["messages"])
         for position, message in enumerate(others):
             check(number[()].ne(position), message)
         check((number[()] >= 0) & (number[()] < len(others)), last)

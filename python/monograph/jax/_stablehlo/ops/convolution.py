@@ -32,12 +32,8 @@ def _spread(x: Tensor, spacings: Sequence[int]) -> Tensor:
 def _common_operands(op: Op, x: Tensor, w: Tensor, wide: DType) -> Sequence[Tensor]:
     """The dialect's op takes signed operands of one type."""
     is_plain = not any(v.is_unsigned or v.dtype.is_storage_only for v in op.operands)
-    if (
-        is_plain
-        and x.dtype is w.dtype
-        and x.dtype.is_float == wide.is_float
-        and x.dtype.bits <= wide.bits
-    ):
+    fits = x.dtype.is_float == wide.is_float and x.dtype.bits <= wide.bits
+    if is_plain and fits and x.dtype is w.dtype:
         return x, w
 
     def widen(tensor: Tensor, is_unsigned: bool) -> Tensor:
@@ -46,31 +42,12 @@ def _common_operands(op: Op, x: Tensor, w: Tensor, wide: DType) -> Sequence[Tens
     return widen(x, op.operands[0].is_unsigned), widen(w, op.operands[1].is_unsigned)
 
 
-@translates("convolution")
-def convolution(op: Op, x: Tensor, w: Tensor) -> Tensor:
-    if not x.numel or not w.numel:
-        return splat(op.out, 0)
-    dims, wide = op["dimension_numbers"], sum_type(op)
-    wide = DType.I32 if wide is DType.BOOL else wide
-    x, w = _common_operands(op, x, w, wide)
-    x = x.permute(
-        [dims.input_batch_dimension, dims.input_feature_dimension, *dims.input_spatial_dimensions]
-    )
-    features = dims.kernel_output_feature_dimension, dims.kernel_input_feature_dimension
-    w = w.permute([*features, *dims.kernel_spatial_dimensions])
-    features = dims.output_batch_dimension, dims.output_feature_dimension
-    order = [*features, *dims.output_spatial_dimensions]
-    shape = tuple(op.out.shape[dim] for dim in order)
-    sums = _convolve(op, x, w, TensorType(shape, wide))
-    return round_sums(op, sums).permute([order.index(dim) for dim in range(len(order))])
+def _plain_form(op: Op, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor, bool, str]:
+    """Returns the dialect's operands, whether it is transposed, and its steps and groups.
 
-
-def _convolve(op: Op, x: Tensor, w: Tensor, out: TensorType) -> Tensor:
-    """Takes and gives tensors in the dialect's order: batch, channel, then positions."""
-    if out.rank == 2:
-        x, w = x.reshape((*x.shape, 1)), w.reshape((*w.shape, 1))
-        return _convolve(op, x, w, TensorType((*out.shape, 1), out.dtype)).reshape(out.shape)
-    rank = out.rank - 2
+    The tensors have their channels second.
+    """
+    rank = x.rank - 2
     strides, spacings, dilations = (
         op.get(name) or [1] * rank for name in ("window_strides", "lhs_dilation", "rhs_dilation")
     )
@@ -89,10 +66,42 @@ def _convolve(op: Op, x: Tensor, w: Tensor, out: TensorType) -> Tensor:
         strides, padding = spacings, [r - low for r, low in zip(reaches, padding, strict=True)]
     elif max(spacings) > 1:
         x = _spread(x, spacings)
-    return out.named(
-        emit(
-            f"mg.convolution {'transposed ' * is_transposed}{x.name}, {w.name} strides {strides}"
-            f" padding {padding} dilations {dilations} groups {groups}"
-            f" : ({x.type}, {w.type}) -> {out.type}"
-        )
+    steps = f"strides {strides} padding {padding} dilations {dilations} groups {groups}"
+    return x, w, is_transposed, steps
+
+
+def _arrange(x: Tensor, first: int, second: int, positions: Sequence[int]) -> Tensor:
+    """The dialect's op needs at least one dimension of positions."""
+    arranged = x.permute([first, second, *positions])
+    return arranged if positions else arranged.reshape((*arranged.shape, 1))
+
+
+@translates("convolution")
+def convolution(op: Op, x: Tensor, w: Tensor) -> Tensor:
+    if not x.numel or not w.numel:
+        return splat(op.out, 0)
+    dims, wide = op["dimension_numbers"], sum_type(op)
+    wide = DType.I32 if wide is DType.BOOL else wide
+    x, w = _common_operands(op, x, w, wide)
+    planes = dims.input_batch_dimension, dims.input_feature_dimension
+    filters = dims.kernel_output_feature_dimension, dims.kernel_input_feature_dimension
+    x, w, is_transposed, steps = _plain_form(
+        op,
+        _arrange(x, *planes, dims.input_spatial_dimensions),
+        _arrange(w, *filters, dims.kernel_spatial_dimensions),
     )
+
+    # What follows can join a library's call only if the result needs no transposition.
+    batch, channel = dims.output_batch_dimension, dims.output_feature_dimension
+    order = [batch, channel, *dims.output_spatial_dimensions]
+    if is_last := channel == op.out.rank - 1 and op.out.rank > 2:
+        x, w = (tensor.permute([0, *range(2, x.rank), 1]) for tensor in (x, w))
+        order.append(order.pop(1))
+    shape = tuple(op.out.shape[dim] for dim in order)
+    out = TensorType((*shape, 1)[: x.rank], wide)
+    flags = "transposed " * is_transposed + "channels_last " * is_last
+    name = emit(
+        f"mg.convolution {flags}{x.name}, {w.name} {steps} : ({x.type}, {w.type}) -> {out.type}"
+    )
+    sums = round_sums(op, out.named(name).reshape(shape))
+    return sums.permute([order.index(dim) for dim in range(len(order))])
