@@ -12,8 +12,8 @@ from ..._ir.stages import Tensor, tabulate
 from ..._ir.text import Unsupported, located, writer
 from .refusal import refuse
 from .registry import scalar_rules, tensor_rules
-from .splat import splat
 from .syntax import Block, Op, Value
+from .views import splat
 
 _KEEP_A_SCALAR = ("broadcast_in_dim", "reshape")
 

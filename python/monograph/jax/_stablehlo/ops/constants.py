@@ -4,8 +4,8 @@ from ...._ir.dtypes import DType
 from ...._ir.stages import Tensor, tabulate
 from ...._ir.text import emit
 from ..registry import translates
-from ..splat import splat
 from ..syntax import Op
+from ..views import splat
 
 
 @translates("constant")

@@ -9,8 +9,8 @@ from ...._ir.scalar import check
 from ...._ir.stages import Tensor, for_each
 from ..interpreter import Closure
 from ..registry import translates
-from ..splat import splat
 from ..syntax import Op
+from ..views import splat
 
 # A call that always fails, with the one of its `messages` that its operand numbers.
 FAIL = "@monograph.fail"

@@ -6,8 +6,8 @@ from ...._ir.dtypes import DType
 from ...._ir.stages import Tensor, TensorType, tabulate
 from ...._ir.text import emit
 from ..registry import translates
-from ..splat import splat
 from ..syntax import Op
+from ..views import splat
 from .numbers import change_type
 from .products import round_sums, sum_type
 from .shapes import find_unpadded, flip, read_or

@@ -11,8 +11,8 @@ from ...._ir.scalar import Scalar, repeat, where
 from ...._ir.stages import Tensor, reduce, tabulate
 from ..interpreter import Closure, apply_elementwise
 from ..registry import elementwise, translates
-from ..splat import known_number
 from ..syntax import Op
+from ..views import known_number
 from .numbers import change_type, compare, total_order_key
 
 # The ops that are a function of the math dialect.

@@ -10,8 +10,8 @@ from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, tabulate
 from ...._ir.text import Region, emit, emit_results, emit_terminator, writer
 from ..interpreter import Closure
-from ..splat import known_number
 from ..syntax import Block
+from ..views import known_number
 
 _COMBINERS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"} | {
     name: name for name in ("and", "or", "xor")

@@ -10,8 +10,8 @@ from ...._ir.stages import Tensor, TensorType, reduce, tabulate
 from ...._ir.text import Unsupported, emit
 from ..interpreter import Closure
 from ..registry import translates
-from ..splat import known_number
 from ..syntax import Op
+from ..views import known_number
 from .folding import (
     combine_with_starts,
     find_combiners,

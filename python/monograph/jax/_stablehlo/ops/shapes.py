@@ -8,8 +8,8 @@ from ...._ir.scalar import Operand, Scalar, convert, where
 from ...._ir.sizes import Extent
 from ...._ir.stages import Tensor, tabulate
 from ..registry import translates
-from ..splat import Splat, splat
 from ..syntax import Op
+from ..views import Splat, broadcast, splat
 
 
 @translates("optimization_barrier sdy.sharding_constraint @Sharding @LayoutConstraint")
@@ -23,14 +23,7 @@ def reshape(op: Op, x: Tensor) -> Tensor:
     return splat(op.out, x.number) if isinstance(x, Splat) else x.reshape(op.out.shape)
 
 
-@translates("broadcast_in_dim")
-def broadcast(op: Op, x: Tensor) -> Tensor:
-    dims = op["broadcast_dimensions"]
-    if isinstance(x, Splat) or (x.numel == op.out.numel and dims == sorted(dims)):
-        return reshape(op, x)
-    return tabulate(op.out.shape, lambda i: x.broadcast([i[dim] for dim in dims]))
-
-
+translates("broadcast_in_dim")(lambda op, x: broadcast(x, op.out.shape, op["broadcast_dimensions"]))
 translates("transpose")(lambda op, x: x.permute(op["permutation"]))
 
 
