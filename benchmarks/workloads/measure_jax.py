@@ -72,3 +72,9 @@ class PeerSourceMeasurement(Measurement):
         results = [x if x.is_floating_point() else x.long() for x in tensors]
         agreement.check(self.model, self.inputs, results)
         self.figures["agrees"] = True
+
+
+def choose_measurement(name: str, system: str) -> type[Measurement]:
+    if name in NAMES:
+        return LibraryMeasurement
+    return PeerSourceMeasurement if system == "monograph_jax" else Measurement
