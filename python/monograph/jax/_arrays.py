@@ -1,6 +1,7 @@
 """The leaves of arguments and results, as JAX sees them and as a program does."""
 
 import dataclasses
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,18 @@ def to_input(leaf: Any, device: Any) -> Any:
         return jax.device_put(leaf, device)
     array = jax.random.key_data(leaf) if _is_key(leaf) else leaf
     return array if array.devices() == {device} else jax.device_put(array, device)
+
+
+class AskingForBuffers:
+    """An input that makes a call return its results as they are, in no library's arrays."""
+
+    _NAMESPACE = types.SimpleNamespace(__name__="buffers", from_dlpack=lambda buffer: buffer)
+
+    def __init__(self, array: Any) -> None:
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    def __array_namespace__(self) -> Any:
+        return self._NAMESPACE
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from jax._src import config, core
+from jax._src import callback, config, core, debugging
 from jax._src.interpreters import mlir
+from jax._src.lib import _jax
 
 
 def settings() -> Hashable:
@@ -16,6 +17,12 @@ def settings() -> Hashable:
 
 def is_tracing() -> bool:
     return not core.trace_state_clean()
+
+
+def adopt(buffer: Any, device: Any) -> Any:
+    """Like `jax.dlpack.from_dlpack`, which takes several times as long and narrows 64-bit types."""
+    stream = None if device.platform == "cpu" else device.get_stream_for_external_ready_events()
+    return _jax.dlpack_managed_tensor_to_buffer(buffer.__dlpack__(stream=stream), device, stream)
 
 
 @contextlib.contextmanager
@@ -47,8 +54,6 @@ def lower(traced: Any, platform: str, rules: dict[Any, Any]) -> Any:
 
 
 def callback_primitives() -> list[Any]:
-    from jax._src import callback, debugging
-
     return [
         callback.pure_callback_p,
         callback.io_callback_p,

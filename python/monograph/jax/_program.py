@@ -9,7 +9,8 @@ import jax
 
 from .. import runtime
 from ..program import Program
-from ._arrays import to_input
+from . import _internals
+from ._arrays import AskingForBuffers, to_input
 from ._stablehlo.module import Interface
 from ._tracing import PLACEHOLDER, Signature
 from ._unsigned import as_signed, as_unsigned
@@ -56,7 +57,7 @@ class JaxProgram(Program):
 
     def _from_results(self, results: Sequence[Any]) -> Any:
         kinds, unsigned = self._signature.results, self._interface.unsigned_results
-        arrays = [x if isinstance(x, jax.Array) else jax.dlpack.from_dlpack(x) for x in results]
+        arrays = [_internals.adopt(result, self._jax_device) for result in results]
         return self._signature.out_tree.unflatten(
             kind.restore(as_unsigned(array) if is_unsigned else array)
             for array, kind, is_unsigned in zip(arrays, kinds, unsigned, strict=True)
@@ -76,7 +77,7 @@ class JaxProgram(Program):
         inputs = self._to_inputs(leaves)
         if self._jax_device.platform != "cpu":
             self._follow_jax()
-        results = super().__call__(*inputs)
+        results = super().__call__(*map(AskingForBuffers, inputs[:1]), *inputs[1:])
         if self._interface.can_fail:
             # JAX could not tell that the arrays of a call that failed mean nothing.
             self.check()

@@ -16,6 +16,7 @@ from mlir_helpers import HAS_GPU
 import monograph
 from monograph._paths import find_tool
 from monograph.jax import compile, jit
+from monograph.runtime._tensors import View
 
 
 class Pair(NamedTuple):
@@ -121,16 +122,17 @@ def test_wrong_arguments():
 
 
 def test_arrays_are_not_copied(monkeypatch):
-    x, seen = jnp.arange(64.0), {}
+    x, addresses = jnp.arange(64.0), []
     call = monograph.Program.__call__
 
     def spy(program, array):
-        seen["input"], seen["result"] = array, call(program, array)
-        return seen["result"]
+        result = call(program, array)
+        addresses.extend([View(array, "the input").address, result.address])
+        return result
 
     monkeypatch.setattr(monograph.Program, "__call__", spy)
     result = jit(lambda x: x + 1)(x)
-    assert seen["input"] is x and seen["result"] is result
+    assert addresses == [x.unsafe_buffer_pointer(), result.unsafe_buffer_pointer()]
 
 
 def test_results_outlive_later_calls():
@@ -232,6 +234,16 @@ def test_stablehlo_that_jax_does_not_write(tmp_path):
     program, x = compile(tmp_path / "f.mlir"), np.array([-3, 2, -1, 5], np.int32)
     assert program(True, x).tolist() == [-27, 0, -1, 1]
     assert program(False, x).tolist() == [5, 2, -1, -3]
+
+
+def test_64_bit_results_are_not_narrowed():
+    program = compile("""
+    func.func @main(%x: tensor<i32>) -> tensor<i64> {
+      %wide = stablehlo.convert %x : (tensor<i32>) -> tensor<i64>
+      %square = stablehlo.multiply %wide, %wide : tensor<i64>
+      return %square : tensor<i64>
+    }""")
+    assert np.asarray(program(2**20)) == 2**40
 
 
 def test_pytorch_is_not_imported():
