@@ -46,6 +46,15 @@ def _deserialize(data: bytes | bytearray) -> jax.export.Exported:
         raise CompileError(f"the bytes are not a serialized jax.export: {error}") from error
 
 
+def _device_for(target: str | None, preferred: Any) -> Any:
+    if target is None or _runs_on_host(target) == (preferred.platform == "cpu"):
+        return preferred
+    try:
+        return jax.local_devices(backend="cpu" if _runs_on_host(target) else "gpu")[0]
+    except RuntimeError:
+        return preferred  # The program can still be reported on and saved.
+
+
 def to_mlir(
     source: Source, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None
 ) -> str:
@@ -79,14 +88,12 @@ def compile(
     with Progress("tracing the function") as progress:
         translation, signature = _trace(source, args, kwargs)
         progress.phase = "generating kernels"
-        device = choose_device(jax.tree.leaves((args, kwargs)))
-        gpu = device.local_hardware_id if device.platform in ("gpu", "cuda") else None
+        device = _device_for(target, choose_device(jax.tree.leaves((args, kwargs))))
+        gpu = None if device.platform == "cpu" else device.local_hardware_id
         target = target or _target_of(gpu)
         data = _compile_for(gpu, translation.mlir, target, cond, cudnn)
-        if is_on_host := _runs_on_host(target):
-            device = device if device.platform == "cpu" else jax.local_devices(backend="cpu")[0]
         program = JaxProgram.from_bytes(
-            data, device="cpu" if is_on_host else gpu, weights=translation.weights
+            data, device="cpu" if _runs_on_host(target) else gpu, weights=translation.weights
         )
     assert isinstance(program, JaxProgram)
     return program._adopt(signature, translation.interface, device)

@@ -6,7 +6,7 @@ from typing import Any
 
 from jax._src import callback, config, core, debugging
 from jax._src.interpreters import mlir
-from jax._src.lib import _jax
+from jaxlib import _jax
 
 
 def settings() -> Hashable:

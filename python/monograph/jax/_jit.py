@@ -67,7 +67,7 @@ class Jitted:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _internals.is_tracing():
+        if _internals.is_tracing() or jax.config.jax_disable_jit:
             return self._within_jax(*args, **kwargs)
         static = self._find_static(args, kwargs)
         if static:

@@ -69,13 +69,15 @@ class JaxProgram(Program):
         JAX lets go of an array once its last reader is queued, and this call may reuse the memory.
         DLPack orders one array at a time, so a new one stands for the whole of JAX's stream.
         """
+        if self._jax_device.platform == "cpu":
+            raise RuntimeError("the program was compiled for a GPU, but JAX has none")
         stream = runtime.current_stream(self.device).cuda_stream
         _negate(self._marker).__dlpack__(stream=stream or 1)
 
     def call_with_leaves(self, leaves: Sequence[Any]) -> Any:
         """Like a call, with arguments that are already flattened."""
         inputs = self._to_inputs(leaves)
-        if self._jax_device.platform != "cpu":
+        if self._artifact.device_kind == "cuda":
             self._follow_jax()
         results = super().__call__(*map(AskingForBuffers, inputs[:1]), *inputs[1:])
         if self._interface.can_fail:

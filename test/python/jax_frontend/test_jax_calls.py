@@ -108,6 +108,8 @@ def test_it_is_traced_into_a_transformation():
     inner = jit(lambda x: x * x)
     assert jax.grad(inner)(3.0) == 6
     assert_same(jit(jax.vmap(inner))(jnp.arange(3.0)), jnp.array([0.0, 1, 4]))
+    with jax.disable_jit():
+        assert inner(3) == 9
     assert not inner.programs
 
 
@@ -159,6 +161,15 @@ def test_calls_keep_their_order_with_jaxs_own_work():
         fast(jnp.full_like(x, -1))
     assert (x == 8).all()
     assert [(int(y.min()), int(y.max())) for y in late_reads] == [(n, n) for n in range(1, 9)]
+
+
+@pytest.mark.skipif(HAS_GPU, reason="needs a machine with no GPU")
+def test_a_program_for_a_gpu_can_only_be_saved(tmp_path):
+    program = compile(lambda x: x * np.arange(2000.0), (1.0,), target="sm_90")
+    program.save(tmp_path / "p.mgx")
+    assert (tmp_path / "p.mgx").stat().st_size > 8000
+    with pytest.raises(RuntimeError, match="compiled for a GPU, but JAX has none"):
+        program(1.0)
 
 
 def test_a_saved_program_runs_without_python(tmp_path):

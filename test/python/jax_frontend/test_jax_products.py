@@ -1,6 +1,5 @@
 """Products, attention and convolutions, and the library calls that they become."""
 
-import flax.linen
 import jax
 import jax.numpy as jnp
 import pytest
@@ -51,13 +50,19 @@ def test_attention(heads):
     agrees(function, normal(2, 16, 4, 8), normal(2, 16, heads, 8), normal(2, 16, heads, 8, seed=1))
 
 
+def flax_attention(q, k, v):
+    import flax.linen
+
+    return flax.linen.dot_product_attention(q, k, v)
+
+
 @pytest.mark.parametrize(
     "attend",
     [
         jax.nn.dot_product_attention,
         lambda *qkv: jax.nn.dot_product_attention(*qkv, is_causal=True),
         lambda q, k, v: jax.nn.dot_product_attention(q, k[:, :, :2], v[:, :, :2]),
-        flax.linen.dot_product_attention,
+        flax_attention,
     ],
 )
 def test_large_attention_goes_to_cudnn(attend):

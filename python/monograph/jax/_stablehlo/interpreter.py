@@ -37,7 +37,7 @@ class Closure:
                 try:
                     results = _apply(op, regions, [scope[value] for value in op.operands])
                 except Unsupported as problem:
-                    raise refuse(writer().location, _describe(op), problem) from None
+                    raise refuse(writer().location, op.description, problem) from None
             scope.update(zip(op.results, results, strict=True))
         return [scope[value] for value in self.block.results]
 
@@ -55,10 +55,6 @@ class Closure:
             results = _apply_to_scalars(op, scope, [read(value) for value in op.operands])
             scope.update(zip(op.results, results, strict=True))
         return [read(value) for value in wanted or self.block.results]
-
-
-def _describe(op: Op) -> str:
-    return f"the call of '{op.name[1:]}'" if op.name.startswith("@") else f"'{op.name}'"
 
 
 def _apply(op: Op, regions: Sequence[Closure], operands: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -105,23 +105,22 @@ class _Reader:
         if (place := source.location.attr) not in self._lines:
             self._lines[place] = find_user_line(source.location)
         name, line = source.name.removeprefix("stablehlo."), self._lines[place]
-        attributes: dict[str, Any] = {}
+        attributes = {key: read_attribute(source.attributes[key]) for key in source.attributes}
+        if name == "custom_call":
+            name = f"@{attributes['call_target_name']}"
+            attributes = attributes.get("mhlo.backend_config") or {}
         op = Op(name, self._use(source.operands), [], attributes, [], line)
         try:
             op.results = self._define(source.results, op)
-            attributes |= {key: read_attribute(source.attributes[key]) for key in source.attributes}
             op.regions = [self._block(r.blocks[0], line or around) for r in source.regions]
             self._resolve(op, source, line or around)
         except Unsupported as problem:
-            raise refuse(line or around, f"'{op.name}'", problem) from None
+            raise refuse(line or around, op.description, problem) from None
         return op
 
     def _resolve(self, op: Op, source: Any, line: Location | None) -> None:
         """Gives an op that stands for something else the name, or the body, of that."""
-        if op.name == "custom_call":
-            op.name = f"@{op['call_target_name']}"
-            op.attributes = op.get("mhlo.backend_config") or op.get("mhlo.attributes") or {}
-        elif op.name == "composite" and op["name"].startswith("chlo.") and has_rule(op["name"]):
+        if op.name == "composite" and op["name"].startswith("chlo.") and has_rule(op["name"]):
             op.name, op.attributes = op["name"], op.get("composite_attributes", {})
         elif op.name in ("composite", "func.call"):
             callee = op.get("callee") or op["decomposition"]

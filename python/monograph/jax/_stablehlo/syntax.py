@@ -51,6 +51,10 @@ class Op:
         return self.attributes.get(attribute, default)
 
     @property
+    def description(self) -> str:
+        return f"the call of '{self.name[1:]}'" if self.name[0] == "@" else f"'{self.name}'"
+
+    @property
     def out(self) -> TensorType:
         return self.results[0].type
 
