@@ -30,7 +30,11 @@ def pairs(values):
     return np.repeat(values, len(values)), np.tile(values, len(values))
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+def quick_only(quick, dtypes):
+    return [d if d in quick else pytest.param(d, marks=pytest.mark.full) for d in dtypes]
+
+
+@pytest.mark.parametrize("dtype", quick_only(["int32", "uint8", "uint64"], INTEGERS))
 def test_integers(dtype):
     names = """add sub mul div rem max min lt le gt ge eq ne bitwise_and bitwise_or bitwise_xor
         shift_left shift_right_logical shift_right_arithmetic"""
@@ -51,7 +55,7 @@ def test_booleans():
     agrees(function, *pairs(np.array([False, True])))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", quick_only(["bfloat16", "float32"], FLOATS))
 def test_floats(dtype):
     unary = """abs neg sign floor ceil round exp expm1 log log1p sqrt rsqrt cbrt sin cos tan tanh
         logistic is_finite square asin acos atan sinh cosh asinh acosh atanh erf erfc"""
@@ -65,6 +69,7 @@ def test_floats(dtype):
     agrees(function, *pairs(np.array(SPECIAL, jnp.dtype(dtype))))
 
 
+@pytest.mark.full
 def test_special_functions():
     def function(x, p):
         gammas = lax.lgamma(x), lax.digamma(x), lax.igamma(x, x + 1)
@@ -132,6 +137,7 @@ def test_random_bits_are_equal(target):
     jax.tree.map(np.testing.assert_array_equal, actual, reference(function, key))
 
 
+@pytest.mark.full
 def test_random_distributions():
     def function(key):
         draws = jax.random.normal(key, (99,), jnp.float32), jax.random.gamma(key, 2.0, (4,))

@@ -148,7 +148,7 @@ def select_and_scatter(
     op: Op, keeps: Closure, combine: Closure, x: Tensor, source: Tensor, start: Tensor
 ) -> Tensor:
     """Adds each element of the source at the place that `keeps` picks in its window."""
-    if find_combiners(combine.block) not in (["add"], ["or"] * (x.dtype is DType.BOOL)):
+    if find_combiners(combine.block) != ["or" if x.dtype is DType.BOOL else "add"]:
         raise Unsupported("has a function that does not add")
     windows = _Sliding.of(op)
 
