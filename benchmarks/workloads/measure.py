@@ -142,7 +142,7 @@ class Measurement:
         self.figures["agrees"] = True
 
 
-def serve(parent, name, system, device, size):
+def serve(parent, kind, name, system, device, size):
     """Builds and answers, then waits for its turn to be timed and answers again."""
     os.environ.update(
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
@@ -156,7 +156,7 @@ def serve(parent, name, system, device, size):
     try:
         with tempfile.TemporaryDirectory() as cache:
             os.environ["MONOGRAPH_CACHE_DIR"] = cache
-            measurement = Measurement(name, system, device, size)
+            measurement = kind(name, system, device, size)
             figures = measurement.figures
             measurement.build()
         parent.send(figures)

@@ -214,7 +214,7 @@ PROGRAMS = {
 }
 
 
-def jit(model, inputs):
+def jit(model, inputs, jit=jax.jit):
     def convert(t):
         return jnp.from_dlpack(t if t.is_floating_point() else t.int()).copy()
 
@@ -224,5 +224,5 @@ def jit(model, inputs):
         )  # as in PyTorch: f32 is not TF32
     weights = {name: convert(t) for name, t in model.state_dict().items()}
     arguments = [convert(t) for t in inputs]
-    program = jax.jit(lambda w, *a: PROGRAMS[type(model)](model, w, *a))
+    program = jit(lambda w, *a: PROGRAMS[type(model)](model, w, *a))
     return lambda *_: jax.block_until_ready(program(weights, *arguments))

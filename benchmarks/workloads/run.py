@@ -20,6 +20,7 @@ import forward
 import generation
 import loops
 import measure
+import measure_jax
 import variants
 import workloads
 
@@ -28,11 +29,12 @@ GROUPS = {
     "variants": tuple(variants.VARIANTS),
     "generation": tuple(generation.SHORT),
     "loops": loops.NAMES,
+    "jax_programs": measure_jax.NAMES,
     "forward": tuple(forward.PASSES),
     "long_generation": tuple(generation.LONG),
     "small_weights": tuple(generation.SMALL_WEIGHTS),
 }
-OURS = ("monograph", "monograph_native", "monograph_paired")
+OURS = ("monograph", "monograph_native", "monograph_paired", "monograph_jax")
 PEERS = (
     "eager",
     "compiled",
@@ -50,6 +52,7 @@ GENERATION_PEERS = ("hf_eager", "hf_compiled")
 GROUP_PEERS = {
     "generation": (GENERATION_PEERS, GENERATION_PEERS),
     "loops": (LOOP_PEERS, ("jax_graphs", "jax_unrolled")),
+    "jax_programs": (measure_jax.PEERS, measure_jax.PEERS),
     "forward": (FORWARD_PEERS, ("inductor_graph",)),
     "long_generation": (GENERATION_PEERS, ("hf_compiled",)),
     # These are measured against our own run in bf16.
@@ -78,7 +81,8 @@ def systems_for(name, asked):
     peers, strongest = GROUP_PEERS.get(group, (PEERS, strongest))
     words = {"best": strongest, "all": peers}
     chosen = [system for word in asked for system in words.get(word, [word])]
-    ours = OURS[:1] if name in generation.REQUESTS else OURS
+    ours = OURS if group in ("main", "variants", "loops") else OURS[:-1]
+    ours = OURS[:1] if name in (*generation.REQUESTS, *measure_jax.NAMES) else ours
     return [system for system in dict.fromkeys(chosen) if system in (*peers, *ours)]
 
 
@@ -116,7 +120,13 @@ def run_round(pairs, options):
     context, jobs = multiprocessing.get_context("spawn"), {}
     for pair in pairs:
         ours, theirs = context.Pipe()
-        arguments = (theirs, *pair, options.device, options.size)
+        arguments = (
+            theirs,
+            measure_jax.choose_measurement(*pair),
+            *pair,
+            options.device,
+            options.size,
+        )
         jobs[pair] = context.Process(target=measure.serve, args=arguments), ours
         jobs[pair][0].start()
     try:
@@ -158,7 +168,9 @@ def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", default=["main"], help=f"any of {', '.join([*GROUPS, *names])}")
-    systems = dict.fromkeys(["best", "all", *OURS, *PEERS, *FORWARD_PEERS, *GENERATION_PEERS])
+    systems = dict.fromkeys(
+        ["best", "all", *OURS, *PEERS, *FORWARD_PEERS, *GENERATION_PEERS, *measure_jax.PEERS]
+    )
     add("--systems", nargs="+", choices=systems, default=["monograph", "best"])
     add("--output", type=Path, default=Path("build/benchmarks"), help="for the JSON and the chart")
     add("--jobs", type=int, default=os.cpu_count(), help="how many build at once")

@@ -144,14 +144,16 @@ static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
   bool isNarrow = product.usesTensorCores();
   if (numProducts < (isNarrow ? 1 << 18 : 1 << 22))
     return std::nullopt;
-  if (sizes[M] <= 64 && isNarrow && getElementBytes(product.reduce) != 2 &&
+  if (sizes[M] <= MatrixProduct::mostTiledRows && isNarrow &&
+      getElementBytes(product.reduce) != 2 &&
       !product.rhs.getDefiningOp<LoadOp>())
     return "its weights are widened as they are read";
   if (product.isWideBatch(target))
     return "its columns fill the device, and its epilogue joins it";
-  if (sizes[M] <= (isNarrow ? 16 : 8))
+  if (sizes[M] <= (isNarrow ? MatrixProduct::fewTiledRows : 8))
     return "it has so few rows that the time goes to reading the other side";
-  if (isNarrow ? small <= 64 && numProducts / small <= 1 << 23
+  if (isNarrow ? small <= MatrixProduct::mostTiledRows &&
+                     numProducts / small <= 1 << 23
                : numProducts < 1 << 26)
     return "it is too small for a library to make up for its start";
   return std::nullopt;

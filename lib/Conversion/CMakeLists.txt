@@ -31,4 +31,5 @@ add_monograph_library(MonographConversion
   LowerTensor.cpp
   Normalize.cpp
   ThreadState.cpp
+  UnboxScalars.cpp
   LINK_LIBS MonographInputTransforms)

@@ -83,10 +83,17 @@ static StringRef getAlternative(Operation *op) {
     return "run mg-inline-calls first";
   if (isa<MemPoolBeginOp, MemPoolEndOp>(op))
     return "run mg-hoist-pools first";
-  return llvm::StringSwitch<StringRef>(op->getName().getDialectNamespace())
+  return getAlternativeToDialect(op->getName().getDialectNamespace());
+}
+
+StringRef conversion::getAlternativeToDialect(StringRef name) {
+  return llvm::StringSwitch<StringRef>(name)
       .Case("scf", "use scf.if, scf.index_switch, scf.for or scf.while")
-      .Case("tosa", "lower it first with mlir-opt's tosa-to-linalg-pipeline, "
-                    "tosa-to-arith, tosa-to-tensor and tosa-to-scf")
+      .Case("tosa",
+            "lower it first with mlir-opt's tosa-to-scf, tosa-to-linalg-named, "
+            "tosa-to-linalg, tosa-to-arith{include-apply-rescale=true}, "
+            "tosa-to-tensor and cse")
+      .Case("stablehlo", "give it to monograph.jax.compile")
       .Case("linalg", "write it as linalg.generic")
       .Default("the input may use func, arith, math, tensor, linalg on "
                "tensors, scf, ml_program globals and the mg ops on tensors");
@@ -324,6 +331,10 @@ void InputChecker::visitModule(ModuleOp module) {
 }
 
 LogicalResult conversion::checkInput(ModuleOp module, bool allowsVarying) {
+  module.walk([](Operation *op) {
+    if (hasElementBody(op))
+      unboxScalars(op);
+  });
   InputChecker checker(allowsVarying);
   checker.visitModule(module);
   return failure(checker.foundErrors());

@@ -33,6 +33,10 @@ using Values = llvm::SmallVector<mlir::Value>;
 mlir::LogicalResult checkInput(mlir::ModuleOp module,
                                bool allowsVarying = false);
 
+/// In a body that computes one element, replaces with scalars the tensors of
+/// rank 0 that only pass them on.
+void unboxScalars(mlir::Operation *owner);
+
 /// Returns true if a stage can hold `op` and all that is in it.
 bool isScalarOnly(mlir::Operation *op);
 

@@ -153,3 +153,45 @@ LogicalResult ConvolutionOp::verify() {
                          << " in " << groups << " groups";
   return verifySizes(*this, getType().getShape(), getSizes());
 }
+
+static LogicalResult verifyMatrices(Operation *op, bool mustBeSquare) {
+  ArrayRef<int64_t> shape = getShape(op->getOperand(0));
+  if (shape.size() >= 2 && llvm::isInt<32>(shape.end()[-2]) &&
+      (!mustBeSquare || shape.end()[-2] == shape.back()))
+    return success();
+  return op->emitOpError() << "expected " << (mustBeSquare ? "square " : "")
+                           << "matrices, but got "
+                           << op->getOperand(0).getType();
+}
+
+/// Verifies that `value` has the first operand's batch, and then `inner`.
+static LogicalResult verifyBatchOf(Operation *op, Value value,
+                                   ArrayRef<int64_t> inner) {
+  SmallVector<int64_t> expected(getShape(op->getOperand(0)).drop_back(2));
+  llvm::append_range(expected, inner);
+  if (getShape(value) == ArrayRef(expected))
+    return success();
+  return op->emitOpError() << "expected the shape [" << expected
+                           << "], but got " << value.getType();
+}
+
+LogicalResult CholeskyOp::verify() {
+  return failure(failed(verifyMatrices(*this, /*mustBeSquare=*/true)) ||
+                 failed(verifyBatchOf(*this, getInfo(), {})));
+}
+
+LogicalResult LUOp::verify() {
+  return failure(failed(verifyMatrices(*this, /*mustBeSquare=*/false)) ||
+                 failed(verifyBatchOf(
+                     *this, getPivots(),
+                     *llvm::min_element(getShape(getInput()).take_back(2)))) ||
+                 failed(verifyBatchOf(*this, getInfo(), {})));
+}
+
+LogicalResult TriangularSolveOp::verify() {
+  ArrayRef<int64_t> rhs = getShape(getRhs());
+  return failure(failed(verifyMatrices(*this, /*mustBeSquare=*/true)) ||
+                 failed(verifyBatchOf(*this, getRhs(),
+                                      {getShape(getMatrix()).back(),
+                                       rhs.empty() ? 1 : rhs.back()})));
+}

@@ -9,6 +9,7 @@
 
 #include "Files.h"
 #include "Watchdog.h"
+#include "monograph/Conversion/Checks.h"
 #include "monograph/Dialect/Ops.h"
 #include "monograph/Target/Report.h"
 
@@ -89,7 +90,16 @@ static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources,
   ScopedDiagnosticHandler stopAtError(&context, [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return failure();
-    printer.emitDiagnostic(diagnostic);
+    // MLIR's own message tells how to register the dialect.
+    std::string text = diagnostic.str();
+    if (StringRef dialect = text; dialect.consume_front("Dialect `"))
+      printer.emitDiagnostic(
+          diagnostic.getLocation(),
+          "the dialect '" + dialect.split('\'').first + "' is not supported; " +
+              conversion::getAlternativeToDialect(dialect.split('\'').first),
+          DiagnosticSeverity::Error);
+    else
+      printer.emitDiagnostic(diagnostic);
     exitWithoutUnwinding();
   });
   const llvm::MemoryBuffer &input = *sources.getMemoryBuffer(1);

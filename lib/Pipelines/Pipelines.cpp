@@ -66,6 +66,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createExpandSort());
     passes.addPass(createExpandScan());
     passes.addPass(createExpandSample());
+    passes.addPass(createExpandLinearAlgebra());
     passes.addPass(createFuseConvolutions());
     passes.addPass(createExpandConvolution());
     if (cond == CondLowering::Auto)

@@ -23,8 +23,8 @@ static constexpr uint64_t alignment = 64;
 static constexpr uint64_t maxHeaderSize = 100'000'000;
 
 static constexpr std::string_view typeNames[] = {
-    "BOOL", "I8",  "I16", "I32", "I64",     "F16",
-    "BF16", "F32", "F64", "U8",  "F8_E4M3", "F8_E5M2"};
+    "BOOL", "I8", "I16",     "I32",     "I64", "F16", "BF16", "F32",
+    "F64",  "U8", "F8_E4M3", "F8_E5M2", "U16", "U32", "U64"};
 static_assert(std::size(typeNames) == size_t(fb::ElementType::MAX) + 1);
 
 static std::optional<std::vector<int64_t>> getNumbers(const json &object,

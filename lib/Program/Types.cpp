@@ -20,9 +20,9 @@ struct ElementInfo {
 } // namespace
 
 static constexpr ElementInfo elements[] = {
-    {"i1", 1},  {"i8", 1},  {"i16", 2},      {"i32", 4},
-    {"i64", 8}, {"f16", 2}, {"bf16", 2},     {"f32", 4},
-    {"f64", 8}, {"ui8", 1}, {"f8E4M3FN", 1}, {"f8E5M2", 1}};
+    {"i1", 1},       {"i8", 1},     {"i16", 2},  {"i32", 4},  {"i64", 8},
+    {"f16", 2},      {"bf16", 2},   {"f32", 4},  {"f64", 8},  {"ui8", 1},
+    {"f8E4M3FN", 1}, {"f8E5M2", 1}, {"ui16", 2}, {"ui32", 4}, {"ui64", 8}};
 static_assert(std::size(elements) == size_t(fb::ElementType::MAX) + 1);
 
 size_t monograph::getByteWidth(fb::ElementType element) {

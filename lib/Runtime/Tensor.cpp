@@ -17,7 +17,7 @@ static DLDataType getDataType(fb::ElementType element) {
   uint8_t code = isFloat(element) ? kDLFloat : kDLInt;
   if (element == fb::ElementType::I1)
     code = MG_DL_BOOL;
-  else if (element == fb::ElementType::U8)
+  else if (getName(element).starts_with("ui"))
     code = kDLUInt;
   else if (element == fb::ElementType::BF16)
     code = kDLBfloat;

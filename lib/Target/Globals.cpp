@@ -24,11 +24,11 @@ static fb::ElementType serializeElement(Type type, bool isUnsigned) {
   case 1:
     return type.isInteger(1) ? I1 : isUnsigned ? U8 : I8;
   case 2:
-    return I16;
+    return isUnsigned ? U16 : I16;
   case 4:
-    return I32;
+    return isUnsigned ? U32 : I32;
   default:
-    return I64;
+    return isUnsigned ? U64 : I64;
   }
 }
 

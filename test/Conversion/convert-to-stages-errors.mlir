@@ -32,7 +32,7 @@ mg.mempool @kv
 func.func @ops(%n: index, %x: tensor<4xf32>, %wide: f64) {
   // expected-error @+1 {{'bufferization.dealloc_tensor' op is not supported; the input may use func}}
   bufferization.dealloc_tensor %x : tensor<4xf32>
-  // expected-error @+1 {{is not supported; lower it first with mlir-opt's tosa-to-linalg}}
+  // expected-error @+1 {{is not supported; lower it first with mlir-opt's tosa-to-scf}}
   %tosa = "tosa.exp"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   // expected-error @+1 {{is not supported; run mg-inline-calls first}}
   call @ops(%n, %x, %wide) : (index, tensor<4xf32>, f64) -> ()

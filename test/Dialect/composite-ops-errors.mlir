@@ -30,3 +30,27 @@ func.func @channels_differ(%x: tensor<1x3x8xf32>, %w: tensor<4x2x3xf32>) {
       : (tensor<1x3x8xf32>, tensor<4x2x3xf32>) -> tensor<1x4x6xf32>
   return
 }
+
+// -----
+
+func.func @cholesky_not_square(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{expected square matrices, but got 'tensor<2x3xf32>'}}
+  %l, %info = mg.cholesky %a : tensor<2x3xf32> -> tensor<i32>
+  return
+}
+
+// -----
+
+func.func @lu_with_too_many_pivots(%a: tensor<5x3x2xf32>) {
+  // expected-error @+1 {{expected the shape [5, 2], but got 'tensor<5x3xi32>'}}
+  %lu, %pivots, %info = mg.lu %a : tensor<5x3x2xf32> -> tensor<5x3xi32>, tensor<5xi32>
+  return
+}
+
+// -----
+
+func.func @solve_for_other_rows(%a: tensor<2x2xf32>, %b: tensor<3x1xf32>) {
+  // expected-error @+1 {{expected the shape [2, 1], but got 'tensor<3x1xf32>'}}
+  %x = mg.triangular_solve %a, %b : tensor<2x2xf32>, tensor<3x1xf32>
+  return
+}

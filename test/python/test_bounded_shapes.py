@@ -7,6 +7,7 @@ import torch
 import transformers
 from torch import nn
 from torch.export import Dim
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch_helpers import DEVICE, HAS_GPU, called_libraries
 
@@ -53,7 +54,9 @@ def test_one_entry_serves_every_size():
         lambda x, y: (x[y > 0], x[y > 0].mean(), x[y.sum(1) > 0]),
         lambda x, y: ((x > y).nonzero(), torch.where(x > 0), x.masked_select(y > 1)),
         lambda x, y: torch.unique((x * 2).long(), return_inverse=True, return_counts=True),
-        lambda x, y: torch.unique_consecutive(x > 0, return_inverse=True, return_counts=True),
+        lambda x, y: torch.unique_consecutive(
+            (x > 0).long(), return_inverse=True, return_counts=True
+        ),
         lambda x, y: x.flatten()[: (y > 0).sum().item()] * 2,
         lambda x, y: x.flatten()[(y > 0).sum().item() - 3 :].sum(),
         lambda x, y: x.index_put((y > 0,), y[y > 0]),
@@ -219,7 +222,7 @@ def test_attention_on_packed_sequences(kind):
         return randn(*shape, 512, dtype=torch.bfloat16), visible
 
     module = Attend(kind).to(DEVICE, torch.bfloat16)
-    dims = {0: Dim("batch", max=8), 1: Dim("length", max=300 if HAS_GPU else 40)}
+    dims = {0: Dim("batch", max=8), 1: Dim("length", max=300 if HAS_GPU else 60)}
     program = monograph.compile(
         module, make(2, 9), dynamic_shapes=(dims, dims), target=GPU_OR_EMULATOR
     )
@@ -234,7 +237,9 @@ def test_attention_on_packed_sequences(kind):
         (3, dims[1].max - 1),
         (8, dims[1].max),
     ):
-        monograph.verify(program, module, make(*shape))
+        # The other kernels of eager give None for no elements.
+        with sdpa_kernel(SDPBackend.MATH):
+            monograph.verify(program, module, make(*shape))
 
 
 def test_bert_is_one_graph_with_a_switch_among_buckets():

@@ -1,5 +1,7 @@
 """PyTorch's operator samples agree with eager for every op that docs/ops.md claims."""
 
+import collections
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +47,41 @@ def test_all_samples(name, dtype):
         pytest.skip("there are no such samples")
     for start in range(0, len(samples), SAMPLES_PER_PROGRAM):
         assert not opinfo.disagreements(samples[start : start + SAMPLES_PER_PROGRAM], TARGETS)
+
+
+# What may keep an op from compiling when all its sizes vary.
+FIXED_SIZES = re.compile(
+    "needs a fixed number|has a shape that varies|has the size|torch.export failed|depends on the value"
+)
+# With no elements, eager gives the bias's shape or reads memory that it has not set.
+WRONG_IN_EAGER = ("addmv", "nn.functional.multi_margin_loss")
+
+
+def check_at_other_sizes(name, count, targets):
+    """Returns how many calls were made, and how many were refused."""
+    samples = opinfo.samples(name, torch.float32) or opinfo.samples(name, torch.int64)
+    samples = [s for s in samples if any(n > 1 for tensor in s.tensors for n in tensor.shape)]
+    counts = collections.Counter()
+    for sample in accepted(name, samples[len(samples) // 2 :][:count]):
+        problems, outcomes = opinfo.try_at_other_sizes(sample, targets)
+        assert not [p for p in problems if not (name in WRONG_IN_EAGER and "[0" in p)]
+        assert all(FIXED_SIZES.search(text) for text in outcomes.keys() - {"run", "refused"})
+        counts += outcomes
+    return counts
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_some_ops_at_sizes_that_vary(target):
+    names = opinfo.CLAIMED[TARGETS.index(target) :: 25]
+    counts = sum((check_at_other_sizes(name, 1, [target]) for name in names), collections.Counter())
+    assert counts["run"] > 5 * max(len(names) // 2, counts["refused"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", opinfo.CLAIMED)
+def test_each_op_at_sizes_that_vary(name):
+    if not check_at_other_sizes(name, 2, TARGETS)["run"]:
+        pytest.skip("no sample has a size that can vary")
 
 
 def test_the_table_of_ops_is_current():

@@ -47,6 +47,9 @@ struct MatrixProduct {
   /// Returns true if one row of square tiles of `wideTile` fills the device.
   bool isWideBatch(const Target &target) const;
   static constexpr int64_t wideTile = 32;
+  /// On tensor cores, tiles always take the first number of rows, and mostly
+  /// the second.
+  static constexpr int64_t fewTiledRows = 16, mostTiledRows = 64;
   /// Returns the steps along K of a tile whose block has `numThreads`.
   int64_t getNumSteps(int64_t numThreads) const;
 

@@ -19,6 +19,9 @@ bool isScalarOp(mlir::Operation *op);
 mlir::LogicalResult checkType(mlir::Location location, mlir::Type type,
                               bool allowsVarying = false);
 
+/// Says what to write in place of an unsupported op of a dialect.
+llvm::StringRef getAlternativeToDialect(llvm::StringRef name);
+
 /// Reports a domain that is over the limit.
 mlir::LogicalResult checkDomain(mlir::Operation *op,
                                 llvm::ArrayRef<int64_t> domain);

@@ -32,7 +32,7 @@ def Monograph_Dialect : Dialect {
     | `mg.sizes` | An argument that callers do not see | The `#mg.size`s that the runtime puts in it |
     | `mg.measured` | The same | It gets the extents of results that depend on data, in order |
     | `mg.requirements` | A function | The `#mg.requirement`s that the runtime checks before a call |
-    | `mg.unsigned` | An `i8` argument or result | Callers see it as unsigned |
+    | `mg.unsigned` | An integer argument or result | Callers see it as unsigned |
     | `mg.overwrites` | A function's result | It is not returned, but written over the argument of this number |
     | `mg.metadata` | The module | A string that the artifact keeps for the front end |
     | `mg.aliases` | An `ml_program.global` | Other names that it may be set by, as a tied weight has |

@@ -187,4 +187,58 @@ def Monograph_ConvolutionOp : Monograph_CompositeOp<"convolution", [
   }];
 }
 
+def Monograph_Floats : StaticShapeTensorOf<[F16, BF16, F32, F64]>;
+
+def Monograph_CholeskyOp : Monograph_CompositeOp<"cholesky", [AllTypesMatch<["input", "factor"]>]> {
+  let summary = "The Cholesky factors of a batch of matrices";
+  let description = [{
+    Reads the lower triangles, and gives lower factors with zeros above them.
+    `info` is 0, or the order of the first leading minor that is not positive.
+    From that column on, the factor is NaN.
+
+    ```mlir
+    %l, %info = mg.cholesky %a : tensor<3x4x4xf32> -> tensor<3xi32>
+    ```
+  }];
+  let arguments = (ins Monograph_Floats:$input);
+  let results = (outs Monograph_Floats:$factor, StaticShapeTensorOf<[I32]>:$info);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($info)";
+}
+
+def Monograph_LUOp : Monograph_CompositeOp<"lu", [AllTypesMatch<["input", "factors"]>]> {
+  let summary = "The LU factors of a batch of matrices, with partial pivoting";
+  let description = [{
+    Gives what LAPACK's `getrf` does: both factors in one matrix, without the
+    lower one's unit diagonal; the row, from 1, that each row in turn is swapped
+    with; and the place, from 1, of the first pivot that is zero, or 0.
+
+    ```mlir
+    %lu, %pivots, %info = mg.lu %a : tensor<3x4x5xf32> -> tensor<3x4xi32>, tensor<3xi32>
+    ```
+  }];
+  let arguments = (ins Monograph_Floats:$input);
+  let results = (outs Monograph_Floats:$factors, StaticShapeTensorOf<[I32]>:$pivots,
+                      StaticShapeTensorOf<[I32]>:$info);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($pivots) `,` type($info)";
+}
+
+def Monograph_TriangularSolveOp : Monograph_CompositeOp<"triangular_solve", [
+    AllTypesMatch<["rhs", "result"]>, AllElementTypesMatch<["matrix", "rhs"]>]> {
+  let summary = "Solves a batch of triangular systems";
+  let description = [{
+    Gives the `x` for which `matrix` times `x` is `rhs`. It reads the upper
+    triangle unless it says `lower`, and with `unit` takes the diagonal to be 1.
+
+    ```mlir
+    %x = mg.triangular_solve lower unit %a, %b : tensor<3x4x4xf32>, tensor<3x4x2xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_Floats:$matrix, Monograph_Floats:$rhs, UnitAttr:$lower,
+                       UnitAttr:$unit);
+  let results = (outs Monograph_Floats:$result);
+  let assemblyFormat = [{
+    (`lower` $lower^)? (`unit` $unit^)? $matrix `,` $rhs attr-dict `:` type($matrix) `,` type($rhs)
+  }];
+}
+
 #endif // MONOGRAPH_DIALECT_COMPOSITEOPS_TD

@@ -132,6 +132,17 @@ def ExpandScan : MonographPass<"mg-expand-scan"> {
   }];
 }
 
+def ExpandLinearAlgebra : MonographPass<"mg-expand-linear-algebra"> {
+  let summary = "Write factorizations and triangular solves as stages";
+  let description = [{
+    Each takes a step for each column, in which all elements are updated at
+    once. A few steps are written out, so that they can share a kernel, and more
+    run in a loop.
+  }];
+  let options = [
+    Option<"maxUnrolled", "max-unrolled", "int64_t", "16", "The most steps that are written out">];
+}
+
 def FuseConvolutions : MonographPass<"mg-fuse-convolutions"> {
   let summary = "Give convolutions to cuDNN, with what follows them";
   let description = [{
@@ -177,8 +188,8 @@ def FuseAttention : MonographPass<"mg-fuse-attention"> {
   let description = [{
     A mask is taken apart into a band around the diagonal, a mask of keys and
     whatever else. If it is a band only for some data, a branch tests that and
-    falls back on a dense bias. An `mg.packed_attention` that cuDNN cannot take
-    becomes an `mg.attention` on padded sequences.
+    falls back on a dense bias. An `mg.packed_attention` that is small, or that
+    cuDNN cannot take, becomes an `mg.attention`.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 22",

@@ -68,12 +68,11 @@ void Buckets::choosePacking(func::FuncOp function, const SizeAnalysis &analysis,
     Packing candidate = {varying[0], varying[1]};
     CostModel model(function, analysis, candidate);
     SizeContext context = analysis.getAssumed();
-    double whole = model.estimate(context) - model.getFixedTime();
+    double whole = model.estimateWork(context);
     limitPairs(
         context, candidate,
         std::ceil(context.getRange(varying[0] * varying[1]).max / fewerPairs));
-    if ((model.estimate(context) - model.getFixedTime()) * leastSaving <=
-        whole) {
+    if (model.estimateWork(context) * leastSaving <= whole) {
       packing = candidate;
       return;
     }

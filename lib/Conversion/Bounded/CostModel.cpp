@@ -41,8 +41,8 @@ static Type getFactorType(Operation *op) {
 CostModel::CostModel(func::FuncOp function, const SizeAnalysis &analysis,
                      std::optional<Packing> packing)
     : packing(std::move(packing)), fixedTime(callTime) {
-  const Speeds &speeds =
-      getTarget(function).hasThreads() ? gpuSpeeds : cpuSpeeds;
+  bool isGPU = getTarget(function).hasThreads();
+  const Speeds &speeds = isGPU ? gpuSpeeds : cpuSpeeds;
   function.walk([&](Operation *op) {
     if (!isa<StageOp, CompositeOp, ArgReduceOp>(op) || op->getNumResults() == 0)
       return;
@@ -74,20 +74,45 @@ CostModel::CostModel(func::FuncOp function, const SizeAnalysis &analysis,
                                            : speeds.wideProducts);
     double trips = op->getParentOfType<WhileOp>() ? tripsOfALoop : 1;
     rates[work] += trips * rate;
-    fixedTime += isa<MapOp>(op) ? 0 : trips * speeds.launch;
+    if (isa<ReduceOp>(op) && getFactorType(op) && isGPU)
+      starts[llvm::filter_to_vector<4>(
+          ArrayRef(work.domain).drop_back(work.numReduced),
+          [](const Size &size) { return !size.getConstant(); })] +=
+          trips * speeds.launch;
+    else if (!isa<MapOp>(op))
+      fixedTime += trips * speeds.launch;
   });
 }
 
+/// Tiles of few rows join their neighbours, and a library is slow to start.
+static double countLaunches(double rows) {
+  return rows <= MatrixProduct::fewTiledRows    ? 0.4
+         : rows <= MatrixProduct::wideTile      ? 0.9
+         : rows <= MatrixProduct::mostTiledRows ? 1.3
+                                                : 1.9;
+}
+
+static double countPoints(const Layout &layout) {
+  double count = 1;
+  for (int64_t extent : layout.getShape())
+    count *= double(extent);
+  return count;
+}
+
 double CostModel::estimate(const SizeContext &context) const {
-  double total = fixedTime;
-  for (const auto &[work, rate] : rates) {
-    double time = rate;
-    for (int64_t extent :
-         Layout::get(work.domain, context,
-                     work.canBePacked ? packing : std::nullopt, work.numReduced)
-             .getShape())
-      time *= double(extent);
-    total += time;
-  }
+  double total = fixedTime + estimateWork(context);
+  for (const auto &[rows, time] : starts)
+    total +=
+        time * countLaunches(countPoints(Layout::get(rows, context, packing)));
+  return total;
+}
+
+double CostModel::estimateWork(const SizeContext &context) const {
+  double total = 0;
+  for (const auto &[work, rate] : rates)
+    total += rate *
+             countPoints(Layout::get(work.domain, context,
+                                     work.canBePacked ? packing : std::nullopt,
+                                     work.numReduced));
   return total;
 }

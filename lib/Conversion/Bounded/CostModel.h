@@ -20,8 +20,8 @@ public:
 
   /// Returns the time with room for the largest sizes that `context` allows.
   double estimate(const SizeContext &context) const;
-  /// Returns the part of that time which no size changes.
-  double getFixedTime() const { return fixedTime; }
+  /// Returns the part of that time which is not for starting work.
+  double estimateWork(const SizeContext &context) const;
 
 private:
   struct Work {
@@ -38,6 +38,9 @@ private:
   std::optional<Packing> packing;
   /// The time that each point takes.
   std::map<Work, double> rates;
+  /// By the varying extents of their rows, the time that products take to
+  /// start.
+  std::map<Sizes, double> starts;
   double fixedTime;
 };
 

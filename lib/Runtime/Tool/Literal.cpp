@@ -36,6 +36,12 @@ static void dispatch(fb::ElementType element, Action action) {
   case fb::ElementType::I1:
   case fb::ElementType::U8:
     return action(uint8_t());
+  case fb::ElementType::U16:
+    return action(uint16_t());
+  case fb::ElementType::U32:
+    return action(uint32_t());
+  case fb::ElementType::U64:
+    return action(uint64_t());
   case fb::ElementType::I8:
     return action(int8_t());
   case fb::ElementType::I16:

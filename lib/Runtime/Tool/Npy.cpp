@@ -22,8 +22,9 @@ using namespace monograph::runtime;
 static constexpr std::string_view magic = "\x93NUMPY";
 
 /// Those of bf16 and of the 8-bit floats are what ml_dtypes writes.
-static constexpr std::string_view typeCodes[] = {
-    "b1", "i1", "i2", "i4", "i8", "f2", "V2", "f4", "f8", "u1", "V1", "f1"};
+static constexpr std::string_view typeCodes[] = {"b1", "i1", "i2", "i4", "i8",
+                                                 "f2", "V2", "f4", "f8", "u1",
+                                                 "V1", "f1", "u2", "u4", "u8"};
 static_assert(std::size(typeCodes) == size_t(fb::ElementType::MAX) + 1);
 
 namespace {

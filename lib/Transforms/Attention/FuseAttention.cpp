@@ -309,6 +309,9 @@ static void fuse(AttentionOp op, int64_t minProducts) {
 
 static Value fuse(PackedAttentionOp op, int64_t minProducts) {
   PackedSequences sequences(op);
+  if (double(getNumElements(op.getQuery())) * double(op.getBounds()[1]) <
+      double(minProducts))
+    return sequences.buildByQuery();
   AttentionOp padded = sequences.buildPadded();
   Value result;
   if (Fusion fusion(padded);

@@ -30,6 +30,74 @@ Value PackedSequences::getStart(StageBuilder &stage, AffineExpr sequence) {
                getShape(op)[QueryDim]);
 }
 
+std::pair<AffineExpr, AffineExpr> PackedSequences::locate(StageBuilder &stage,
+                                                          AffineExpr position) {
+  auto narrow = [&](Value index) {
+    return llvm::isInt<32>(std::max(getShape(op)[QueryDim], op.getBounds()[1]))
+               ? stage.create<arith::IndexCastOp>(builder.getI32Type(), index)
+               : index;
+  };
+  Value dividend = narrow(stage.index(position)),
+        length = narrow(getLength(stage));
+  length =
+      stage.create<arith::MaxSIOp>(length, stage.integer(length.getType(), 1));
+  AffineExpr sequence =
+      stage.asIndex(stage.create<arith::DivUIOp>(dividend, length));
+  return {sequence,
+          stage.asIndex(stage.create<arith::RemUIOp>(dividend, length))};
+}
+
+Value PackedSequences::loadMask(StageBuilder &stage, Point point,
+                                Value isLive) {
+  Value mask = op.getMask();
+  if (!mask)
+    return isLive;
+  SmallVector<AffineExpr> place;
+  for (auto [index, extent] : llvm::zip_equal(point, getShape(mask)))
+    place.push_back(extent == 1 ? builder.getAffineConstantExpr(0) : index);
+  Value element = stage.load(mask, place);
+  if (element.getType().isInteger())
+    return stage.create<arith::AndIOp>(element, isLive);
+  return stage.create<arith::SelectOp>(
+      isLive, element, stage.real(element.getType(), -INFINITY));
+}
+
+Value PackedSequences::buildByQuery() {
+  int64_t positions = getShape(op)[QueryDim], heads = getShape(op)[HeadDim],
+          keys = op.getBounds()[1];
+  AffineExpr zero = builder.getAffineConstantExpr(0);
+  auto isKey = [&](StageBuilder &stage, AffineExpr key) {
+    return buildIsLess(stage, key, stage.asIndex(getLength(stage)));
+  };
+  auto gather = [&](Value packed) {
+    ArrayRef<int64_t> shape = getShape(packed);
+    return map({positions, shape[1], keys, shape[3]}, [&](StageBuilder &stage,
+                                                          Point point) {
+      AffineExpr start = point[0] - locate(stage, point[0]).second;
+      Value element =
+          stage.load(packed, {zero, point[1], start + point[2], point[3]});
+      return stage.create<arith::SelectOp>(isKey(stage, point[2]), element,
+                                           stage.real(element.getType(), 0));
+    });
+  };
+  Value queries = transpose(op.getQuery(), {2, 1, 0, 3}),
+        allKeys = gather(op.getKey()), values = gather(op.getValue());
+  int64_t maskHeads = op.getMask() ? getShape(op.getMask())[HeadDim] : 1;
+  Value mask = map({positions, maskHeads, 1, keys}, [&](StageBuilder &stage,
+                                                        Point point) {
+    auto [sequence, query] = locate(stage, point[0]);
+    Value isLive = op.getCausal() ? buildIsLess(stage, point[KeyDim], query + 1)
+                                  : isKey(stage, point[KeyDim]);
+    return loadMask(stage, {sequence, point[HeadDim], query, point[KeyDim]},
+                    isLive);
+  });
+  Value result = finish(AttentionOp::create(
+      builder, op.getLoc(),
+      op.getType().clone({positions, heads, 1, getShape(op).back()}), queries,
+      allKeys, values, mask, op.getScale(), /*causal=*/false));
+  return transpose(result, {2, 1, 0, 3});
+}
+
 Value PackedSequences::buildLengths() {
   return map(op.getBounds()[0], [&](StageBuilder &stage, Point point) {
     Value start = getStart(stage, point[0]);
@@ -81,29 +149,14 @@ Value PackedSequences::finishPadded(AttentionOp padded) {
   builder.setInsertionPoint(padded);
   padded.getMaskMutable().assign(
       map(shape, [&](StageBuilder &stage, Point point) {
-        Value isLive =
-            buildIsLess(stage, point[KeyDim], stage.asIndex(getLength(stage)));
-        if (!given)
-          return isLive;
-        SmallVector<AffineExpr> place(point);
-        place[KeyDim] = place[KeyDim] % getShape(given)[KeyDim];
-        Value element = stage.load(given, place);
-        if (element.getType().isInteger())
-          return stage.create<arith::AndIOp>(element, isLive);
-        return stage.create<arith::SelectOp>(
-            isLive, element, stage.real(element.getType(), -INFINITY));
+        return loadMask(
+            stage, point,
+            buildIsLess(stage, point[KeyDim], stage.asIndex(getLength(stage))));
       }));
 
   builder.setInsertionPoint(op);
   return map(getShape(op), [&](StageBuilder &stage, Point point) {
-    Value length = stage.create<arith::MaxSIOp>(
-        getLength(stage), stage.integer(builder.getIndexType(), 1));
-    Value position = stage.index(point[QueryDim]);
-    AffineExpr sequence =
-        stage.asIndex(stage.create<arith::DivUIOp>(position, length));
-    return stage.load(
-        padded, {sequence, point[1],
-                 stage.asIndex(stage.create<arith::RemUIOp>(position, length)),
-                 point[3]});
+    auto [sequence, query] = locate(stage, point[QueryDim]);
+    return stage.load(padded, {sequence, point[1], query, point[3]});
   });
 }

@@ -23,6 +23,10 @@ public:
   /// Makes `padded` hide its padding, and returns its result packed.
   mlir::Value finishPadded(AttentionOp padded);
 
+  /// Returns the result from an attention with a batch for each query. That
+  /// has no matrix products, but a small one needs no more than one kernel.
+  mlir::Value buildByQuery();
+
   /// Returns an `i32` for each sequence that there may be.
   mlir::Value buildLengths();
   /// Returns `stride` times the start of each, and the end of the last.
@@ -30,6 +34,11 @@ public:
 
 private:
   mlir::Value getLength(StageBuilder &stage);
+  /// Returns the sequence of a position, and its place in that.
+  std::pair<mlir::AffineExpr, mlir::AffineExpr>
+  locate(StageBuilder &stage, mlir::AffineExpr position);
+  /// Returns the mask's element, or one that hides the key unless `isLive`.
+  mlir::Value loadMask(StageBuilder &stage, Point point, mlir::Value isLive);
   mlir::Value getStart(StageBuilder &stage, mlir::AffineExpr sequence);
 
   PackedAttentionOp op;

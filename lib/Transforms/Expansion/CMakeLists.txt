@@ -1,6 +1,7 @@
 add_monograph_library(MonographExpansionTransforms
   ExpandAttention.cpp
   ExpandConvolution.cpp
+  ExpandLinearAlgebra.cpp
   ExpandSample.cpp
   ExpandScan.cpp
   ExpandSort.cpp

@@ -351,9 +351,7 @@ def matmul(b):
 
 def _small_floats(b, element, shape):
     """Returns whole numbers from -1 to 1, whose long sums are exact in any type."""
-    source = b.cast(_tensor(b), "i32")
-    signs = b.arithmetic("minsi", b.arithmetic("maxsi", source, -1), 1)
-    return b.resize(b.cast(signs, element), shape)
+    return b.resize(b.arithmetic("remf", b.cast(_tensor(b), element), 2), shape)
 
 
 @weight(1)

@@ -58,7 +58,8 @@ TEST(Safetensors, KeepsTensorsAligned) {
 
 TEST(Literal, PrintsWhatItReads) {
   for (const char *text :
-       {"i1=1", "2x2xi8=-128,0,1,127", "ui8=255", "0x3xf32=", "i16=-5",
+       {"i1=1", "2x2xi8=-128,0,1,127", "ui8=255", "ui16=65535",
+        "ui32=4294967295", "ui64=18446744073709551615", "0x3xf32=", "i16=-5",
         "i64=-9223372036854775808", "4xf32=0.1,-0,inf,nan", "f64=1e-300",
         "2xf16=0.5,65504", "bf16=-1.5"})
     EXPECT_EQ(formatLiteral(parseLiteral(text)), text);
