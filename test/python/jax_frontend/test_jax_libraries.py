@@ -39,6 +39,8 @@ def rosenbrock(x, _=None):
     [
         (linalg.cg, {}),
         (linalg.bicgstab, {}),
+        (linalg.gmres, {"restart": 5, "solve_method": "batched"}),
+        (linalg.gmres, {"restart": 5, "solve_method": "incremental"}),
     ],
 )
 def test_krylov_solvers(solver, options, with_64_bits):
@@ -76,6 +78,8 @@ def van_der_pol(solver, max_steps=4096):
     [
         ("Tsit5", False),
         pytest.param("Tsit5", True, marks=full),
+        pytest.param("Kvaerno5", False, marks=full),
+        pytest.param("Kvaerno5", True, marks=full),
     ],
 )
 def test_diffrax(solver, is_batched, with_64_bits):
