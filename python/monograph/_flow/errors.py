@@ -1,0 +1,66 @@
+"""Why a trace stops, and on whose line."""
+
+import sys
+import traceback
+import types
+from collections.abc import Iterable, Iterator
+
+from .._origin.bytecode import Author, author_of
+
+
+def is_traced(frame: types.FrameType) -> bool:
+    """Says whether a frame runs the code that is being compiled, be it the user's or a library's."""
+    file = frame.f_code.co_filename
+    # Generated code, such as a dataclass's, has no file.
+    is_generated = file == "<string>" and frame.f_code.co_name.startswith("__")
+    return author_of(file) is not Author.PLATFORM and not is_generated
+
+
+def traced_frames() -> Iterator[types.FrameType]:
+    """Yields the frames of the traced call that are under way, from the innermost."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == f"{__package__}.driver":
+            return
+        if is_traced(frame):
+            yield frame
+
+
+def _describe(frames: Iterable[tuple[types.FrameType, int]]) -> str:
+    """Names the innermost line, and the user's own if that is in a library."""
+    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
+    own = [line for line in lines if author_of(line[0]) is Author.USER]
+    shown = dict.fromkeys(own[:1] + lines[:1])
+    return ": in ".join(f"{file}:{line}" for file, line in shown)
+
+
+def here() -> str:
+    return _describe((frame, frame.f_lineno) for frame in traced_frames())
+
+
+def frames_of(error: BaseException) -> list[tuple[types.FrameType, int]]:
+    """Returns the traced frames that an exception has left, from the innermost."""
+    return [pair for pair in traceback.walk_tb(error.__traceback__) if is_traced(pair[0])][::-1]
+
+
+def origin_of(error: BaseException) -> str:
+    return _describe([*frames_of(error), *((f, f.f_lineno) for f in traced_frames())])
+
+
+class Interruption(BaseException):
+    """Unwinds the traced code, whose `except Exception` must not take it for an error of its own."""
+
+
+class Restart(Interruption):
+    """More functions have been rewritten, so the call is traced again."""
+
+
+class Refusal(Interruption):
+    """Code that cannot be compiled to do what it does in eager."""
+
+    def __init__(self, problem: str, place: str | None = None) -> None:
+        self.problem, self.place = problem, place or here()
+        super().__init__(f"{self.place}: {problem}" if self.place else problem)
+
+
+class Mismatch(Refusal):
+    """Two paths leave values in one place that no single variable of a program could hold."""

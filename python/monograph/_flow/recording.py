@@ -1,0 +1,251 @@
+"""Records stretches of PyTorch's trace, and moves them to subgraphs.
+
+The body of a branch or loop is traced into the graph around it, like any other code. So it may use
+and write whatever tensors it can reach, and what it captures is plain to see afterwards.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._subclasses import FakeTensor
+from torch.fx.experimental import proxy_tensor
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from .._importer.graph import node_location
+from .._importer.rewriting import example
+from .errors import Refusal
+from .facts import Facts
+from .kinds import Kind
+
+aten = torch.ops.aten
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# The key in the metadata of a loop's parameter for its `Kind`.
+KIND = "monograph_kind"
+
+
+def _parameter() -> None:
+    """The target of a node that will be a parameter of a subgraph."""
+
+
+def _is_arithmetic(node: fx.Node) -> bool:
+    """Says whether a node computes a number from other numbers, or is a size."""
+    reads_memory = isinstance(node.target, torch._ops.OperatorBase) and "sym_" not in node.name
+    is_call = node.op == "call_function" and node.target is not operator.getitem
+    return is_call and isinstance(example(node), SYMBOLIC) and not reads_memory
+
+
+def _drop_unused(nodes: Sequence[fx.Node], picks: Callable[[fx.Node], bool]) -> None:
+    for node in reversed(nodes):
+        if not node.users and picks(node):
+            node.graph.erase_node(node)
+
+
+@dataclasses.dataclass(eq=False)
+class Region:
+    nodes: list[fx.Node] = dataclasses.field(default_factory=list)
+    parameters: list[fx.Node] = dataclasses.field(default_factory=list)
+    results: list[Any] = dataclasses.field(default_factory=list)
+    # The tracer's records of the tensors, numbers and expressions that were made or written in it.
+    tables: tuple[Any, ...] = dataclasses.field(
+        default_factory=lambda: (WeakTensorKeyDictionary(), {}, {})
+    )
+
+
+class Recorder:
+    """Works on the graph that one tracer is making."""
+
+    def __init__(self, tracer: Any, fake_mode: Any) -> None:
+        self.tracer, self.fake_mode = tracer, fake_mode
+        self.graph: fx.Graph = tracer.graph
+
+    @property
+    def last(self) -> fx.Node:
+        return self.graph._root.prev
+
+    def since(self, mark: fx.Node) -> list[fx.Node]:
+        nodes = itertools.takewhile(lambda node: node is not mark, reversed(self.graph.nodes))
+        return list(nodes)[::-1]
+
+    def node_of(self, value: Any) -> fx.Node | None:
+        """Returns the node of a tensor or a symbolic number, if it can be used here."""
+        slot = proxy_tensor.get_proxy_slot(value, self.tracer, None)
+        if slot is None:
+            return None
+        return slot.proxy.node if isinstance(value, torch.Tensor) else slot.force().node  # type: ignore[no-any-return]
+
+    def is_visible(self, tensor: torch.Tensor) -> bool:
+        return not isinstance(tensor, FakeTensor) or self.node_of(tensor) is not None
+
+    def operand(self, value: Any) -> Any:
+        """Returns what stands for a value among the arguments of a node."""
+        if isinstance(value, SYMBOLIC):
+            value = proxy_tensor.fetch_sym_proxy(self.tracer)(value)
+        elif isinstance(value, torch.Tensor):
+            value = self.node_of(value) or value
+        return self.tracer.create_arg(value)
+
+    @contextlib.contextmanager
+    def _layered(self, tables: tuple[Any, ...]) -> Iterator[None]:
+        places = (
+            (self.tracer, "tensor_tracker"),
+            (self.tracer.symnode_tracker, "sym_node_dict"),
+            (self.tracer, "sympy_expr_tracker"),
+        )
+        outer = [getattr(*place) for place in places]
+        for place, own, below in zip(places, tables, outer, strict=True):
+            setattr(*place, collections.ChainMap(own, *getattr(below, "maps", [below])))
+        try:
+            yield
+        finally:
+            for place, below in zip(places, outer, strict=True):
+                setattr(*place, below)
+
+    @contextlib.contextmanager
+    def recording(self, region: Region) -> Iterator[None]:
+        """Adds what is traced inside to a region. Nothing that it makes can be used outside."""
+        mark, modules = self.last, dict(self.tracer.module_stack)
+        try:
+            with self._layered(region.tables):
+                yield
+        finally:
+            region.nodes += self.since(mark)
+            # An exception leaves the modules that it has passed on this stack.
+            self.tracer.module_stack = collections.OrderedDict(modules)
+
+    def keep(self, region: Region) -> None:
+        """Makes a region part of the graph around it."""
+        self.tracer.tensor_tracker.update(region.tables[0])
+        self.tracer.symnode_tracker.sym_node_dict.update(region.tables[1])
+        self.tracer.sympy_expr_tracker.update(region.tables[2])
+
+    @contextlib.contextmanager
+    def conditionally(self, region: Region) -> Iterator[None]:
+        """Records code that may run any number of times."""
+        self._forget_values()
+        facts = Facts(self.fake_mode.shape_env)
+        try:
+            with self.recording(region):
+                yield
+                self._check_assumptions(facts)
+        finally:
+            facts.restore()
+            self.fake_mode.epoch += 1
+
+    def _forget_values(self) -> None:
+        """PyTorch folds scalars and remembers `item`, as if each write ran exactly once."""
+        self.fake_mode.epoch += 1
+        tracked = self.tracer.tensor_tracker
+        for layer in getattr(tracked, "maps", [tracked])[:1]:
+            for tensor, slot in list(layer.items()):
+                slot.constant = None
+                if isinstance(tensor, FakeTensor):
+                    tensor.constant = None
+
+    def _check_assumptions(self, facts: Facts) -> None:
+        """PyTorch would check them in the outermost graph, whichever path is taken."""
+        if not (conditions := facts.assumptions_since()):
+            return
+        tracked = self.tracer.sympy_expr_tracker
+        with facts.without_replacements():
+            for condition in conditions:
+                # The others are sizes within one op, which checks them itself.
+                if all(symbol in tracked for symbol in condition.free_symbols):
+                    numbers = {symbol: tracked[symbol].value for symbol in condition.free_symbols}
+                    holds = sympy_interp(PythonReferenceAnalysis, numbers, condition)
+                    aten._assert_scalar.default(holds, f"expected {condition}")
+
+    def parameter(self, region: Region, kind: Kind) -> torch.Tensor:
+        """Adds a parameter to the region that is being recorded."""
+        (value,) = self._track(_parameter, (), [kind], is_single=True)
+        region.parameters.append(node := self.last)
+        node.meta[KIND] = kind
+        return value
+
+    def _track(
+        self, target: Any, args: tuple[Any, ...], kinds: Sequence[Kind], is_single: bool = False
+    ) -> list[torch.Tensor]:
+        proxy = self.tracer.create_proxy("call_function", target, args, {})
+        values = [kind.example(self.fake_mode) for kind in kinds]
+        result = values[0] if is_single else tuple(values)
+        proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=self.tracer)
+        return values
+
+    def discard(self, nodes: Sequence[fx.Node]) -> None:
+        """Removes nodes, but for arithmetic on older ones, which the tracer may use again."""
+        removed: set[fx.Node] = set()
+        for node in nodes:
+            if not _is_arithmetic(node) or removed.intersection(node.all_input_nodes):
+                removed.add(node)
+        _drop_unused([node for node in nodes if not node._erased], removed.__contains__)
+
+    def drop_unused_arithmetic(self) -> None:
+        """What `discard` has left could divide by zero."""
+        _drop_unused(list(self.graph.nodes), _is_arithmetic)
+
+    def _held_by(self, node: fx.Node) -> Any:
+        return operator.attrgetter(str(node.target))(self.tracer.root)
+
+    def _body_of(self, region: Region) -> list[fx.Node]:
+        """Leaves out the constants, which only the outermost graph can have, and grad modes."""
+        return [
+            node
+            for node in region.nodes
+            if not node._erased
+            and node.target not in (_parameter, torch._C._set_grad_enabled)
+            and not (node.op == "get_attr" and isinstance(self._held_by(node), torch.Tensor))
+        ]
+
+    def _captured_by(self, region: Region) -> list[fx.Node]:
+        body = self._body_of(region)
+        own = {*body, *region.parameters}
+        for node in body:
+            changes_layout = torch.Tag.inplace_view in getattr(node.target, "tags", ())
+            if changes_layout and "detach" not in node.name and node.args[0] not in body:
+                raise Refusal(
+                    f"{node.target} changes the shape or strides of a tensor on only some paths;"
+                    " assign a view of it instead",
+                    str(node_location(node) or ""),
+                )
+        used = [*(n for node in body for n in node.all_input_nodes), *region.results]
+        return [node for node in used if isinstance(node, fx.Node) and node not in own]
+
+    def _subgraph(self, region: Region, captured: Sequence[fx.Node]) -> fx.Node:
+        graph, attributes = fx.Graph(), {}
+        copies: dict[fx.Node, fx.Node] = {}
+        for number, node in enumerate([*region.parameters, *captured]):
+            copies[node] = graph.placeholder(f"operand_{number}")
+            copies[node].meta = {key: node.meta[key] for key in ("val", KIND) if key in node.meta}
+        for node in self._body_of(region):
+            if node.op == "get_attr":
+                attributes[str(node.target)] = self._held_by(node)
+            copies[node] = graph.node_copy(node, copies.__getitem__)
+        graph.output(fx.map_arg(tuple(region.results), copies.__getitem__))
+        _drop_unused(list(graph.nodes), _is_arithmetic)
+        name = self.tracer.get_fresh_qualname("region_")
+        self.tracer.root.register_module(name, fx.GraphModule(attributes, graph))
+        return self.tracer.create_node("get_attr", name, (), {})  # type: ignore[no-any-return]
+
+    def outline(
+        self,
+        op: Any,
+        regions: Sequence[Region],
+        arguments: Callable[..., tuple[Any, ...]],
+        kinds: Sequence[Kind],
+    ) -> list[torch.Tensor]:
+        """Replaces regions by a call of `op`, with `arguments(*subgraphs)` and what they capture."""
+        captured = list(dict.fromkeys(n for region in regions for n in self._captured_by(region)))
+        subgraphs = [self._subgraph(region, captured) for region in regions]
+        results = self._track(op, (*arguments(*subgraphs), tuple(captured)), kinds)
+        nodes = [node for region in regions for node in region.nodes]
+        self.discard(sorted(node for node in nodes if not node._erased))
+        return results
