@@ -1,0 +1,142 @@
+"""The state of one trace."""
+
+import contextlib
+import dataclasses
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from . import heap
+from .errors import Refusal, traced_frames
+from .heap import Heap
+from .known import UNKNOWN, Known, untraced
+from .numbers import as_tensor, number_type, proven
+from .recording import SYMBOLIC, Recorder, Region
+from .scope import Truth
+
+
+@dataclasses.dataclass(frozen=True)
+class Nest:
+    """A branch or loop that is being traced."""
+
+    before: Heap
+    # The most times that its body runs, if that is known, and whether it runs just so often.
+    bound: int | None = 1
+    is_exact: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Promise:
+    """An object that must stay as it is, or else a merged value would not be what eager has."""
+
+    holder: Any
+    contents: heap.Contents
+    refusal: Refusal
+
+
+@dataclasses.dataclass(frozen=True)
+class Effect:
+    """A slot that is older than the call, to which a branch or loop has given a value."""
+
+    holder: Any
+    key: heap.Key
+    place: str
+
+
+class Session:
+    def __init__(
+        self,
+        recorder: Recorder,
+        outside: Heap,
+        undecided: Callable[[types.FrameType | None], BaseException],
+        may_roll: bool,
+    ) -> None:
+        self.recorder, self.known = recorder, Known(recorder)
+        # The objects that are older than the call.
+        self.outside = outside
+        # Returns what to raise if a frame needs a value that only the program will have.
+        self.undecided = undecided
+        # Whether a loop that Python could run may be traced as a loop, whether one has been, and
+        # how many are being tried.
+        self.may_roll, self.has_rolled, self.trial_depth = may_roll, False, 0
+        self.has_regions = False
+        self.nests: list[Nest] = []
+        # Why variables have been unbound, by their names.
+        self.unbound: dict[str, Refusal] = {}
+        # The exceptions that `raise` statements have made.
+        self.raised: list[BaseException] = []
+        self.is_in_message = False
+        # Whatever is traced again is taken off these.
+        self.promises: list[Promise] = []
+        self.effects: list[Effect] = []
+        self.appends: list[Any] = []
+
+    def checkpoint(self) -> Callable[..., None]:
+        """Returns a function that undoes all that is traced from now on, but for Python's state."""
+        self.known.catch_up()
+        mark, forgotten = self.recorder.last, len(self.known.forgotten)
+        logs: list[list[Any]] = [self.promises, self.effects, self.appends]
+        lengths = list(map(len, logs))
+
+        def roll_back(keeps_writes: bool = False) -> None:
+            self.recorder.discard(self.recorder.since(mark))
+            for log, length in zip(logs, lengths, strict=True):
+                del log[length:]
+            if not keeps_writes:
+                self.known.recall(forgotten)
+
+        return roll_back
+
+    @contextlib.contextmanager
+    def inside(self, region: Region, nest: Nest) -> Iterator[None]:
+        self.has_regions = True
+        self.nests.append(nest)
+        try:
+            with self.known.inside(region), self.recorder.conditionally(region):
+                yield
+        finally:
+            self.nests.pop()
+
+    def truth(self, value: Any) -> Truth:
+        """Returns what `bool(value)` would, as a new tensor if only the program can tell."""
+        if isinstance(value, SYMBOLIC):
+            if number_type(value) is not bool:
+                value = value != 0
+            if proven(value) or proven(torch.sym_not(value)):
+                return proven(value)
+        elif not isinstance(value, torch.Tensor):
+            return bool(value)
+        if (known := self.known.values(value)) is not UNKNOWN:
+            with untraced():
+                return bool(known[0])
+        if not isinstance(value, torch.Tensor):
+            return as_tensor(value)
+        count = value.numel()
+        if isinstance(count, int) and count != 1:
+            amount = "more than one value" if count else "no values"
+            raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
+        scalar = value.reshape(()) if value.ndim else value
+        return scalar.clone() if scalar.dtype == torch.bool else scalar != 0
+
+    def refuse_undecided(self) -> BaseException:
+        return self.undecided(next(traced_frames(), None))
+
+
+_local = threading.local()
+
+
+def current() -> Session | None:
+    """Returns this thread's session. Without one, rewritten code does what Python would."""
+    return getattr(_local, "session", None)
+
+
+@contextlib.contextmanager
+def active(session: Session | None) -> Iterator[None]:
+    outer, _local.session = current(), session
+    try:
+        yield
+    finally:
+        _local.session = outer
