@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .rewriter import Rewriter
+from .rewriter import Handle, Rewriter
 from .source import Inconvertible, compile_like, find_definition, nested_code
 
 
@@ -24,18 +24,11 @@ def _with_constants(code: types.CodeType, by_text: dict[str, Any]) -> types.Code
     return code.replace(co_consts=tuple(map(replace, code.co_consts)))
 
 
-class _Handle:
-    """Holds what code refers to. Python copies or hashes the constants that it knows."""
-
-    def __init__(self, target: Any) -> None:
-        self.target = target
-
-
 def _forwarding_to(target: Callable[..., Any], model: types.CodeType) -> types.CodeType:
     def forward(*args: Any, **kwargs: Any) -> Any:
         return "handle".target(*args, **kwargs)  # type: ignore[attr-defined]
 
-    code = _with_constants(forward.__code__, {"handle": _Handle(target)})
+    code = _with_constants(forward.__code__, {"handle": Handle(target)})
     return code.replace(co_freevars=model.co_freevars)
 
 
@@ -59,6 +52,11 @@ class Converter:
         if isinstance(outcome, str):
             raise Inconvertible(outcome)
         return outcome
+
+    def obstacle(self, code: types.CodeType) -> str | None:
+        """Returns why some code has been left as it is, if there was a reason."""
+        outcome = self._outcomes.get(id(code))
+        return outcome if isinstance(outcome, str) else None
 
     def _remember(self, code: types.CodeType, outcome: types.CodeType | str | None) -> None:
         self._outcomes[id(code)] = outcome
@@ -115,7 +113,7 @@ class Substitution:
             function.__code__ = code
 
 
-def functions_in(file: str) -> list[types.FunctionType]:
-    """Returns all the functions that have been defined in a file."""
-    everything = gc.get_objects()
-    return [f for f in everything if type(f) is types.FunctionType and f.__code__.co_filename == file]
+def functions_beside(frame: types.FrameType) -> list[types.FunctionType]:
+    """Returns all the functions that come from the same file, or notebook cell, as a frame's."""
+    functions = (f for f in gc.get_referrers(frame.f_globals) if type(f) is types.FunctionType)
+    return [f for f in functions if f.__code__.co_filename == frame.f_code.co_filename]

@@ -4,6 +4,7 @@ import sys
 import traceback
 import types
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .._origin.bytecode import Author, author_of
 
@@ -23,6 +24,10 @@ def traced_frames() -> Iterator[types.FrameType]:
             return
         if is_traced(frame):
             yield frame
+
+
+def variables_on_stack() -> list[tuple[str, Any]]:
+    return [item for frame in traced_frames() for item in frame.f_locals.items()]
 
 
 def _describe(frames: Iterable[tuple[types.FrameType, int]]) -> str:
@@ -64,3 +69,11 @@ class Refusal(Interruption):
 
 class Mismatch(Refusal):
     """Two paths leave values in one place that no single variable of a program could hold."""
+
+
+def side_effect(name: str, place: str) -> Refusal:
+    return Refusal(
+        f"'{name}' changes in a branch or loop that depends on a tensor, which is a side effect on"
+        " Python state; keep that state in a tensor, or change it outside",
+        place,
+    )

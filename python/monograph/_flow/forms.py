@@ -55,6 +55,7 @@ class Compound:
     """A tuple, a container or an object."""
 
     originals: Sequence[Any]
+    name: str
     parts: Mapping[Key, "Form"]
 
 
@@ -79,6 +80,11 @@ def _conflict(name: str, first: Any, second: Any, mend: str) -> Conflict:
     other = other if one != other else "another one"
     mend = _NONE_MEND if first is None or second is None else mend
     return Conflict(f"{name} is {one} on one path and {other} on another; {mend}")
+
+
+def _member(name: str, key: Key) -> str:
+    is_quoted = name.endswith("'")
+    return name.removesuffix("'") + heap.step_to(key) + "'" * is_quoted
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -178,11 +184,11 @@ class Joiner:
                 raise _conflict(name, model, value, "give it the same members on all paths")
         parts = {
             key: self.join(
-                name + heap.step_to(key), [UNUSED if t is None else t[key] for t in tables], depth + 1
+                _member(name, key), [UNUSED if t is None else t[key] for t in tables], depth + 1
             )
             for key in first
         }
-        return Compound(used, parts)
+        return Compound(used, name, parts)
 
 
 def walk(forms: Iterable[Form]) -> list[Form]:

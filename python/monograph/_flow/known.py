@@ -6,7 +6,7 @@ run, on real tensors and in their order, only once a value is asked for.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -45,6 +45,7 @@ class _Memory:
     # Where it was made. A write from anywhere else may or may not happen.
     region: Region | None
     is_known: bool
+    serial: int
     # The tensors from outside the trace that its contents come from.
     sources: frozenset[torch.Tensor] = frozenset()
     is_outside: bool = False
@@ -93,7 +94,7 @@ class Known:
         if storage._cdata not in self._memories:
             size = storage.nbytes()
             self._memories[storage._cdata] = _Memory(
-                storage, self._region, is_known and isinstance(size, int)
+                storage, self._region, is_known and isinstance(size, int), len(self._memories)
             )
         return self._memories[storage._cdata]
 
@@ -157,6 +158,13 @@ class Known:
         finally:
             self.catch_up()
             self._region = outer
+
+    def watch(self) -> Callable[[], bool]:
+        """Returns a function that says whether a second trip could get other answers than this."""
+        answers, forgotten, memories = self.answer_count, len(self.forgotten), len(self._memories)
+        return lambda: self.answer_count > answers and any(
+            memory.is_outside or memory.serial < memories for memory in self.forgotten[forgotten:]
+        )
 
     def recall(self, count: int) -> None:
         """Undoes the writes of regions that are thrown away, after the first `count`."""

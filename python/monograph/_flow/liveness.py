@@ -11,9 +11,11 @@ Names = frozenset[str]
 
 @dataclasses.dataclass(frozen=True)
 class LoopLiveness:
-    # At the start of a trip, after it, and after the loop's `else`.
     in_body: Names
     after_body: Live
+    # When the test has been made, and when the loop has ended but its `else` has not run.
+    after_test: Live
+    after_trips: Live
     after_loop: Live
 
 
@@ -108,7 +110,9 @@ class Liveness:
                 head |= in_body | at_end
             else:
                 head |= _through(node.test, in_body if is_endless else in_body | at_end)
-        self.loops[node] = LoopLiveness(in_body, inside, after)
+        after_test = {**inside, Exit.NONE: in_body if is_endless else in_body | at_end}
+        after_trips = {**inside, Exit.NONE: at_end}
+        self.loops[node] = LoopLiveness(in_body, inside, after_test, after_trips, after)
         return _through(node.iter, head) if isinstance(node, ast.For) else head
 
     def _try(self, node: ast.Try | ast.TryStar, after: Live) -> Names:

@@ -3,26 +3,20 @@
 import collections
 import dataclasses
 import types
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import torch
-
 from . import forms, heap
-from .errors import Mismatch, Refusal, here, traced_frames
+from .errors import Mismatch, Refusal, here, side_effect, variables_on_stack
 from .exits import Exit, Live
 from .forms import UNUSED, Builder, Compound, Conflict, Constant, Form, Joiner, Leaf
-from .heap import MISSING, VARIABLE, Contents, Heap, Key
+from .heap import MISSING, Contents, Heap, Key
 from .rows import Growth, Rows
 from .scope import Exits, Scope, Truth
 from .session import Effect, Promise, Session
 
 # The `id` of a holder, and a key.
 Slot = tuple[int, Key]
-_SIDE_EFFECT = (
-    "in a branch or loop that depends on a tensor, which is a side effect on Python state; keep"
-    " that state in a tensor, or change it outside"
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,16 +87,14 @@ class Merge:
         holder, old = self._before.holders[number], self._before.saved[number]
         tables = self._on_paths(lambda path: path.changes.get(number, old))
         used = [table for table in tables if table is not UNUSED]
-        if type(holder) is list and any(len(table) > len(old) for table in used):
+        is_resized = isinstance(holder, list | collections.deque) and len(set(map(len, used))) > 1
+        if is_resized and type(holder) is list:
             raise Growth(holder, self._before.name_of(holder), used, self._place)
         for key in dict.fromkeys(key for table in used for key in heap.differences(old, table)):
             name = f"'{self._before.name_of(holder, key)}'"
             values = [t if t is UNUSED else t.get(key, MISSING) for t in tables]
-            is_resized = isinstance(holder, list | collections.deque) and (
-                key not in old or any(value is MISSING for value in values)
-            )
             if key == heap.STATE or is_resized:
-                raise Refusal(f"'{self._before.name_of(holder)}' changes {_SIDE_EFFECT}")
+                raise side_effect(self._before.name_of(holder), self._place)
             is_variable = type(holder) is types.CellType
             join = self._join_variable if is_variable else self._join_member
             self._slots[number, key] = join(number, name, values)
@@ -151,8 +143,11 @@ class Merge:
         for number, table in tables.items():
             heap.fill(self._before.holders[number], table)
 
-    def conclude(self, builder: Builder) -> tuple[Any, Truth]:
-        """Makes the merged state the present one, and returns the paths' value and truth."""
+    def conclude(self, builder: Builder, changed: Container[str] = ()) -> tuple[Any, Truth]:
+        """Makes the merged state the present one, and returns the paths' value and truth.
+
+        `changed` names the objects that a loop carries, and also changes in place.
+        """
         self.assign(builder)
         flags = {way: builder.build(form) for way, form in self._flags.items()}
         self._scope.exits = Exits(self._ways, flags, builder.build(self._returned))
@@ -162,16 +157,16 @@ class Merge:
             for number, key in self._slots
             if self._before.holders[number] in self._session.outside
         ]
-        self._guard_copies(builder, value)
+        self._guard_copies(builder, value, changed)
         return value, builder.build(self.truth)
 
-    def _guard_copies(self, builder: Builder, value: Any) -> None:
+    def _guard_copies(self, builder: Builder, value: Any, changed: Container[str]) -> None:
         """A copy stands for its original only while neither changes, if both can be reached."""
         copies = {f: copy for f, copy in builder.copies.items() if not isinstance(copy, Rows)}
         if not copies:
             return
         session = self._session
-        reachable = Heap([*_variables_on_stack(), ("", value), ("", self._scope.exits.value)])
+        reachable = Heap([*variables_on_stack(), ("", value), ("", self._scope.exits.value)])
         uses = collections.Counter(key for form in copies for key in set(map(id, form.originals)))
         promised = {id(promise.holder) for promise in session.promises}
         for form, copy in copies.items():
@@ -184,23 +179,14 @@ class Merge:
                 or id(original) in promised
             ]
             if shared:
-                self._promise(form, [copy, *shared])
+                self._promise(form, [copy, *shared], form.name in changed)
 
-    def _promise(self, form: Compound, holders: Sequence[Any]) -> None:
+    def _promise(self, form: Compound, holders: Sequence[Any], is_changed: bool) -> None:
         refusal = Refusal(
             f"{form.name} is the same {type(holders[0]).__name__} as another on only some paths,"
             " and one of them is changed; copy it first",
             self._place,
         )
-        if form.is_changed or any(id(h) in path.changes for h in holders for path in self._paths):
+        if is_changed or any(id(h) in path.changes for h in holders for path in self._paths):
             raise refusal
         self._session.promises += [Promise(h, heap.contents(h), refusal) for h in holders]
-
-
-def _variables_on_stack() -> Iterator[tuple[str, Any]]:
-    for frame in traced_frames():
-        yield from list(frame.f_locals.items())
-
-
-def is_reachable(value: Any) -> bool:
-    return value in Heap(_variables_on_stack())

@@ -145,7 +145,7 @@ class Recorder:
         """PyTorch folds scalars and remembers `item`, as if each write ran exactly once."""
         self.fake_mode.epoch += 1
         tracked = self.tracer.tensor_tracker
-        for layer in getattr(tracked, "maps", [tracked])[:1]:
+        for layer in getattr(tracked, "maps", [tracked]):
             for tensor, slot in list(layer.items()):
                 slot.constant = None
                 if isinstance(tensor, FakeTensor):

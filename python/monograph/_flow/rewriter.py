@@ -28,7 +28,15 @@ SCOPE = "_monograph_scope"
 _ITEM = "_monograph_item"
 # They see a function's variables by way of its frame, which a block does not share.
 _INSPECTING = ("locals", "eval", "exec")
+_SEQUENCE_MAKERS = ("enumerate", "zip", "reversed", "count", "itertools.count")
 _CONTROL_FLOW = (ast.If, ast.While, ast.For)
+
+
+class Handle:
+    """Holds what code refers to. Python copies or hashes the constants that it knows."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
 
 
 class Constants:
@@ -39,8 +47,8 @@ class Constants:
 
     def node(self, value: Any) -> ast.expr:
         text = f"<monograph {len(self.by_text)}>"
-        self.by_text[text] = value
-        return ast.Constant(text)
+        self.by_text[text] = Handle(value)
+        return ast.Attribute(ast.Constant(text), "target", ast.Load())
 
 
 def _parameters(*names: str) -> ast.arguments:
@@ -171,19 +179,20 @@ class _Expressions(ast.NodeTransformer):
     def test(self, node: ast.expr) -> ast.expr:
         """Rewrites an expression of which only the truth matters."""
         if isinstance(node, ast.BoolOp):
-            truths = [self._hook("truth", value, self.test(value)) for value in node.values]
-            return self._short_circuit(node, truths)
+            return self._short_circuit("join_tests", node, list(map(self.test, node.values)))
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return self._hook("negate_test", node, self.test(node.operand))
         return self.visit(node)  # type: ignore[no-any-return]
 
-    def _short_circuit(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
+    def _short_circuit(self, hook: str, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
         *others, result = values
+        stops_at = ast.Constant(isinstance(node.op, ast.Or))
         for value in reversed(others):
-            name = "both" if isinstance(node.op, ast.And) else "either"
-            result = self._hook(name, value, value, _deferred(result))
+            result = self._hook(hook, value, stops_at, value, _deferred(result))
         return result
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        return self._short_circuit(node, [self.visit(value) for value in node.values])
+        return self._short_circuit("join_values", node, list(map(self.visit, node.values)))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if not isinstance(node.op, ast.Not):
@@ -215,15 +224,11 @@ class _Expressions(ast.NodeTransformer):
             node.args = [_load("__class__"), _load(self._self[0].arg)]
         elif name in self._rewriter.replaced_callees:
             node.func = self._hook("callee", node, node.func)
-        if name == "print":
-            return self._hook("message", node, _deferred(node))
         return node
 
     def iterable(self, node: ast.expr) -> ast.expr:
         """Rewrites what a `for` goes over, so that `enumerate` and its like stay open to view."""
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)) or (
-            node.func.id not in ("enumerate", "zip", "reversed")
-        ):
+        if not isinstance(node, ast.Call) or ast.unparse(node.func) not in _SEQUENCE_MAKERS:
             return self.visit(node)  # type: ignore[no-any-return]
         node.func = self._hook("sequence_maker", node, node.func)
         node.args = [self.iterable(argument) for argument in node.args]
@@ -231,9 +236,12 @@ class _Expressions(ast.NodeTransformer):
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        text = self.visit(node.msg) if node.msg else ast.Constant(ast.unparse(node.test))
-        call = self._hook("require", node, self.test(node.test), _deferred(text))
-        return _at(ast.If(_load("__debug__"), [ast.Expr(call)], []), node)  # type: ignore[no-any-return]
+        """What is left of the statement raises if the test is known to fail."""
+        source = ast.Constant(f"assert {ast.unparse(node.test)}")
+        node.msg = node.msg and self._hook("message", node, _deferred(self.visit(node.msg)))
+        text = _deferred(node.msg or _at(source, node))
+        node.test = self._hook("require", node, self.test(node.test), text)
+        return node
 
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
         self.generic_visit(node)

@@ -13,12 +13,13 @@ from . import heap
 from .errors import Refusal, traced_frames
 from .heap import Heap
 from .known import UNKNOWN, Known, untraced
+from .notes import Notes
 from .numbers import as_tensor, number_type, proven
 from .recording import SYMBOLIC, Recorder, Region
 from .scope import Truth
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Nest:
     """A branch or loop that is being traced."""
 
@@ -52,27 +53,27 @@ class Session:
         recorder: Recorder,
         outside: Heap,
         undecided: Callable[[types.FrameType | None], BaseException],
-        may_roll: bool,
+        notes: Notes,
     ) -> None:
         self.recorder, self.known = recorder, Known(recorder)
         # The objects that are older than the call.
         self.outside = outside
         # Returns what to raise if a frame needs a value that only the program will have.
         self.undecided = undecided
-        # Whether a loop that Python could run may be traced as a loop, whether one has been, and
-        # how many are being tried.
-        self.may_roll, self.has_rolled, self.trial_depth = may_roll, False, 0
+        self.notes = notes
+        # Whether the code is in a loop that Python will run if it cannot be traced as a loop.
+        self.is_trial = False
         self.has_regions = False
+        # It is closed at the end of the trace.
+        self.patches = contextlib.ExitStack()
         self.nests: list[Nest] = []
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
-        # The exceptions that `raise` statements have made.
-        self.raised: list[BaseException] = []
         self.is_in_message = False
         # Whatever is traced again is taken off these.
         self.promises: list[Promise] = []
         self.effects: list[Effect] = []
-        self.appends: list[Any] = []
+        self.appends: list[tuple[Any, list[Nest]]] = []
 
     def checkpoint(self) -> Callable[..., None]:
         """Returns a function that undoes all that is traced from now on, but for Python's state."""

@@ -1,0 +1,148 @@
+"""Stand-ins for the built-in functions that insist on a plain value."""
+
+import builtins
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+
+from . import numbers
+from .branches import branch
+from .recording import SYMBOLIC
+from .rows import Rows
+from .sequences import Indexed, make_range
+from .session import Session, current
+
+_ELEMENTWISE = (
+    *("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "hypot"),
+    *("isnan", "isinf", "isfinite", "copysign", "floor", "ceil", "trunc"),
+)
+
+
+def _session() -> Session:
+    session = current()
+    assert session
+    return session
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else value
+
+
+def _bool(value: Any = False) -> Any:
+    truth = _session().truth(value.length if type(value) is Rows else value)
+    return truth if isinstance(truth, bool) else numbers.as_number(truth)
+
+
+def _converter(kind: type) -> Callable[..., Any]:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        value = _scalar(args[0]) if len(args) == 1 else None
+        if not isinstance(value, SYMBOLIC):
+            return kind(*args, **kwargs)
+        if numbers.number_type(value) is kind:
+            return value
+        return numbers.as_number(numbers.as_tensor(value).to(numbers.STORAGE[kind]))
+
+    return convert
+
+
+def _len(value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.ndim:
+        return value.shape[0]
+    return value.length if type(value) in (Rows, Indexed) else len(value)
+
+
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and isinstance(args[0], SYMBOLIC):
+        return numbers.number_type(args[0])
+    return list if len(args) == 1 and type(args[0]) is Rows else type(*args, **kwargs)
+
+
+def _extremum(name: str, is_better: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def better(best: Any, other: Any) -> Any:
+        if numbers.number_type(best) is numbers.number_type(other) is int:
+            return getattr(torch, f"sym_{name}")(best, other)
+        session, arms = _session(), (lambda: other, lambda: best)
+        return branch(session, session.truth(is_better(other, best)), arms, roots=[best, other])
+
+    def find(*args: Any, **options: Any) -> Any:
+        items = list(args[0]) if len(args) == 1 else args
+        if options or not any(isinstance(item, (torch.Tensor, *SYMBOLIC)) for item in items):
+            return getattr(builtins, name)(items, **options)
+        return functools.reduce(better, items)
+
+    return find
+
+
+def _search(stops_at: bool) -> Callable[..., Any]:
+    """Makes `any` if `stops_at` is true, and else `all`."""
+
+    def go_through(items: Iterator[Any]) -> Any:
+        session = _session()
+        for item in items:
+            truth = session.truth(item)
+            if not isinstance(truth, bool):
+                stop, go_on = (lambda: stops_at), (lambda: go_through(items))
+                arms = (stop, go_on) if stops_at else (go_on, stop)
+                return branch(session, truth, arms, roots=_parts_of(items), is_test=True)
+            if truth == stops_at:
+                return stops_at
+        return not stops_at
+
+    def search(items: Iterable[Any]) -> Any:
+        if isinstance(items, torch.Tensor) and items.ndim == 1:
+            return _bool(items.any() if stops_at else items.all())
+        return _bool(go_through(iter(items)))
+
+    return search
+
+
+def _parts_of(items: Iterator[Any]) -> list[Any]:
+    """Returns what a generator may change as it goes on."""
+    frame = getattr(items, "gi_frame", None)
+    return [value for name, value in frame.f_locals.items() if name != ".0"] if frame else []
+
+
+def _math(name: str) -> Callable[..., Any]:
+    def compute(*args: Any) -> Any:
+        values = list(map(_scalar, args))
+        if not any(isinstance(value, SYMBOLIC) for value in values):
+            return getattr(math, name)(*values)
+        tensors = [numbers.as_tensor(value, torch.float64) for value in values]
+        if name == "log" and len(tensors) == 2:
+            return numbers.as_number(tensors[0].log() / tensors[1].log())
+        result = getattr(torch, name)(*tensors)
+        return numbers.as_number(result.long() if name in ("floor", "ceil", "trunc") else result)
+
+    return compute
+
+
+_BUILT_IN: dict[str, Callable[..., Any]] = {
+    "bool": _bool,
+    "int": _converter(int),
+    "float": _converter(float),
+    "len": _len,
+    "type": _type,
+    "range": make_range,
+    "max": _extremum("max", operator.gt),
+    "min": _extremum("min", operator.lt),
+    "any": _search(stops_at=True),
+    "all": _search(stops_at=False),
+}
+_MATH = {name: _math(name) for name in _ELEMENTWISE}
+
+# How their calls are spelled.
+NAMES = frozenset([*_BUILT_IN, *_MATH, *(f"math.{name}" for name in _MATH)])
+
+
+def stand_in_for(function: Any) -> Any:
+    """Export has replaced some of the built-ins, so they are looked up anew."""
+    for module, table in ((builtins, _BUILT_IN), (math, _MATH)):
+        for name, ours in table.items():
+            if getattr(module, name) is function:
+                return ours
+    return function

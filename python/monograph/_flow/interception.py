@@ -1,0 +1,86 @@
+"""Steps in where the traced code asks for the value of a tensor."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from .indexing import simplify_index
+from .known import UNKNOWN, untraced
+from .session import Session
+from .symbolic import UNKNOWN_TEXT
+
+_CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
+_TEXTS = {Tensor.__format__, Tensor.__repr__}
+_ARRAYS = {Tensor.numpy, Tensor.__array__}
+# Their results, or the shapes of them, are values of their operands.
+_REVEALING = {
+    *_CONVERSIONS,
+    *_ARRAYS,
+    *(Tensor.item, Tensor.tolist, Tensor.__contains__),
+    *(
+        getattr(owner, name)
+        for owner in (torch, Tensor)
+        for name in (
+            *("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"),
+            *("equal", "allclose", "is_nonzero"),
+        )
+    ),
+}
+
+
+def _has_mask(index: Any) -> bool:
+    items = index if type(index) is tuple else [index]
+    return any(isinstance(item, Tensor) and item.dtype == torch.bool for item in items)
+
+
+class Interception(TorchFunctionMode):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        session, kwargs = self._session, kwargs or {}
+        if torch.compiler.is_dynamo_compiling():
+            return function(*args, **kwargs)
+        if function in _TEXTS and session.is_in_message:
+            return UNKNOWN_TEXT
+        is_read = function is Tensor.__getitem__
+        if function in _REVEALING or (is_read and _has_mask(args[1])):
+            if (result := self._compute(function, args, kwargs)) is not UNKNOWN:
+                return result
+        if is_read or function is Tensor.__setitem__:
+            args = (*simplify_index(session, args[0], args[1]), *args[2:])
+        if function in _CONVERSIONS:
+            with contextlib.suppress(GuardOnDataDependentSymNode):
+                return function(*args, **kwargs)
+            raise session.refuse_undecided()
+        return function(*args, **kwargs)
+
+    def _compute(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Calls a function on real tensors, if all its operands are known."""
+        leaves, structure = pytree.tree_flatten((args, kwargs))
+        known = self._session.known.values(*(x for x in leaves if isinstance(x, Tensor)))
+        if known is UNKNOWN:
+            return UNKNOWN
+        values = iter(known)
+        leaves = [next(values) if isinstance(x, Tensor) else x for x in leaves]
+        args, kwargs = pytree.tree_unflatten(leaves, structure)
+        with untraced():
+            result = function(*args, **kwargs)
+        if function in _ARRAYS:
+            # A write to it would not reach the tensor.
+            result = result.view()
+            result.flags.writeable = False
+        return pytree.tree_map_only(Tensor, torch.ops.aten.lift_fresh.default, result)

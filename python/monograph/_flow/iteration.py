@@ -1,0 +1,225 @@
+"""Decides which trips of a loop Python runs, and which the program does.
+
+Python runs a loop for as long as it can, which unrolls it. But a long one is first given a trial as
+a loop of the program, and is unrolled only if its body needs Python to know the trip.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils import _pytree as pytree
+
+from .._importer.registry import LOWERINGS, op_name
+from .._importer.rewriting import example
+from .branches import Block, unless_exited
+from .errors import Refusal
+from .exits import Exit
+from .heap import Heap, Transparent
+from .kinds import upper_bound
+from .liveness import LoopLiveness
+from .loops import Idle, Loop, trace_loop
+from .merging import roots_of
+from .recording import Region
+from .scope import Scope, Truth
+from .sequences import Indexed, as_indexed
+from .session import Session
+
+# A loop of more trips is long.
+_MAX_SHORT_TRIPS = 32
+# The most trips that are unrolled in place of a loop, and how deeply their branches nest.
+_MAX_UNROLLED_TRIPS = 4096
+_MAX_GUARDED_TRIPS = 256
+_MAX_NESTED_TRIPS = 16
+_GROWING = (operator.mul, operator.pow, operator.lshift)
+
+
+def _require_same_meaning(nodes: Iterable[fx.Node], indices: set[Any]) -> None:
+    """Refuses a loop whose numbers would be better off in Python."""
+    for node in nodes:
+        name, value = op_name(node.target), example(node)
+        is_number = isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool)
+        if is_number and node.op == "call_function" and name not in (*LOWERINGS, "python::getitem"):
+            raise Refusal(f"{name} is not supported on a number that changes from trip to trip")
+        is_product = node.target in _GROWING and isinstance(value, torch.SymInt)
+        if is_product and not indices.issuperset(free_unbacked_symbols(value)):
+            raise Refusal("an integer that is multiplied on each trip may outgrow 64 bits")
+        tensors = [x for x in pytree.tree_leaves(value) if isinstance(x, torch.Tensor)]
+        if any(free_unbacked_symbols(tensor.shape) for tensor in tensors):
+            raise Refusal("the shape of a tensor changes from trip to trip")
+
+
+def _try_loop(loop: Loop, go: Truth) -> Refusal | None:
+    """Traces a loop that could also be unrolled. If that fails, all is as it was before."""
+    session, scope, is_optional = loop.session, loop.scope, go is True
+    before = Heap(roots_of(scope, loop.roots))
+    if is_optional and (before.has_iterator or not session.notes.may_roll):
+        return Idle("the loop is left to Python")
+    exits, roll_back, region, trips = scope.exits, session.checkpoint(), Region(), loop.bound()
+    was_trial, session.is_trial = session.is_trial, session.is_trial or is_optional
+    try:
+        with session.known.inside(region), session.recorder.recording(region):
+            mark = session.recorder.last
+            trace_loop(loop, go, is_optional)
+            if is_optional and not loop.depends_on_data:
+                _require_same_meaning(session.recorder.nested_since(mark), session.indices)
+    except Refusal as refusal:
+        if before.has_iterator:
+            raise
+        before.restore()
+        scope.exits = exits
+        roll_back()
+        return refusal
+    finally:
+        session.is_trial = was_trial
+    session.recorder.keep(region)
+    if is_optional:
+        session.notes.rolled_trips += trips or 1
+    return None
+
+
+def run_while(session: Session, scope: Scope, test: Block, body: Block, live: LoopLiveness) -> None:
+    loop = Loop(session, scope, test, body, [test, body], live)
+    answers = session.known.answer_count
+    go = loop.goes_on()
+    # A test on tensors that are known seldom stays so.
+    trips_to_trial = 0 if session.known.answer_count > answers else _MAX_SHORT_TRIPS // 2
+    traced_trips, refusal = 0, None
+    while go is True:
+        if traced_trips == trips_to_trial and refusal is None:
+            if (refusal := _try_loop(loop, go)) is None:
+                break
+        elif traced_trips > _MAX_UNROLLED_TRIPS and refusal and not isinstance(refusal, Idle):
+            raise refusal
+        mark = session.recorder.last
+        go = loop.trip()
+        traced_trips += session.recorder.last is not mark
+    else:
+        trace_loop(loop, go)
+    if not loop.may_finish:
+        scope.exits = scope.exits.excluding(Exit.NONE)
+
+
+@dataclasses.dataclass
+class _Position(Transparent):
+    index: Any = 0
+
+
+def _counting_loop(
+    session: Session,
+    scope: Scope,
+    items: Indexed,
+    body: Callable[[Any], None],
+    roots: Sequence[Any],
+    live: LoopLiveness | None,
+) -> tuple[Loop, _Position]:
+    position = _Position()
+    most = None if items.length is None else upper_bound(items.length)
+
+    def trip() -> None:
+        index = position.index
+        if isinstance(index, torch.SymInt):
+            session.assume_index(index, most)
+        position.index = index + 1
+        body(items.at(index))
+
+    def test() -> Any:
+        return items.length is None or position.index < items.length
+
+    def bound() -> int | None:
+        return None if most is None else max(most - position.index, 0)
+
+    return Loop(session, scope, test, trip, [*roots, position], live, bound), position
+
+
+def run_indexed(
+    session: Session,
+    scope: Scope,
+    items: Indexed,
+    body: Callable[[Any], None],
+    roots: Sequence[Any],
+) -> None:
+    """Traces a loop with no exits that is never unrolled."""
+    loop, _ = _counting_loop(session, scope, items, body, roots, None)
+    loop.is_exact = isinstance(items.length, int)
+    trace_loop(loop, loop.goes_on())
+
+
+def run_for(
+    session: Session,
+    scope: Scope,
+    iterable: Any,
+    may_stop: bool,
+    body: Callable[[Any], None],
+    live: LoopLiveness,
+) -> None:
+    if (items := as_indexed(iterable)) is None:
+        _unroll(session, scope, iter(iterable), body, live)
+        return
+    loop, position = _counting_loop(session, scope, items, body, [body], live)
+    loop.is_exact = isinstance(items.length, int) and not may_stop
+    if isinstance(items.length, torch.SymInt):
+        trace_loop(loop, loop.goes_on())
+        return
+
+    go, has_had_trial, has_traced = loop.goes_on(), False, True
+    while go is not False:
+        left = _MAX_UNROLLED_TRIPS + 1 if (bound := loop.bound()) is None else bound
+        if go is not True or (left > _MAX_SHORT_TRIPS and has_traced and not has_had_trial):
+            if (refusal := _try_loop(loop, go)) is None:
+                break
+            has_had_trial = not isinstance(refusal, Idle) or position.index > 0
+            limit = _MAX_UNROLLED_TRIPS if go is True else _MAX_GUARDED_TRIPS
+            if left > limit and (go is not True or (bound and not isinstance(refusal, Idle))):
+                raise refusal
+        if go is not True:
+            _unroll(session, scope, items.starting_at(position.index), body, live)
+            return
+        mark = session.recorder.last
+        go = loop.trip()
+        has_traced = session.recorder.last is not mark
+    if items.length is None:
+        scope.exits = scope.exits.excluding(Exit.NONE)
+
+
+def _unroll(
+    session: Session,
+    scope: Scope,
+    items: Iterator[Any],
+    body: Callable[[Any], None],
+    live: LoopLiveness,
+) -> None:
+    """Puts the trips after one that may exit in a branch, so that an exit skips them at once."""
+    is_finished, guarded_trips = False, 0
+
+    def guard(depth: int) -> None:
+        nonlocal guarded_trips
+        guarded_trips += 1
+        if guarded_trips > _MAX_GUARDED_TRIPS:
+            raise Refusal(
+                f"this loop may stop at any of over {_MAX_GUARDED_TRIPS} Python objects; go over a"
+                " range or a tensor instead"
+            )
+        unless_exited(session, scope, lambda: run(depth), roots=[body], live=live.after_body)
+
+    def run(depth: int) -> None:
+        nonlocal is_finished
+        for item in items:
+            body(item)
+            scope.exits = scope.exits.arriving(Exit.CONTINUE)
+            if (is_taken := scope.exits.is_taken()) is True:
+                break
+            if is_taken is not False:
+                if depth < _MAX_NESTED_TRIPS:
+                    guard(depth + 1)
+                return
+        is_finished = True
+
+    if scope.exits.is_taken() is False:
+        run(0)
+    while not is_finished and scope.exits.is_taken() is not True:
+        guard(1)

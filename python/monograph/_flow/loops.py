@@ -1,0 +1,213 @@
+"""Traces a loop, so that its body appears once.
+
+The carries are found by iteration. The body is traced on the state before the loop, and whatever it
+changes becomes a carry. It is then traced on those carries, which may lead it along new paths, and
+so on until nothing more changes.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .._importer.rewriting import example
+from . import heap, raising
+from .branches import Block, branch, nothing, unless_exited
+from .errors import Mismatch, Refusal
+from .exits import Exit
+from .forms import Builder, Constant, Leaf, describe
+from .heap import MISSING, Heap
+from .kinds import Varying, upper_bound
+from .liveness import LoopLiveness
+from .merging import Merge, Path, roots_of
+from .operators import emit_loop
+from .recording import Region
+from .rows import with_room_for_appends
+from .scope import NO_EXIT, Scope, Truth
+from .session import Nest, Session
+
+# How many trips may run before the loop, to give its carries their lasting types.
+_MAX_PEELED_TRIPS = 2
+_MAX_PASSES = 16
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
+
+
+class Idle(Refusal):
+    """The first trip of a loop does nothing with tensors."""
+
+
+@dataclasses.dataclass
+class Loop:
+    session: Session
+    scope: Scope
+    test: Block
+    body: Block
+    roots: Sequence[Any]
+    live: LoopLiveness | None = None
+    # Returns how many trips are left at most, if that is known.
+    bound: Callable[[], int | None] = lambda: None
+    # Whether it makes just so many.
+    is_exact: bool = False
+    # Whether the test has ever been anything but true.
+    may_finish: bool = False
+
+    def _test(self) -> Truth:
+        truth = self.session.truth(self.test())
+        self.may_finish |= truth is not True
+        return truth
+
+    def goes_on(self) -> Truth:
+        self.scope.exits = self.scope.exits.arriving(Exit.CONTINUE)
+        live = self.live and self.live.after_test
+        return unless_exited(  # type: ignore[no-any-return]
+            self.session, self.scope, self._test, roots=self.roots, live=live, is_test=True
+        )
+
+    def trip(self) -> Truth:
+        self.scope.exits = NO_EXIT
+        self.body()
+        return self.goes_on()
+
+
+@dataclasses.dataclass
+class _Pass:
+    """One trace of a loop's body."""
+
+    region: Region
+    nest: Nest
+    path: Path
+    # What stood for each carry, and the names of the objects among them that were changed.
+    carries: list[Any]
+    changed: set[str]
+
+
+def _trace_pass(loop: Loop, before: Heap, merge: Merge) -> _Pass:
+    session, scope, region = loop.session, loop.scope, Region()
+    nest, exits = Nest(before, loop.bound(), loop.is_exact), scope.exits
+    try:
+        with session.inside(region, nest):
+            leaves = merge.leaves
+            builder = Builder({f: session.recorder.parameter(region, f.kind) for f in leaves})
+            merge.assign(builder)
+            copies = [(form, copy, heap.contents(copy)) for form, copy in builder.copies.items()]
+            try:
+                truth = loop.trip()
+            except BaseException as error:
+                raise raising.as_interruption(session, error) from error.__cause__
+    finally:
+        changes, outcome, scope.exits = before.restore(), scope.exits, exits
+    changed = {f.name for f, copy, old in copies if heap.differences(old, heap.contents(copy))}
+    path = Path(outcome, changes, truth=truth)
+    return _Pass(region, nest, path, list(map(builder.build, leaves)), changed)
+
+
+def _limit_sizes(leaf: Leaf) -> None:
+    """A carry may shrink, but gets no more room than it starts with."""
+    start = leaf.values[0]
+    if not leaf.kind.varies or not isinstance(start, torch.Tensor):
+        return
+    sizes = list(leaf.kind.sizes)
+    for dim, size in enumerate(sizes):
+        if isinstance(size, Varying):
+            room = upper_bound(start.shape[dim])
+            if room is not None and (size.bound or 0) > room:
+                raise Mismatch(
+                    f"{leaf.name} starts as {describe(start)} and grows from trip to trip; make it"
+                    " at its full size before the loop, or append to a list and stack that"
+                )
+            sizes[dim] = Varying(room)
+    leaf.kind = dataclasses.replace(leaf.kind, sizes=tuple(sizes))
+
+
+def _guess_bound(last: _Pass, leaves: Sequence[Leaf]) -> int | None:
+    """Looks for a counter that is compared with a constant, or a tensor that shrinks.
+
+    It only sizes the lists that the loop appends to, and the program checks each append.
+    """
+    bounds = [n.bound + 1 for f in leaves for n in f.kind.sizes if isinstance(n, Varying) and n.bound]
+    for leaf, carry in zip(leaves, last.carries, strict=True):
+        start, end = leaf.values[0], leaf.values[-1]
+        if type(start) is int and isinstance(carry, torch.SymInt) and isinstance(end, torch.SymInt):
+            step = end.node.expr - carry.node.expr
+            if step.is_Integer and step:
+                limits = _limits_of(carry.node.expr, last)
+                bounds += [int((limit - start) // step) + 1 for limit in limits]
+    return max((bound for bound in bounds if bound > 0), default=None)
+
+
+def _limits_of(counter: Any, last: _Pass) -> list[Any]:
+    """Returns the values of a counter at which the comparisons in a loop's body turn."""
+    limits = []
+    for node in last.nest.nodes:
+        relation = example(node).node.expr if node.target in _ORDERINGS else None
+        if getattr(relation, "is_Relational", False):
+            gap = relation.lhs - relation.rhs  # type: ignore[union-attr]
+            limits += [n for n in (counter - gap, counter + gap) if n.is_Integer]
+    return limits
+
+
+def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool) -> None:
+    session, scope, recorder = loop.session, loop.scope, loop.session.recorder
+    live = loop.live and loop.live.after_test
+    at_start = {Exit.NONE: loop.live.in_body} if loop.live and go is True else None
+    paths = [Path(scope.exits, truth=go, live=at_start)]
+
+    def merge_paths() -> Merge:
+        merge = Merge(session, scope, before, paths, live, lambda v: any(x is MISSING for x in v))
+        for leaf in merge.leaves:
+            _limit_sizes(leaf)
+        return merge
+
+    merge = merge_paths()
+    for _ in range(_MAX_PASSES):
+        roll_back, has_stale_answers = session.checkpoint(), session.known.watch()
+        last = _trace_pass(loop, before, merge)
+        if is_optional and not last.region.nodes:
+            raise Idle("the loop computes no tensors")
+        paths.append(last.path)
+        earlier, merge = merge, merge_paths()
+        if merge.signature == earlier.signature and not has_stale_answers():
+            break
+        roll_back(keeps_writes=True)
+    else:
+        raise Mismatch("the variables of this loop keep changing their types; give each one type")
+    if isinstance(merge.truth, Constant):
+        raise Refusal("this loop never ends; give it a test or a `break`")
+
+    leaves = merge.leaves
+    if last.nest.bound is None:
+        last.nest.bound = _guess_bound(last, leaves)
+    with session.known.inside(last.region), recorder.recording(last.region):
+        last.region.results = [recorder.operand(leaf.tensor_on(-1)) for leaf in leaves]
+    start = [leaf.tensor_on(0) for leaf in leaves]
+    session.known.catch_up()
+    results = emit_loop(recorder, last.region, start, [leaf.kind for leaf in leaves])
+    recorder.annotate(results, [leaf.name for leaf in leaves], is_entered=go is True)
+    merge.conclude(Builder(dict(zip(leaves, results, strict=True))), last.changed)
+
+
+def trace_loop(loop: Loop, go: Truth, is_optional: bool = False, peeled: int = 0) -> None:
+    """Traces the remaining trips of a loop, given whether there is another."""
+    if go is False:
+        return
+    session, scope = loop.session, loop.scope
+    roots, roll_back = roots_of(scope, loop.roots), session.checkpoint()
+    try:
+        with_room_for_appends(session, scope, roots, lambda h: _trace(loop, go, h, is_optional))
+        return
+    except Mismatch as error:
+        if peeled == _MAX_PEELED_TRIPS:
+            raise
+        mismatch = error
+    roll_back()
+
+    def peel() -> None:
+        try:
+            trace_loop(loop, loop.trip(), is_optional, peeled + 1)
+        except Mismatch:
+            raise mismatch from None
+
+    live = loop.live and loop.live.after_trips
+    branch(session, go, (peel, nothing), roots=loop.roots, scope=scope, live=live)

@@ -1,0 +1,105 @@
+"""Makes PyTorch's symbolic numbers behave as Python's do, for the code that is being traced."""
+
+import contextlib
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import (
+    GuardOnDataDependentSymNode,
+    free_unbacked_symbols,
+)
+
+from . import numbers
+from .errors import Refusal, is_traced
+from .known import UNKNOWN
+from .patching import replaced
+from .recording import SYMBOLIC
+from .session import Session, current
+
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
+# Stands in a message for a value that only the program will have.
+UNKNOWN_TEXT = "?"
+
+
+def _session_of_caller() -> Session | None:
+    """Returns the session if it is the traced code that has called the method that asks."""
+    frame = sys._getframe(2)
+    if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
+        frame = frame.f_back
+    return current() if is_traced(frame) else None
+
+
+def _conversion(original: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:
+    def method(number: Any) -> Any:
+        session = _session_of_caller()
+        if session is None or not free_unbacked_symbols(number):
+            return original(number)
+        if (known := session.known.values(number)) is not UNKNOWN:
+            return convert(known[0])
+        with contextlib.suppress(GuardOnDataDependentSymNode):
+            return original(number)
+        raise session.refuse_undecided()
+
+    return method
+
+
+def _text(original: Callable[..., str]) -> Any:
+    def method(number: Any, *specification: str) -> str:
+        session = _session_of_caller()
+        if session and session.is_in_message:
+            return UNKNOWN_TEXT
+        if session and session.has_regions and free_unbacked_symbols(number):
+            raise Refusal("a number that depends on a tensor cannot be made a string here")
+        return original(number, *specification)
+
+    return method
+
+
+def _get_attribute(number: Any, name: str) -> Any:
+    """`isinstance` asks for `__class__` if the real class does not match."""
+    if name == "__class__" and (session := _session_of_caller()) and session.has_regions:
+        return numbers.number_type(number)
+    return object.__getattribute__(number, name)
+
+
+def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bool) -> Any:
+    """PyTorch reasons about floats as about reals, with no NaN, infinity or rounding."""
+
+    def method(number: Any, other: Any) -> Any:
+        operands = (other, number) if is_reflected else (number, other)
+        types = set(map(numbers.number_type, operands))
+        is_float = float in types or name == "truediv"
+        if not (current() and is_float and None not in types and free_unbacked_symbols(operands)):
+            return original(number, other)
+        first, second = (numbers.as_tensor(value, torch.float64) for value in operands)
+        return numbers.as_number(getattr(operator, name)(first, second))
+
+    return method
+
+
+def _replacements() -> Iterator[tuple[type, str, Any]]:
+    conversions = {"bool": bool, "int": int, "float": float, "index": operator.index}
+    for kind in SYMBOLIC:
+        yield kind, "__getattribute__", _get_attribute
+        for name, convert in conversions.items():
+            if original := getattr(kind, f"__{name}__", None):
+                yield kind, f"__{name}__", _conversion(original, convert)
+        for name in ("__str__", "__repr__", "__format__"):
+            yield kind, name, _text(getattr(kind, name))
+    for kind in (torch.SymInt, torch.SymFloat):
+        for name in (*_COMPARISONS, *_ARITHMETIC):
+            for prefix in ("", "r") if name in _ARITHMETIC else ("",):
+                method = f"__{prefix}{name}__"
+                yield kind, method, _on_tensors(getattr(kind, method), name, bool(prefix))
+
+
+@contextlib.contextmanager
+def pythonic_numbers() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for replacement in list(_replacements()):
+            stack.enter_context(replaced(*replacement))
+        yield
