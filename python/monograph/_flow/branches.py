@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .._importer.aliases import NAMES
 from . import raising
 from .exits import Exit, Live
 from .forms import UNUSED, Builder, Leaf
@@ -61,7 +62,8 @@ def _emit(
             region.results = [recorder.operand(leaf.tensor_on(number)) for leaf in results]
     if not results and not any(region.nodes for region in regions):
         return flags
-    tensors = emit_branch(recorder, predicate, regions, [leaf.kind for leaf in results])
+    notes = {NAMES: [leaf.name for leaf in results]}
+    tensors = emit_branch(recorder, predicate, regions, [leaf.kind for leaf in results], notes)
     return flags | dict(zip(results, tensors, strict=True))
 
 
@@ -124,4 +126,6 @@ def unless_exited(
         return block()
 
     arms = skip, proceed
-    return branch(session, exits.is_taken(), arms, roots=roots, scope=scope, live=live, is_test=is_test)
+    return branch(
+        session, exits.is_taken(), arms, roots=roots, scope=scope, live=live, is_test=is_test
+    )

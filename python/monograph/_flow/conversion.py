@@ -101,7 +101,11 @@ class Substitution:
     def redirect(self, function: Any, replacement: Callable[..., Any]) -> None:
         """Has calls of a function go to `replacement(original, ...)`, however it was imported."""
         original = types.FunctionType(
-            function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+            function.__code__,
+            function.__globals__,
+            None,
+            function.__defaults__,
+            function.__closure__,
         )
         original.__kwdefaults__ = function.__kwdefaults__
         target = functools.partial(replacement, original)

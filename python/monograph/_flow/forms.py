@@ -214,9 +214,11 @@ def signature(forms: Sequence[Form]) -> Hashable:
 
 
 def _blank_like(model: Any) -> Any:
-    native = next(base for base in type(model).__mro__ if "__new__" in vars(base) and not (
-        isinstance(vars(base)["__new__"], staticmethod)
-    ))
+    native = next(
+        base
+        for base in type(model).__mro__
+        if "__new__" in vars(base) and not (isinstance(vars(base)["__new__"], staticmethod))
+    )
     blank = native.__new__(type(model))
     for setting in ("default_factory", "maxlen"):
         if hasattr(native, setting):

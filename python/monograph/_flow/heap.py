@@ -10,6 +10,7 @@ import functools
 import gc
 import itertools
 import operator
+import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -92,7 +93,9 @@ def is_record(value: Any) -> bool:
 
 @functools.cache
 def _slots_of(kind: type) -> dict[str, Any]:
-    members = (item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
+    members = (
+        item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items()
+    )
     return {name: slot for name, slot in members if type(slot) is types.MemberDescriptorType}
 
 
@@ -169,7 +172,9 @@ def _fill_record(holder: Any, new: Contents) -> None:
         if kind == ATTRIBUTE:
             _set_attribute(holder, name, value)
         elif kind == ITEM and base not in _SEQUENCES:
-            base.__delitem__(holder, name) if value is MISSING else base.__setitem__(holder, name, value)
+            base.__delitem__(holder, name) if value is MISSING else base.__setitem__(
+                holder, name, value
+            )
 
 
 def differences(old: Contents, new: Contents) -> list[Key]:
@@ -192,11 +197,9 @@ def _author_of_module(variables: Mapping[str, Any]) -> Author:
     return Author.USER if is_main else author_of(variables.get("__file__") or "<frozen>")
 
 
-def _is_users_class(kind: type) -> bool:
-    functions = (f for f in vars(kind).values() if type(f) is types.FunctionType)
-    return not is_opaque(kind) and all(
-        author_of(function.__code__.co_filename) is not Author.LIBRARY for function in functions
-    )
+def is_of_library(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is not None and _author_of_module(vars(module)) is Author.LIBRARY
 
 
 class Heap:
@@ -234,13 +237,15 @@ class Heap:
             self._save(value)
         elif self._is_holder(value):
             yield from (((value, key), item) for key, item in self._save(value).items())
-            yield from ((c.__name__, c) for c in (value if isinstance(value, type) else kind).__mro__)
+            yield from (
+                (c.__name__, c) for c in (value if isinstance(value, type) else kind).__mro__
+            )
 
     def _is_holder(self, value: Any) -> bool:
         if type(value) is types.ModuleType:
             return _author_of_module(vars(value)) is Author.USER
         if issubclass(type(value), type):
-            return _is_users_class(value)
+            return not is_opaque(value) and not is_of_library(value)
         return type(value) is types.CellType or is_record(value)
 
     def _members_of_function(self, function: types.FunctionType) -> Iterator[tuple[Any, Any]]:
@@ -254,13 +259,18 @@ class Heap:
         self.functions.append(function)
         yield from cells
         yield function.__name__, vars(function)
-        yield f"the defaults of {function.__name__}", (function.__defaults__, function.__kwdefaults__)
+        yield (
+            f"the defaults of {function.__name__}",
+            (function.__defaults__, function.__kwdefaults__),
+        )
         if author is Author.USER:
             scope = function.__globals__
             if id(scope) not in self._scopes:
                 self._scopes.add(id(scope))
                 self._save(scope)
-            yield from ((name, scope[name]) for name in sorted(names_in(code).globals & scope.keys()))
+            yield from (
+                (name, scope[name]) for name in sorted(names_in(code).globals & scope.keys())
+            )
 
     def __contains__(self, value: Any) -> bool:
         return id(value) in self._found

@@ -97,7 +97,9 @@ def join_values(stops_at: bool, first: Any, rest: Block) -> Any:
 def join_tests(stops_at: bool, first: Any, rest: Block) -> Any:
     """Does the same where only the truth of the result matters."""
     stop, go_on = (lambda: stops_at), (lambda: _truth(rest()))
-    return _select(_truth(first), (stop, go_on) if stops_at else (go_on, stop), [rest], is_test=True)
+    return _select(
+        _truth(first), (stop, go_on) if stops_at else (go_on, stop), [rest], is_test=True
+    )
 
 
 def negate_test(test: Any) -> Truth:

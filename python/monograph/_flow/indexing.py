@@ -59,10 +59,14 @@ def _window(session: Session, x: torch.Tensor, dim: int, start: Any, width: int)
         if session.is_trial:
             raise Refusal("this slice may reach past the end of its tensor")
         first = numbers.as_tensor(start)
-        is_inside = torch.where(first < 0, (first >= -size) & (first < -width), first <= size - width)
+        is_inside = torch.where(
+            first < 0, (first >= -size) & (first < -width), first <= size - width
+        )
         text = f"a slice of {width} from a position that depends on data leaves its tensor"
         aten._assert_async.msg(is_inside, text)
-        start = numbers.as_number(torch.where(first < 0, first + size, first).clamp(0, size - width))
+        start = numbers.as_number(
+            torch.where(first < 0, first + size, first).clamp(0, size - width)
+        )
         session.assume_index(start, size - width + 1 if isinstance(size, int) else None)
     return x.narrow(dim, start, width)
 

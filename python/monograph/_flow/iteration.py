@@ -24,6 +24,8 @@ from .kinds import upper_bound
 from .liveness import LoopLiveness
 from .loops import Idle, Loop, trace_loop
 from .merging import roots_of
+from .notes import MAX_UNROLLED_TRIPS
+from .numbers import as_tensor
 from .recording import Region
 from .scope import Scope, Truth
 from .sequences import Indexed, as_indexed
@@ -31,8 +33,7 @@ from .session import Session
 
 # A loop of more trips is long.
 _MAX_SHORT_TRIPS = 32
-# The most trips that are unrolled in place of a loop, and how deeply their branches nest.
-_MAX_UNROLLED_TRIPS = 4096
+# The most trips that are unrolled if each may be the last, and how deeply their branches nest.
 _MAX_GUARDED_TRIPS = 256
 _MAX_NESTED_TRIPS = 16
 _GROWING = (operator.mul, operator.pow, operator.lshift)
@@ -63,10 +64,9 @@ def _try_loop(loop: Loop, go: Truth) -> Refusal | None:
     was_trial, session.is_trial = session.is_trial, session.is_trial or is_optional
     try:
         with session.known.inside(region), session.recorder.recording(region):
-            mark = session.recorder.last
             trace_loop(loop, go, is_optional)
-            if is_optional and not loop.depends_on_data:
-                _require_same_meaning(session.recorder.nested_since(mark), session.indices)
+        if is_optional:
+            _require_same_meaning(session.recorder.with_nested(region.nodes), session.indices)
     except Refusal as refusal:
         if before.has_iterator:
             raise
@@ -82,24 +82,39 @@ def _try_loop(loop: Loop, go: Truth) -> Refusal | None:
     return None
 
 
-def run_while(session: Session, scope: Scope, test: Block, body: Block, live: LoopLiveness) -> None:
-    loop = Loop(session, scope, test, body, [test, body], live)
+def _run_in_python(loop: Loop, go: Truth, trips_to_trial: int | None) -> Truth:
+    """Runs trips for as long as Python can tell that there is another, and returns the last test.
+
+    Only the trips that trace something count.
+    """
+    recorder, trips, refusal = loop.session.recorder, 0, None
+    while go is True:
+        if trips == trips_to_trial:
+            if (refusal := _try_loop(loop, go)) is None:
+                return False
+            trips_to_trial = 1 if isinstance(refusal, Idle) and not trips else None
+        if trips > MAX_UNROLLED_TRIPS and refusal and not isinstance(refusal, Idle):
+            raise refusal
+        mark = recorder.last
+        go = loop.trip()
+        trips += recorder.last is not mark
+    return go
+
+
+def run_while(
+    session: Session,
+    scope: Scope,
+    test: Block,
+    body: Block,
+    roots: Sequence[Any],
+    live: LoopLiveness,
+) -> None:
+    loop = Loop(session, scope, test, body, roots, live)
     answers = session.known.answer_count
     go = loop.goes_on()
     # A test on tensors that are known seldom stays so.
     trips_to_trial = 0 if session.known.answer_count > answers else _MAX_SHORT_TRIPS // 2
-    traced_trips, refusal = 0, None
-    while go is True:
-        if traced_trips == trips_to_trial and refusal is None:
-            if (refusal := _try_loop(loop, go)) is None:
-                break
-        elif traced_trips > _MAX_UNROLLED_TRIPS and refusal and not isinstance(refusal, Idle):
-            raise refusal
-        mark = session.recorder.last
-        go = loop.trip()
-        traced_trips += session.recorder.last is not mark
-    else:
-        trace_loop(loop, go)
+    trace_loop(loop, _run_in_python(loop, go, trips_to_trial))
     if not loop.may_finish:
         scope.exits = scope.exits.excluding(Exit.NONE)
 
@@ -128,6 +143,9 @@ def _counting_loop(
         body(items.at(index))
 
     def test() -> Any:
+        if isinstance(items.length, torch.SymInt):
+            # PyTorch would take the size of an argument to be at least 2.
+            return as_tensor(items.length) > position.index
         return items.length is None or position.index < items.length
 
     def bound() -> int | None:
@@ -166,22 +184,12 @@ def run_for(
         trace_loop(loop, loop.goes_on())
         return
 
-    go, has_had_trial, has_traced = loop.goes_on(), False, True
-    while go is not False:
-        left = _MAX_UNROLLED_TRIPS + 1 if (bound := loop.bound()) is None else bound
-        if go is not True or (left > _MAX_SHORT_TRIPS and has_traced and not has_had_trial):
-            if (refusal := _try_loop(loop, go)) is None:
-                break
-            has_had_trial = not isinstance(refusal, Idle) or position.index > 0
-            limit = _MAX_UNROLLED_TRIPS if go is True else _MAX_GUARDED_TRIPS
-            if left > limit and (go is not True or (bound and not isinstance(refusal, Idle))):
-                raise refusal
-        if go is not True:
-            _unroll(session, scope, items.starting_at(position.index), body, live)
-            return
-        mark = session.recorder.last
-        go = loop.trip()
-        has_traced = session.recorder.last is not mark
+    is_long = items.length is None or items.length > _MAX_SHORT_TRIPS
+    go = _run_in_python(loop, loop.goes_on(), 0 if is_long else None)
+    if go is not False and (refusal := _try_loop(loop, go)):
+        if items.length is None or items.length - position.index > _MAX_GUARDED_TRIPS:
+            raise refusal
+        _unroll(session, scope, items.starting_at(position.index), body, live)
     if items.length is None:
         scope.exits = scope.exits.excluding(Exit.NONE)
 

@@ -162,8 +162,12 @@ class Known:
     def watch(self) -> Callable[[], bool]:
         """Returns a function that says whether a second trip could get other answers than this."""
         answers, forgotten, memories = self.answer_count, len(self.forgotten), len(self._memories)
-        return lambda: self.answer_count > answers and any(
-            memory.is_outside or memory.serial < memories for memory in self.forgotten[forgotten:]
+        return lambda: (
+            self.answer_count > answers
+            and any(
+                memory.is_outside or memory.serial < memories
+                for memory in self.forgotten[forgotten:]
+            )
         )
 
     def recall(self, count: int) -> None:

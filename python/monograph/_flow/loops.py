@@ -11,7 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 
+from .._importer.aliases import IS_ENTERED, NAMES
 from .._importer.rewriting import example
 from . import heap, raising
 from .branches import Block, branch, nothing, unless_exited
@@ -85,7 +87,8 @@ class _Pass:
 
 def _trace_pass(loop: Loop, before: Heap, merge: Merge) -> _Pass:
     session, scope, region = loop.session, loop.scope, Region()
-    nest, exits = Nest(before, loop.bound(), loop.is_exact), scope.exits
+    bound, exits = loop.bound(), scope.exits
+    nest = Nest(before, bound, loop.is_exact, is_guess=bound is None)
     try:
         with session.inside(region, nest):
             leaves = merge.leaves
@@ -121,26 +124,28 @@ def _limit_sizes(leaf: Leaf) -> None:
     leaf.kind = dataclasses.replace(leaf.kind, sizes=tuple(sizes))
 
 
-def _guess_bound(last: _Pass, leaves: Sequence[Leaf]) -> int | None:
+def _guess_bound(last: _Pass, leaves: Sequence[Leaf], nodes: Sequence[fx.Node]) -> int | None:
     """Looks for a counter that is compared with a constant, or a tensor that shrinks.
 
     It only sizes the lists that the loop appends to, and the program checks each append.
     """
-    bounds = [n.bound + 1 for f in leaves for n in f.kind.sizes if isinstance(n, Varying) and n.bound]
+    bounds = [
+        n.bound + 1 for f in leaves for n in f.kind.sizes if isinstance(n, Varying) and n.bound
+    ]
     for leaf, carry in zip(leaves, last.carries, strict=True):
         start, end = leaf.values[0], leaf.values[-1]
         if type(start) is int and isinstance(carry, torch.SymInt) and isinstance(end, torch.SymInt):
             step = end.node.expr - carry.node.expr
             if step.is_Integer and step:
-                limits = _limits_of(carry.node.expr, last)
+                limits = _limits_of(carry.node.expr, nodes)
                 bounds += [int((limit - start) // step) + 1 for limit in limits]
     return max((bound for bound in bounds if bound > 0), default=None)
 
 
-def _limits_of(counter: Any, last: _Pass) -> list[Any]:
+def _limits_of(counter: Any, nodes: Sequence[fx.Node]) -> list[Any]:
     """Returns the values of a counter at which the comparisons in a loop's body turn."""
     limits = []
-    for node in last.nest.nodes:
+    for node in nodes:
         relation = example(node).node.expr if node.target in _ORDERINGS else None
         if getattr(relation, "is_Relational", False):
             gap = relation.lhs - relation.rhs  # type: ignore[union-attr]
@@ -177,14 +182,14 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool) -> None:
         raise Refusal("this loop never ends; give it a test or a `break`")
 
     leaves = merge.leaves
-    if last.nest.bound is None:
-        last.nest.bound = _guess_bound(last, leaves)
+    if last.nest.is_guess and session.appends:
+        last.nest.bound = _guess_bound(last, leaves, recorder.with_nested(last.region.nodes))
     with session.known.inside(last.region), recorder.recording(last.region):
         last.region.results = [recorder.operand(leaf.tensor_on(-1)) for leaf in leaves]
     start = [leaf.tensor_on(0) for leaf in leaves]
     session.known.catch_up()
-    results = emit_loop(recorder, last.region, start, [leaf.kind for leaf in leaves])
-    recorder.annotate(results, [leaf.name for leaf in leaves], is_entered=go is True)
+    notes = {NAMES: [leaf.name for leaf in leaves], IS_ENTERED: go is True}
+    results = emit_loop(recorder, last.region, start, [leaf.kind for leaf in leaves], notes)
     merge.conclude(Builder(dict(zip(leaves, results, strict=True))), last.changed)
 
 

@@ -66,7 +66,9 @@ class Merge:
         self._ways = frozenset().union(*(path.exits.ways for path in paths))
         flagged = sorted(self._ways - {Exit.NONE}) if len(self._ways) > 1 else []
         self._flags = {
-            way: self._joiner.join_truths(way.name, self._on_paths(lambda p, w=way: p.exits.flag(w)))
+            way: self._joiner.join_truths(
+                way.name, self._on_paths(lambda p, w=way: p.exits.flag(w))
+            )
             for way in flagged
         }
         self.truth = self._joiner.join_truths("the test", [path.truth for path in paths])
@@ -122,7 +124,13 @@ class Merge:
 
     @property
     def _forms(self) -> list[Form]:
-        return [self.truth, *self._slots.values(), *self._flags.values(), self._returned, self._value]
+        return [
+            self.truth,
+            *self._slots.values(),
+            *self._flags.values(),
+            self._returned,
+            self._value,
+        ]
 
     @property
     def leaves(self) -> list[Leaf]:

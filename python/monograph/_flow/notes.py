@@ -7,6 +7,9 @@ from collections.abc import Iterator
 
 import torch
 
+# The most trips that are unrolled in place of a loop that could not be traced as one.
+MAX_UNROLLED_TRIPS = 4096
+
 
 @dataclasses.dataclass
 class Notes:

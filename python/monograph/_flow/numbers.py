@@ -40,8 +40,10 @@ def fits(number: Any, dtype: torch.dtype) -> bool:
     if kind is bool or dtype == torch.bool:
         return kind is bool
     if isinstance(number, SYMBOLIC):
-        return dtype == torch.int64 if kind is int and not dtype.is_floating_point else (
-            dtype.is_floating_point and dtype.itemsize >= 4
+        return (
+            dtype == torch.int64
+            if kind is int and not dtype.is_floating_point
+            else (dtype.is_floating_point and dtype.itemsize >= 4)
         )
     if not dtype.is_floating_point:
         return kind is int and torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max

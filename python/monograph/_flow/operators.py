@@ -6,7 +6,7 @@ tracing them again, as decomposition does, costs one pass however deeply they ne
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -36,23 +36,30 @@ class _Operator(HigherOrderOperator):
         return super().__call__(*args)
 
 
+# What to add to the metadata of a node.
+Notes = Mapping[str, Any]
+
 BRANCH, LOOP = _Operator("cond"), _Operator("while_loop")
 
 
 def emit_branch(
-    recorder: Recorder, predicate: Any, arms: Sequence[Region], kinds: Sequence[Kind]
+    recorder: Recorder, predicate: Any, arms: Sequence[Region], kinds: Sequence[Kind], notes: Notes
 ) -> list[torch.Tensor]:
     test = recorder.operand(predicate)
-    return recorder.outline(BRANCH, arms, lambda *graphs: (test, *graphs), kinds)
+    return recorder.outline(BRANCH, arms, lambda *graphs: (test, *graphs), kinds, notes)
 
 
 def emit_loop(
-    recorder: Recorder, body: Region, start: Sequence[torch.Tensor], kinds: Sequence[Kind]
+    recorder: Recorder,
+    body: Region,
+    start: Sequence[torch.Tensor],
+    kinds: Sequence[Kind],
+    notes: Notes,
 ) -> list[torch.Tensor]:
     """The first carry says whether to make another trip."""
     test = Region(parameters=body.parameters, results=body.parameters[:1])
     operands = tuple(map(recorder.operand, start))
-    return recorder.outline(LOOP, [test, body], lambda *graphs: (*graphs, operands), kinds)
+    return recorder.outline(LOOP, [test, body], lambda *graphs: (*graphs, operands), kinds, notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +100,7 @@ def _trace_branch(mode: ProxyTorchDispatchMode, predicate: Any, *rest: Any) -> A
             with recorder.conditionally(region):
                 outcomes.append(_Body.of(arm).run(*operands))
                 region.results = list(map(recorder.operand, outcomes[-1]))
-        return tuple(emit_branch(recorder, predicate, regions, _common_kinds(outcomes)))
+        return tuple(emit_branch(recorder, predicate, regions, _common_kinds(outcomes), {}))
 
 
 @LOOP.py_impl(ProxyTorchDispatchMode)
@@ -104,7 +111,7 @@ def _trace_loop(mode: ProxyTorchDispatchMode, _: Any, step: Any, start: Any, ope
         with recorder.conditionally(region):
             carries = [recorder.parameter(region, kind) for kind in kinds]
             region.results = list(map(recorder.operand, body.run(*carries, *operands)))
-        return tuple(emit_loop(recorder, region, start, kinds))
+        return tuple(emit_loop(recorder, region, start, kinds, {}))
 
 
 @BRANCH.py_impl(FakeTensorMode)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    own = vars(owner).get(name)
+    was_own, old = name in vars(owner), vars(owner).get(name)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        if own is None:
-            delattr(owner, name)
+        if was_own:
+            setattr(owner, name, old)
         else:
-            setattr(owner, name, own)
+            delattr(owner, name)

@@ -52,7 +52,9 @@ def _caught_at(frame: types.FrameType) -> Iterator[ast.expr | None]:
                 continue
             if body[0].lineno <= frame.f_lineno <= body[-1].end_lineno:
                 found = [] if isinstance(node, FUNCTIONS) else found + _guarded_by(node)
-        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+        pending += [
+            child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)
+        ]
     return iter(found)
 
 

@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._importer.graph import node_location
-from .._importer.rewriting import example
+from .._importer.rewriting import all_nodes, example
 from .errors import Refusal
 from .facts import Facts
 from .kinds import Kind
@@ -166,19 +166,19 @@ class Recorder:
 
     def parameter(self, region: Region, kind: Kind) -> torch.Tensor:
         """Adds a parameter to the region that is being recorded."""
-        (value,) = self._track(_parameter, (), [kind], is_single=True)
-        region.parameters.append(node := self.last)
+        node, (value,) = self._track(_parameter, (), [kind], is_single=True)
+        region.parameters.append(node)
         node.meta[KIND] = kind
         return value
 
     def _track(
         self, target: Any, args: tuple[Any, ...], kinds: Sequence[Kind], is_single: bool = False
-    ) -> list[torch.Tensor]:
+    ) -> tuple[fx.Node, list[torch.Tensor]]:
         proxy = self.tracer.create_proxy("call_function", target, args, {})
         values = [kind.example(self.fake_mode) for kind in kinds]
         result = values[0] if is_single else tuple(values)
         proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=self.tracer)
-        return values
+        return proxy.node, values
 
     def discard(self, nodes: Sequence[fx.Node]) -> None:
         """Removes nodes, but for arithmetic on older ones, which the tracer may use again."""
@@ -194,6 +194,13 @@ class Recorder:
 
     def _held_by(self, node: fx.Node) -> Any:
         return operator.attrgetter(str(node.target))(self.tracer.root)
+
+    def with_nested(self, nodes: Sequence[fx.Node]) -> list[fx.Node]:
+        """Adds to some nodes those of their subgraphs."""
+        nodes = [node for node in nodes if not node._erased]
+        held = (self._held_by(node) for node in nodes if node.op == "get_attr")
+        modules = [module for module in held if isinstance(module, fx.GraphModule)]
+        return [*nodes, *(node for module in modules for node in all_nodes(module))]
 
     def _body_of(self, region: Region) -> list[fx.Node]:
         """Leaves out the constants, which only the outermost graph can have, and grad modes."""
@@ -241,11 +248,13 @@ class Recorder:
         regions: Sequence[Region],
         arguments: Callable[..., tuple[Any, ...]],
         kinds: Sequence[Kind],
+        notes: Mapping[str, Any],
     ) -> list[torch.Tensor]:
         """Replaces regions by a call of `op`, with `arguments(*subgraphs)` and what they capture."""
         captured = list(dict.fromkeys(n for region in regions for n in self._captured_by(region)))
         subgraphs = [self._subgraph(region, captured) for region in regions]
-        results = self._track(op, (*arguments(*subgraphs), tuple(captured)), kinds)
+        call, results = self._track(op, (*arguments(*subgraphs), tuple(captured)), kinds)
+        call.meta.update(notes)
         nodes = [node for region in regions for node in region.nodes]
         self.discard(sorted(node for node in nodes if not node._erased))
         return results

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import torch
 
-from .. import _marks as _marks
+from .._importer.ops.marks import KEEP
 from . import heap, numbers
 from .errors import Interruption, Refusal, here, side_effect, variables_on_stack
 from .forms import describe
@@ -75,10 +75,10 @@ class Rows(heap.Transparent):
         else:
             self.reserve(1)
         position = numbers.as_tensor(self.length, device=stored.device).reshape(1)
-        if not all(nest.is_counted for nest in nests):
+        if any(nest.is_guess for nest in nests):
             text = f"'{self.name}' has outgrown its room; append in a `for` over a range"
             torch.ops.aten._assert_async.msg(position < len(self.stored), text)
-        torch.ops.monograph.keep.default(row, self.name)
+        KEEP(row, self.name)
         self.stored = self.stored.index_copy(0, position, row.unsqueeze(0))
         self.length = self.length + 1
 
@@ -109,7 +109,7 @@ class Rows(heap.Transparent):
         is_inside = (position >= 0) & (position < length)
         torch.ops.aten._assert_async.msg(is_inside, "IndexError: list index out of range")
         row = self.stored.index_select(0, position).squeeze(0)
-        torch.ops.monograph.keep.default(row, self.name)
+        KEEP(row, self.name)
         return numbers.as_number(row) if self.holds_numbers else row
 
     def __len__(self) -> int:

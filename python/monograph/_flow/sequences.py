@@ -27,13 +27,17 @@ class Indexed:
 
     def starting_at(self, position: int) -> Iterator[Any]:
         is_endless = self.length is None
-        return map(self.at, itertools.count(position) if is_endless else range(position, self.length))
+        return map(
+            self.at, itertools.count(position) if is_endless else range(position, self.length)
+        )
 
 
 def make_range(*bounds: Any) -> Any:
     """Is `range`, but for bounds that depend on data."""
     bounds = tuple(
-        n.item() if isinstance(n, torch.Tensor) and n.numel() == 1 and is_integer_scalar(n.reshape(())) else n
+        n.item()
+        if isinstance(n, torch.Tensor) and n.numel() == 1 and is_integer_scalar(n.reshape(()))
+        else n
         for n in bounds
     )
     if not any(isinstance(n, torch.SymInt) for n in bounds) or len(bounds) > 3:

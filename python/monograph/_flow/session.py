@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._sympy.numbers import int_oo
 
 from . import heap
 from .errors import Refusal, traced_frames
 from .heap import Heap
 from .known import UNKNOWN, Known, untraced
 from .notes import Notes
-from .numbers import as_tensor, number_type, proven
+from .numbers import as_tensor, proven
 from .recording import SYMBOLIC, Recorder, Region
 from .scope import Truth
 
@@ -27,6 +28,8 @@ class Nest:
     # The most times that its body runs, if that is known, and whether it runs just so often.
     bound: int | None = 1
     is_exact: bool = False
+    # Whether the bound is only a guess, which is made once the body has been traced.
+    is_guess: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Session:
         self.has_regions = False
         # It is closed at the end of the trace.
         self.patches = contextlib.ExitStack()
+        self.indices: set[Any] = set()
         self.nests: list[Nest] = []
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
@@ -93,6 +97,11 @@ class Session:
 
     @contextlib.contextmanager
     def inside(self, region: Region, nest: Nest) -> Iterator[None]:
+        if torch._C._are_functorch_transforms_active():
+            raise Refusal(
+                "a branch or loop that depends on a tensor cannot be inside a transform of"
+                " torch.func; use torch.where, or move it outside"
+            )
         self.has_regions = True
         self.nests.append(nest)
         try:
@@ -103,24 +112,28 @@ class Session:
 
     def truth(self, value: Any) -> Truth:
         """Returns what `bool(value)` would, as a new tensor if only the program can tell."""
-        if isinstance(value, SYMBOLIC):
-            if number_type(value) is not bool:
-                value = value != 0
-            if proven(value) or proven(torch.sym_not(value)):
-                return proven(value)
-        elif not isinstance(value, torch.Tensor):
+        if isinstance(value, torch.SymBool) and (proven(value) or proven(torch.sym_not(value))):
+            return proven(value)
+        is_symbolic = isinstance(value, SYMBOLIC) and value.node.expr.free_symbols
+        if not (is_symbolic or isinstance(value, torch.Tensor)):
             return bool(value)
         if (known := self.known.values(value)) is not UNKNOWN:
             with untraced():
                 return bool(known[0])
         if not isinstance(value, torch.Tensor):
-            return as_tensor(value)
+            value = as_tensor(value)
         count = value.numel()
         if isinstance(count, int) and count != 1:
             amount = "more than one value" if count else "no values"
             raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
         scalar = value.reshape(()) if value.ndim else value
         return scalar.clone() if scalar.dtype == torch.bool else scalar != 0
+
+    def assume_index(self, index: torch.SymInt, count: int | None) -> None:
+        """Tells PyTorch the range of a new symbol, which the program then need not check."""
+        self.indices.add(index.node.expr)
+        upper = None if count is None else max(count - 1, 1)
+        self.recorder.fake_mode.shape_env._constrain_range(index.node.expr, 0, upper or int_oo)
 
     def refuse_undecided(self) -> BaseException:
         return self.undecided(next(traced_frames(), None))

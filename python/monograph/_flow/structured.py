@@ -4,22 +4,23 @@ PyTorch would hand their functions to Dynamo, which refuses much that a program 
 """
 
 import dataclasses
-import importlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._higher_order_ops import utils
 from torch.utils import _pytree as pytree
 
+from . import numbers
 from .branches import branch
 from .errors import Refusal
-from .heap import Transparent
+from .heap import Heap, Transparent
 from .iteration import run_indexed
 from .loops import Loop, trace_loop
-from .rows import Rows
+from .recording import Region
 from .scope import Scope
 from .sequences import Indexed
-from .session import Session
+from .session import Nest, Session
 
 Function = Callable[..., Any]
 
@@ -27,10 +28,11 @@ Function = Callable[..., Any]
 @dataclasses.dataclass
 class _State(Transparent):
     carries: Any
-    outputs: Sequence[Any] = ()
 
 
-def _cond(session: Session, pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()) -> Any:
+def _cond(
+    session: Session, pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()
+) -> Any:
     arms = (lambda: true_fn(*operands)), (lambda: false_fn(*operands))
     return branch(session, session.truth(pred), arms, roots=[true_fn, false_fn, operands])
 
@@ -55,74 +57,68 @@ def _while_loop(
     return state.carries
 
 
+def _rehearse(session: Session, function: Function, operands: Sequence[Any]) -> Any:
+    """Calls a function for the types of its results, and leaves no trace of that."""
+    before, roll_back = Heap([("the function", function)]), session.checkpoint()
+    with session.inside(Region(), Nest(before)):
+        results = function(*operands)
+    before.restore()
+    roll_back()
+    return results
+
+
 def _scan(
-    session: Session, combine: Function, start: Sequence[Any], sequences: Sequence[torch.Tensor]
-) -> list[Any]:
-    """`combine` takes the carries and a row of each sequence, and returns carries and outputs."""
-    state, count = _State(tuple(start)), len(start)
-
-    def step(rows: Sequence[torch.Tensor]) -> None:
-        results = pytree.tree_leaves(combine(*state.carries, *rows))
-        state.carries = tuple(results[:count])
-        for stack, row in zip(state.outputs, results[count:], strict=True):
-            if row is not None:
-                stack.append(row)
-
-    def rows_at(position: Any) -> list[torch.Tensor]:
-        return [sequence.select(0, position) for sequence in sequences]
-
-    with session.rehearsal([state, combine]):
-        models = pytree.tree_leaves(combine(*start, *rows_at(0)))[count:]
-    state.outputs = [m if m is None else Rows("the output", m, []) for m in models]
-    run_indexed(session, Scope(), Indexed(sequences[0].shape[0], rows_at), step, [state, combine])
-    return [*state.carries, *(stack if stack is None else stack.stacked() for stack in state.outputs)]
-
-
-def _scan_op(
-    session: Session, _: Any, combine_fn: Function, init: Any, xs: Any, additional_inputs: Any
+    session: Session, combine_fn: Function, init: Sequence[Any], xs: Any, additional_inputs: Any
 ) -> Any:
-    combine = _Bound(combine_fn, additional_inputs)
-    return _scan(session, combine, init, xs)
+    def operands(carries: Sequence[Any], position: Any) -> list[Any]:
+        return [*carries, *(x.select(0, position) for x in xs), *additional_inputs]
+
+    length, count = xs[0].shape[0], len(init)
+    models, structure = pytree.tree_flatten(_rehearse(session, combine_fn, operands(init, 0)))
+    stacks = (
+        None if row is None else torch.zeros(length, *row.shape, dtype=row.dtype, device=row.device)
+        for row in models[count:]
+    )
+    state = _State((*init, *stacks))
+
+    def step(position: Any) -> None:
+        results = pytree.tree_leaves(combine_fn(*operands(state.carries[:count], position)))
+        index = numbers.as_tensor(position, device=xs[0].device).reshape(1)
+        stacks = (
+            None if row is None else stack.index_copy(0, index, row.unsqueeze(0))
+            for stack, row in zip(state.carries[count:], results[count:], strict=True)
+        )
+        state.carries = (*results[:count], *stacks)
+
+    run_indexed(session, Scope(), Indexed(length, lambda n: n), step, [state, combine_fn])
+    return pytree.tree_unflatten(state.carries, structure)
 
 
-@dataclasses.dataclass
-class _Bound(Transparent):
-    function: Function
-    extra: Sequence[Any]
-
-    def __call__(self, *operands: Any) -> Any:
-        return self.function(*operands, *self.extra)
-
-
-def _associative_scan(
-    session: Session, _: Any, combine_fn: Function, xs: Any, additional_inputs: Any
-) -> Any:
+def _associative_scan(_: Session, combine_fn: Function, xs: Any, additional_inputs: Any) -> Any:
     """Each round doubles the run that an element stands for (Hillis and Steele, 1986)."""
     values, distance = list(xs), 1
     while distance < xs[0].shape[0]:
         earlier, later = [x[:-distance] for x in values], [x[distance:] for x in values]
-        combined = combine_fn(*earlier, *later, *additional_inputs)
+        combined = pytree.tree_leaves(combine_fn(*earlier, *later, *additional_inputs))
         values = [torch.cat([x[:distance], y]) for x, y in zip(values, combined, strict=True)]
         distance *= 2
     return values
 
 
-def _scan_function(
-    session: Session, combine_fn: Function, init: Any, xs: Any, *, dim: int = 0, reverse: bool = False
-) -> Any:
-    start, carry_structure = pytree.tree_flatten(init)
-    sequences, row_structure = pytree.tree_flatten(xs)
-    if not sequences:
-        return init, []
-    dim %= sequences[0].ndim
-    step = _Unflattened(combine_fn, carry_structure, row_structure)
-    sequences = [x.movedim(dim, 0).flip(0) if reverse else x.movedim(dim, 0) for x in sequences]
-    results = _scan(session, step, start, sequences)
+def _map(session: Session, function: Function, xs: Any, operands: Any) -> Any:
+    return _scan(session, function, (), xs, operands)
 
-    def arrange(stack: torch.Tensor) -> torch.Tensor:
-        stack = stack.flip(0) if reverse else stack
-        return stack.movedim(0, dim) if dim < stack.ndim else stack
 
-    outputs = pytree.tree_unflatten(results[len(start) :], step.output_structure[0])
-    carries = pytree.tree_unflatten(results[: len(start)], carry_structure)
-    return carries, pytree.tree_map_only(torch.Tensor, arrange, outputs)
+def replacements() -> Iterator[tuple[Function, Function]]:
+    """Yields functions of PyTorch's, each with one that takes a session and then its arguments."""
+
+    def method(function: Function) -> Function:
+        return lambda session, _, *args, **kwargs: function(session, *args, **kwargs)
+
+    ops = torch.ops.higher_order
+    yield torch.cond, _cond
+    yield torch.while_loop, _while_loop
+    yield utils._maybe_compile_and_run_fn, lambda _, function, *args: function(*args)
+    yield type(ops.scan).__call__, method(_scan)
+    yield type(ops.map_impl).__call__, method(_map)
+    yield type(ops.associative_scan).__call__, method(_associative_scan)

@@ -71,9 +71,9 @@ def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bo
 
     def method(number: Any, other: Any) -> Any:
         operands = (other, number) if is_reflected else (number, other)
-        types = set(map(numbers.number_type, operands))
-        is_float = float in types or name == "truediv"
-        if not (current() and is_float and None not in types and free_unbacked_symbols(operands)):
+        symbols = (s for n in operands if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols)
+        is_from_data = not all(symbol.is_integer for symbol in symbols)
+        if not (is_from_data and numbers.number_type(other) and current()):
             return original(number, other)
         first, second = (numbers.as_tensor(value, torch.float64) for value in operands)
         return numbers.as_number(getattr(operator, name)(first, second))
@@ -86,15 +86,16 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
     for kind in SYMBOLIC:
         yield kind, "__getattribute__", _get_attribute
         for name, convert in conversions.items():
-            if original := getattr(kind, f"__{name}__", None):
+            # An integer's truth is that of a comparison.
+            is_own = (kind, name) != (torch.SymInt, "bool")
+            if is_own and (original := getattr(kind, f"__{name}__", None)):
                 yield kind, f"__{name}__", _conversion(original, convert)
         for name in ("__str__", "__repr__", "__format__"):
             yield kind, name, _text(getattr(kind, name))
-    for kind in (torch.SymInt, torch.SymFloat):
-        for name in (*_COMPARISONS, *_ARITHMETIC):
-            for prefix in ("", "r") if name in _ARITHMETIC else ("",):
-                method = f"__{prefix}{name}__"
-                yield kind, method, _on_tensors(getattr(kind, method), name, bool(prefix))
+    for name in (*_COMPARISONS, *_ARITHMETIC):
+        for prefix in ("", "r") if name in _ARITHMETIC else ("",):
+            original = getattr(torch.SymFloat, method := f"__{prefix}{name}__")
+            yield torch.SymFloat, method, _on_tensors(original, name, bool(prefix))
 
 
 @contextlib.contextmanager

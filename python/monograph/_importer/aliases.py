@@ -30,6 +30,10 @@ BRANCHES = ("higher_order::cond", "higher_order::switch")
 WHILE_LOOP = "higher_order::while_loop"
 CONTROL_FLOW = (*BRANCHES, WHILE_LOOP, "higher_order::scan", "higher_order::map_impl")
 
+# Keys in the metadata of a branch or loop: for the names of the variables that its results are, and
+# for whether it is sure to make a trip.
+NAMES, IS_ENTERED = "monograph_names", "monograph_is_entered"
+
 # They return a view if the strides of their operand allow it, and otherwise a copy.
 _VIEW_OR_COPY = (aten.reshape, aten.reshape_as, aten.flatten, aten.ravel, aten.contiguous)
 # They address their operand's memory, so its strides decide what they mean.

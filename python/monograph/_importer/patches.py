@@ -10,21 +10,10 @@ import torch
 from torch import fx
 from torch._subclasses import FakeTensor
 
+from .._flow.driver import tracing_control_flow
+from .._flow.patching import replaced
 from .assignment import AssignmentError
 from .graph import is_user_file
-
-
-@contextlib.contextmanager
-def _replaced(owner: type, name: str, value: object) -> Iterator[None]:
-    own = vars(owner).get(name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if own is None:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, own)
 
 
 def _innermost_user_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
@@ -108,14 +97,15 @@ def _without_buffer_hooks(root: torch.nn.Module) -> Iterator[None]:
 def patched_for_export(root: torch.nn.Module) -> Iterator[None]:
     """Has an export of `root` record source lines, and what it would otherwise pass over."""
     with (
-        _replaced(fx.proxy.TracerBase, "_filter_traceback_frames", _innermost_user_frame),
-        _replaced(FakeTensor, "data", property(_get_data, _set_data)),
-        _replaced(FakeTensor, "contiguous", _contiguous),
-        _replaced(torch.SymInt, "__round__", _round_integer),
-        _replaced(torch.SymFloat, "__floordiv__", _floor_divide_floats),
-        _replaced(torch.SymFloat, "__rfloordiv__", lambda b, a: _floor_divide_floats(a, b)),
+        replaced(fx.proxy.TracerBase, "_filter_traceback_frames", _innermost_user_frame),
+        replaced(FakeTensor, "data", property(_get_data, _set_data)),
+        replaced(FakeTensor, "contiguous", _contiguous),
+        replaced(torch.SymInt, "__round__", _round_integer),
+        replaced(torch.SymFloat, "__floordiv__", _floor_divide_floats),
+        replaced(torch.SymFloat, "__rfloordiv__", lambda b, a: _floor_divide_floats(a, b)),
         _keeping_control_flow(),
         _without_buffer_hooks(root),
+        tracing_control_flow(root),
         # Without this, the ops in the body of a loop have no lines.
         fx.traceback.preserve_node_meta(),
     ):

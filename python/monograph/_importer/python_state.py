@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from .._flow.notes import current_notes
 from .graph import is_user_file
 
 # A longer list is data, such as a vocabulary.
@@ -103,7 +104,14 @@ def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[
     def look_at_arguments(args: Any, kwargs: Any) -> dict[str, Any]:
         return _snapshot({"args": args, "kwargs": kwargs}, holders)
 
+    def start(*_: object) -> None:
+        before.clear()
+        before.update(look_at_module())
+
     def compare(_: object, args: Any, kwargs: Any, result: object) -> None:
+        # A trace may call the module again, to see what its changes lead to.
+        if changes:
+            return
         after = look_at_module() | look_at_arguments(args, kwargs)
         for path in before | after:
             old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
@@ -112,10 +120,12 @@ def watch_python_state(module: torch.nn.Module, function: Any) -> Iterator[list[
 
     # The module's own hooks are part of the call, but may give it other arguments.
     with (
-        module.register_forward_pre_hook(lambda *_: before.update(look_at_module()), prepend=True),
+        module.register_forward_pre_hook(start, prepend=True),
         module.register_forward_pre_hook(
             lambda _, args, kwargs: before.update(look_at_arguments(args, kwargs)), with_kwargs=True
         ),
         module.register_forward_hook(compare, with_kwargs=True),
     ):
         yield changes
+    scratch = current_notes().scratch
+    changes[:] = [change for change in changes if change.holder not in scratch]

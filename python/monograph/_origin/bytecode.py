@@ -38,6 +38,7 @@ class Names:
     imports: frozenset[str]
     # Whether it may also read an attribute whose name it does not spell out.
     computes_names: bool
+    has_loop: bool
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -83,4 +84,5 @@ def names_in(code: types.CodeType) -> Names:
         variables,
         arguments_of("IMPORT_NAME"),
         has_computed_lookup or "vars" in variables or "__dict__" in attributes,
+        any("JUMP_BACKWARD" in i.opname for i in instructions),
     )

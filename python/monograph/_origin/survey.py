@@ -108,6 +108,8 @@ class Survey:
 
         Export lets `item` and its like read those of any tensor that no module has registered.
         """
+        if tensor in self._reads.consulted:
+            return True
         may_be_both = self._reads.converts_tensors and tensor.numel() == 1
         return id(tensor) not in self._registered and (may_be_both or not is_weight)
 

@@ -52,6 +52,8 @@ class Reads:
     any_attribute: bool = False
     # Whether the user's code may turn a tensor into a Python number.
     converts_tensors: bool = False
+    # The tensors whose values the trace has looked at.
+    consulted: frozenset[torch.Tensor] = frozenset()
     # Attributes that cannot matter, by the `id` of their object.
     ignored: Mapping[int, Set[str]] = dataclasses.field(default_factory=dict)
 

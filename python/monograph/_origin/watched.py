@@ -10,6 +10,7 @@ import torch
 from torch.export import ExportedProgram
 
 from .._errors import CompileError
+from .._flow.notes import MAX_UNROLLED_TRIPS, Notes, taking
 from .._importer.python_state import WRITTEN_ATTRIBUTES, Attribute
 from .._importer.rewriting import graphs_of
 from .._ir.text import Location
@@ -36,6 +37,20 @@ def _are_alike(first: ExportedProgram, second: ExportedProgram) -> bool:
     )
 
 
+def _trace_or_unroll(
+    trace: Callable[[], Sequence[ExportedProgram]],
+) -> tuple[Sequence[ExportedProgram], Notes]:
+    """What follows a long loop may need values that Python would have had, had it run the loop."""
+    try:
+        with taking(notes := Notes()):
+            return trace(), notes
+    except CompileError:
+        if not 0 < notes.rolled_trips <= MAX_UNROLLED_TRIPS:
+            raise
+    with taking(notes := Notes(may_roll=False)):
+        return trace(), notes
+
+
 def trace_watched(
     trace: Callable[[], Sequence[ExportedProgram]],
     source: Any,
@@ -50,10 +65,11 @@ def trace_watched(
     reach = find_reach(source, methods)
     with traceable_weights(reach.modules, location) as derived:
         with refuse_draws(reach, location) as clock_reads:
-            programs = trace()
+            programs, notes = _trace_or_unroll(trace)
         # A clock may be read only to report a time. A second trace shows most other uses.
         may_differ = clock_reads or any(map(_is_plain_iterator, reach.own_values))
-        differs = may_differ and not all(map(_are_alike, programs, trace()))
+        with taking(notes):
+            differs = may_differ and not all(map(_are_alike, programs, trace()))
     if differs:
         where, cause = (clock_reads[0], "a clock") if clock_reads else (location, "an iterator")
         raise CompileError(
@@ -66,7 +82,7 @@ def trace_watched(
 
     written = (a for program in programs for a in program.graph_module.meta[WRITTEN_ATTRIBUTES])
     by_owner = collections.defaultdict(set)
-    for owner, name in (*ignored, *written):
+    for owner, name in (*ignored, *written, *notes.scratch):
         by_owner[owner].add(name)
-    reads = dataclasses.replace(reach.reads, ignored=by_owner)
+    reads = dataclasses.replace(reach.reads, ignored=by_owner, consulted=frozenset(notes.consulted))
     return programs, Survey(source, reads, derived=derived)

@@ -1,0 +1,152 @@
+"""Runs the call that export traces, and starts it again whenever more code has to be rewritten.
+
+Code is rewritten only once it is seen to need it, so most of a model runs as it was written.
+"""
+
+import contextlib
+import functools
+import logging
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils import _pytree as pytree
+
+from .._errors import CompileError
+from .._origin.bytecode import Author, author_of, names_in
+from . import callees, effects, hooks, raising, structured, transforms
+from .conversion import Converter, Substitution, functions_beside
+from .errors import Interruption, Refusal, Restart
+from .heap import Heap
+from .interception import Interception
+from .notes import current_notes
+from .patching import replaced
+from .recording import Recorder, Region
+from .rewriter import Rewriter
+from .rows import Rows
+from .session import Session, active, current
+from .symbolic import pythonic_numbers
+
+_CONVERTER = Converter(lambda: Rewriter(hooks, callees.NAMES))
+# A rewritten function takes several frames for each level of its blocks.
+_FRAMES_PER_FRAME = 8
+_UNDECIDED = (
+    "Python needs a value here that depends on a tensor, and so is not known while compiling; use"
+    " it only in tests, ranges, arithmetic, and operations on tensors"
+)
+
+
+def _in_sessions(ours: Callable[..., Any]) -> Callable[..., Any]:
+    def dispatch(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        session = current()
+        return ours(session, *args, **kwargs) if session else original(*args, **kwargs)
+
+    return dispatch
+
+
+def _may_have_long_loop(function: types.FunctionType) -> bool:
+    """Such a loop needs no help to be traced, so nothing else would have it rewritten."""
+    code = function.__code__
+    return author_of(code.co_filename) is Author.USER and names_in(code).has_loop
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit * _FRAMES_PER_FRAME)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class _Driver:
+    def __init__(self, root: torch.nn.Module, args: Any, kwargs: Any) -> None:
+        mode: Any = get_proxy_mode()
+        self._recorder = Recorder(mode.tracer, torch._guards.detect_fake_mode())
+        self._call = functools.partial(root._call_impl, *args, **kwargs)
+        self._outside = Heap([("self", root), ("args", args), ("kwargs", kwargs)])
+        self._substitution = Substitution(_CONVERTER)
+        self._rewritten_files: set[str] = set()
+        self._must_restart = False
+
+    def _undecided(self, frame: types.FrameType | None) -> BaseException:
+        if frame is None:
+            return Refusal(_UNDECIDED)
+        code = frame.f_code
+        if code.co_filename not in self._rewritten_files:
+            self._rewritten_files.add(code.co_filename)
+            self._substitution.convert(functions_beside(frame))
+            self._must_restart = True
+        if self._must_restart:
+            return Restart()
+        if obstacle := _CONVERTER.obstacle(code):
+            return Refusal(f"{code.co_name} depends on the value of a tensor, but {obstacle}")
+        return Refusal(_UNDECIDED)
+
+    def _attempt(self) -> Any:
+        session = Session(self._recorder, self._outside, self._undecided, current_notes())
+        roll_back, region, self._must_restart = session.checkpoint(), Region(), False
+        try:
+            with active(session), session.patches, Interception(session):
+                with self._recorder.recording(region):
+                    result = self._run(session)
+                effects.settle(session, lambda: self._run(session), region.nodes)
+        except BaseException:
+            roll_back()
+            self._outside.restore()
+            raise
+        self._recorder.keep(region)
+        self._recorder.drop_unused_arithmetic()
+        session.notes.consulted |= session.known.consulted
+        return result
+
+    def _run(self, session: Session) -> Any:
+        try:
+            result = self._call()
+            result = pytree.tree_map(lambda x: list(x) if type(x) is Rows else x, result)
+        except Exception as error:
+            if not self._must_restart:
+                raise raising.artifact_of_tracing(session, error) or error  # noqa: B904
+        # The traced code may have swallowed the request.
+        if self._must_restart:
+            raise Restart
+        return result
+
+    def trace(self) -> Any:
+        substitution = self._substitution
+        try:
+            for function, ours in structured.replacements():
+                substitution.redirect(function, _in_sessions(ours))
+            for function in transforms.ENTRIES:
+                substitution.redirect(function, transforms.trace_below)
+            substitution.convert(filter(_may_have_long_loop, self._outside.functions))
+            while True:
+                with contextlib.suppress(Restart):
+                    return self._attempt()
+        finally:
+            substitution.restore()
+
+
+@contextlib.contextmanager
+def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
+    """Has an export of `root` trace the branches and loops that depend on tensors."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if current():
+            return root._call_impl(*args, **kwargs)
+        with pythonic_numbers(), _room_to_recurse():
+            return _Driver(root, args, kwargs).trace()
+
+    try:
+        with (
+            replaced(root, "_compiled_call_impl", call),
+            # It warns of each value that it cannot tell, though we go on to handle that.
+            replaced(logging.getLogger("torch.fx.experimental.symbolic_shapes"), "disabled", True),
+        ):
+            yield
+    except Interruption as refusal:
+        raise CompileError(str(refusal)) from refusal
