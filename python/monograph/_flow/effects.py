@@ -72,17 +72,22 @@ def _forgive_scratch(session: Session, call: Callable[[], Any], nodes: Sequence[
     try:
         with session.known.inside(region), recorder.recording(region):
             call()
-        is_harmless = _listing(recorder, nodes) == _listing(recorder, region.nodes)
-        is_harmless &= slots == _scratch_slots(outside, outside.changes())
+        is_repeated = _listing(recorder, nodes) == _listing(recorder, region.nodes)
     except (Exception, Refusal):
-        is_harmless = False
+        is_repeated = False
+    if not is_repeated:
+        names = [outside.name_of(outside.holders[n], (ATTRIBUTE, name)) for n, name in slots]
+        raise Refusal(
+            f"a call changes {', '.join(names[:3])}, and a second call would do something else for"
+            " that; set the object up anew at the start of the function"
+        )
+    if slots == _scratch_slots(outside, outside.changes()):
+        session.notes.scratch.update(slots)
     roll_back()
     outside.restore()
     for number, now in changes.items():
         if not any(holder == number for holder, _ in slots):
             heap.fill(outside.holders[number], now)
-    if is_harmless:
-        session.notes.scratch.update(slots)
 
 
 def settle(session: Session, call: Callable[[], Any], nodes: Sequence[fx.Node]) -> None:

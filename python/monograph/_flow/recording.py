@@ -174,7 +174,7 @@ class Recorder:
     def _track(
         self, target: Any, args: tuple[Any, ...], kinds: Sequence[Kind], is_single: bool = False
     ) -> tuple[fx.Node, list[torch.Tensor]]:
-        proxy = self.tracer.create_proxy("call_function", target, args, {})
+        proxy = self.tracer.proxy(self.tracer.create_node("call_function", target, args, {}))
         values = [kind.example(self.fake_mode) for kind in kinds]
         result = values[0] if is_single else tuple(values)
         proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=self.tracer)

@@ -18,6 +18,7 @@ from .._errors import CompileError
 from .._ir.text import Location, Unsupported
 from . import layout
 from .graph import node_location
+from .ops.marks import KEEP
 from .registry import named_arguments, op_name
 from .rewriting import attribute, example, placeholders, results
 from .sharing import Sharing
@@ -122,12 +123,20 @@ class Aliases:
         self._sharing = Sharing()
         # For each root, the tensors whose strides its own may follow.
         self._sources: dict[View, list[View]] = {}
+        # When each root was made, and when the loops around the present node began.
+        self._births: dict[View, int] = {}
+        self._loop_starts: list[int] = []
+        # The memory that lists hold, each with the time from which it must not change.
+        self._kept: list[tuple[fx.Node, View, int]] = []
+        # The variable that each result or carry of a branch or loop is.
+        self._names: dict[View, str] = {}
 
         arguments = {node: self._new(example(node), []) for node in placeholders(graph)}
         # The node that each of the program's inputs arrives by.
         self.inputs = {view: node for node, view in arguments.items() if isinstance(view, View)}
         self._visit_graph(graph, list(arguments.values()))
         self._read(self.inputs)
+        self._require_kept_unchanged()
 
     def _new(self, value: Any, sources: list[View]) -> Any:
         """Returns a value in which each tensor has memory of its own."""
@@ -136,7 +145,7 @@ class Aliases:
         if not isinstance(value, torch.Tensor):
             return _fixed(value)
         view = View(_fixed(value))
-        self._sources[view] = sources
+        self._sources[view], self._births[view] = sources, self._sharing.now()
         return view
 
     def lookup(self, arguments: Any) -> Any:
@@ -161,6 +170,8 @@ class Aliases:
             return args[0]
         if op_name(node.target) in CONTROL_FLOW:
             return self._visit_control_flow(node, operands)
+        if node.target is KEEP:
+            self._keep(node, args[0])
         if family(node) in ADDRESSING:
             self._fix_layout(node, args[0])
         if _changes_layout(node):
@@ -172,6 +183,20 @@ class Aliases:
         if family(node) is not aten._assert_tensor_metadata:
             self._read(operands)
         return self._new(example(node), operands)
+
+    def _keep(self, node: fx.Node, view: View) -> None:
+        """A write earlier in a loop's body comes later too, if the memory is older than the loop."""
+        for root in self._sharing.roots(view):
+            starts = (start for start in self._loop_starts if start > self._births.get(root, -1))
+            self._kept.append((node, root, next(starts, self._sharing.now())))
+
+    def _require_kept_unchanged(self) -> None:
+        for node, root, time in self._kept:
+            if self._sharing.is_written(root, since=time):
+                raise CompileError(
+                    f"{node_location(node) or Location()}: an item of '{node.args[1]}' is written"
+                    " in place while that list holds it; append a clone(), or assign a new tensor"
+                )
 
     def _visit_possible_view(self, node: fx.Node, op: Any, operands: list[View]) -> Any:
         result = self._new(example(node), operands)
@@ -255,11 +280,13 @@ class Aliases:
             if fork.operand:
                 self._fix_strides(fork.node, fork.operand)
                 continue
-            with refusing_at(fork.node):
-                raise Unsupported(
-                    "takes or returns a tensor that shares memory with another only for some data,"
-                    " and one of them is written; clone() it"
-                )
+            raise CompileError(
+                f"{node_location(fork.node) or Location()}: {self._name_of(fork.result)} shares"
+                " memory with another only for some data, and one of them is written; clone() it"
+            )
+
+    def _name_of(self, view: View) -> str:
+        return f"the tensor in {self._names[view]}" if view in self._names else "a tensor"
 
     def _fix_layout(self, node: fx.Node, view: View) -> None:
         self._fix_strides(node, view)
@@ -285,17 +312,20 @@ class Aliases:
         *_, captured = args = self.lookup(node.args)
         starts = [] if name in BRANCHES else pytree.tree_leaves(args[len(graphs) : -1])
         self._read(operands)
-        outcomes = []
+        outcomes, began = [], self._sharing.now()
+        self._loop_starts += [] if name in BRANCHES else [began]
         for graph in graphs:
             own = [
                 self._new(example(part), operands) for part in placeholders(graph)[: len(starts)]
             ]
+            self._give_names(node, own)
             for view, start in zip(own, starts, strict=True):
                 if isinstance(view, View):
                     self._sharing.fork(node, view, _among(start))
             outcomes.append(self._visit_graph(graph, [*own, *captured]))
         if name not in BRANCHES:
-            self._require_separate_carries(graphs[-1], own, outcomes[-1], _among(captured))
+            self._loop_starts.pop()
+            self._require_separate_carries(own, outcomes[-1], _among(captured), began)
             # The next trip reads what this one has written.
             self._read(_among(captured))
 
@@ -311,21 +341,48 @@ class Aliases:
 
         returned: list[Any] = self._new(example(node), operands)
         if name in (*BRANCHES, WHILE_LOOP):
+            self._give_names(node, returned)
             arms = outcomes if name in BRANCHES else outcomes[-1:]
+            # Python's own loop leaves its variables as they are if it makes no trip.
+            arms += [] if node.meta.get(IS_ENTERED, True) else [starts]
             for result, *sources in zip(returned, *arms, strict=True):
                 if isinstance(result, View):
                     self._sharing.fork(node, result, _among(sources))
         return returned
 
+    def _give_names(self, node: fx.Node, values: Sequence[Any]) -> None:
+        pairs = zip(values, node.meta.get(NAMES, ()), strict=False)
+        self._names.update(pair for pair in pairs if isinstance(pair[0], View))
+
     def _require_separate_carries(
-        self, body: fx.Graph, carries: Sequence[Any], following: Sequence[Any], captured: list[View]
+        self, carries: Sequence[Any], following: Sequence[Any], captured: list[View], began: int
     ) -> None:
         """Each carry has memory of its own, so a later trip may not tell that it shares any."""
-        roots = [view.root for view in _among([following, captured])]
-        for carry, new in zip(carries, following, strict=False):
-            is_shared = isinstance(new, View) and roots.count(new.root) > 1
-            if is_shared and (carry in self.written[body] or new.root in self.written[body]):
-                raise Unsupported("carries a view of a tensor that it writes; clone() it")
+        sharing = self._sharing
+        pairs = [pair for pair in zip(carries, following, strict=False) if _among(pair[1])]
+        # A write to a carry is one to what the trip before has put in it.
+        unwritten = list(pairs)
+        while reached := [pair for pair in unwritten if sharing.is_written(pair[0], began)]:
+            for pair in reached:
+                sharing.write(pair[1])
+                unwritten.remove(pair)
+        own = {*_among(carries), *(view.root for view in captured)}
+        places = [
+            {root for root in sharing.roots(new) if root in own or self._births.get(root, 0) > began}
+            for _, new in pairs
+        ]
+        uses = collections.Counter(root for place in places for root in place)
+        for (carry, new), place in zip(pairs, places, strict=True):
+            for root in place - (sharing.roots(carry) - {carry}) | {new.root}:
+                is_captured = any(root is view.root for view in captured)
+                is_written = sharing.is_written(carry, began) or (
+                    is_captured and sharing.is_written(root, began)
+                )
+                if is_written and (is_captured or uses[root] > 1):
+                    raise Unsupported(
+                        f"carries {self._name_of(carry)}, a view of another, and writes one of"
+                        " them; clone() it"
+                    )
 
 
 def _argument_returned(op: Any, result: Any) -> str:

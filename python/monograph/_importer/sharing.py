@@ -18,6 +18,7 @@ from .views import View
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fork:
     node: fx.Node
+    result: View
     # The tensor whose strides decide it, or None if it is data that does.
     operand: View | None
     time: int
@@ -51,11 +52,21 @@ class Sharing:
     ) -> None:
         """Notes that a result may or may not share the memory of its sources."""
         places = [self._place(view) for view in (result, *sources)]
-        fork = Fork(node, operand, next(self._clock))
+        fork = Fork(node, result, operand, next(self._clock))
         self._places[result] = _Place(
             frozenset(root for place in places for root in place.roots),
             frozenset([fork]).union(*(place.forks for place in places)),
         )
+
+    def now(self) -> int:
+        return next(self._clock)
+
+    def roots(self, view: View) -> frozenset[View]:
+        return self._place(view).roots
+
+    def is_written(self, root: View, since: int) -> bool:
+        """Says whether memory may have been written after some time."""
+        return any(time > since for time in self._writes[root].values())
 
     def write(self, view: View) -> None:
         place = self._place(view)
