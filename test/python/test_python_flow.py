@@ -283,7 +283,6 @@ def builtins_on_tensors(x):
     return x * is_any + are_all, max(x[0], x[1], x[2])
 
 
-@program
 def mixed_with_cond_and_while_loop(x):
     def step(y):
         if y[0] > 1:
@@ -348,6 +347,20 @@ def facts_hold_on_one_path(x):
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_agrees_with_eager(function):
     agree(function, *VECTORS)
+
+
+def test_mixes_with_cond_and_while_loop():
+    """PyTorch cannot run this mixture, so the reference is spelled in plain Python."""
+
+    def plain(x):
+        while x.sum() > 0.3:
+            x = x / 4 if x[0] > 1 else x / 2 if x[1] > 1 else x * 0.75
+        return x
+
+    vectors = [x.to(DEVICE) for x in VECTORS]
+    compiled = monograph.compile(mixed_with_cond_and_while_loop, vectors[:1])
+    for x in vectors:
+        monograph.verify(compiled, plain, (x,))
 
 
 class Halting(torch.nn.Module):

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._origin.bytecode import Author, author_of, names_in
-from . import callees, effects, hooks, raising, structured, transforms
+from . import callees, checks, effects, hooks, raising, structured, transforms
 from .conversion import Converter, Substitution, functions_beside
 from .errors import Interruption, Refusal, Restart
 from .heap import Heap
@@ -45,6 +45,13 @@ def _in_sessions(ours: Callable[..., Any]) -> Callable[..., Any]:
         return ours(session, *args, **kwargs) if session else original(*args, **kwargs)
 
     return dispatch
+
+
+def _check_with(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    if session := current():
+        checks.trace_check(session, original, *args, **kwargs)
+    else:
+        original(*args, **kwargs)
 
 
 def _may_have_long_loop(function: types.FunctionType) -> bool:
@@ -100,7 +107,7 @@ class _Driver:
             self._outside.restore()
             raise
         self._recorder.keep(region)
-        self._recorder.drop_unused_arithmetic()
+        self._recorder.drop_unused_arithmetic(pytree.tree_leaves(result))
         session.notes.consulted |= session.known.consulted
         return result
 
@@ -121,6 +128,7 @@ class _Driver:
         try:
             for function, ours in structured.replacements():
                 substitution.redirect(function, _in_sessions(ours))
+            substitution.redirect(torch._check_with, _check_with)
             for function in transforms.ENTRIES:
                 substitution.redirect(function, transforms.trace_below)
             substitution.convert(filter(_may_have_long_loop, self._outside.functions))

@@ -9,12 +9,11 @@ from typing import Any
 from .._origin.bytecode import Author, author_of
 
 
-def is_traced(frame: types.FrameType) -> bool:
-    """Says whether a frame runs the code that is being compiled, be it the user's or a library's."""
-    file = frame.f_code.co_filename
+def is_traced(code: types.CodeType) -> bool:
+    """Says whether some code is being compiled, be it the user's or a library's."""
     # Generated code, such as a dataclass's, has no file.
-    is_generated = file == "<string>" and frame.f_code.co_name.startswith("__")
-    return author_of(file) is not Author.PLATFORM and not is_generated
+    is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")
+    return author_of(code.co_filename) is not Author.PLATFORM and not is_generated
 
 
 def traced_frames() -> Iterator[types.FrameType]:
@@ -22,7 +21,7 @@ def traced_frames() -> Iterator[types.FrameType]:
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__") == f"{__package__}.driver":
             return
-        if is_traced(frame):
+        if is_traced(frame.f_code):
             yield frame
 
 
@@ -44,7 +43,9 @@ def here() -> str:
 
 def frames_of(error: BaseException) -> list[tuple[types.FrameType, int]]:
     """Returns the traced frames that an exception has left, from the innermost."""
-    return [pair for pair in traceback.walk_tb(error.__traceback__) if is_traced(pair[0])][::-1]
+    return [pair for pair in traceback.walk_tb(error.__traceback__) if is_traced(pair[0].f_code)][
+        ::-1
+    ]
 
 
 def origin_of(error: BaseException) -> str:

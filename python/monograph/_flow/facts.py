@@ -35,7 +35,7 @@ class Facts:
     def restore(self) -> None:
         """Forgets what has been learnt since, but for the facts that define newer symbols."""
         shapes = self._shapes
-        if not self.assumptions_since():
+        if shapes.axioms.keys() == self._axioms.keys() and not self.assumptions_since():
             return
         for symbol in filter(shapes.is_unbacked_symint, self._ranges):
             shapes.var_to_range[symbol] = self._ranges[symbol]

@@ -65,13 +65,13 @@ def _position(iterator: Any) -> Any:
 
 
 def _summary(holder: Any) -> Any:
-    if isinstance(holder, np.ndarray):
+    if issubclass(type(holder), np.ndarray):
         return holder.tobytes()
-    if isinstance(holder, set | bytearray):
+    if issubclass(type(holder), set | bytearray):
         return holder.copy()
     if _is_iterator(holder):
         return _position(holder)
-    return hash(tuple(map(id, holder.values() if isinstance(holder, dict) else holder)))
+    return hash(tuple(map(id, holder.values() if issubclass(type(holder), dict) else holder)))
 
 
 def _is_summarized(value: Any) -> bool:
@@ -112,11 +112,13 @@ def contents(holder: Any) -> Contents:
     if _is_summarized(holder):
         return {STATE: _summary(holder)}
     found: Contents = {}
-    if isinstance(holder, dict):
-        base = collections.OrderedDict if isinstance(holder, collections.OrderedDict) else dict
+    if issubclass(type(holder), dict):
+        base = (
+            collections.OrderedDict if issubclass(type(holder), collections.OrderedDict) else dict
+        )
         # Python notes in a module's variables which warnings it has shown.
         found = {(ITEM, k): v for k, v in base.items(holder) if k != "__warningregistry__"}
-    elif isinstance(holder, (*_SEQUENCES, tuple)):
+    elif issubclass(type(holder), (*_SEQUENCES, tuple)):
         found = {(ITEM, place): item for place, item in enumerate(holder)}
     found.update(((ATTRIBUTE, name), value) for name, value in _attributes(holder).items())
     for name, slot in _slots_of(type(holder)).items():
@@ -126,7 +128,7 @@ def contents(holder: Any) -> Contents:
 
 
 def _set_attribute(holder: Any, name: str, value: Any) -> None:
-    if isinstance(holder, type):
+    if issubclass(type(holder), type):
         delattr(holder, name) if value is MISSING else setattr(holder, name, value)
     elif slot := _slots_of(type(holder)).get(name):
         slot.__delete__(holder) if value is MISSING else slot.__set__(holder, value)
@@ -137,11 +139,11 @@ def _set_attribute(holder: Any, name: str, value: Any) -> None:
 
 
 def _set_state(holder: Any, summary: Any) -> None:
-    if isinstance(holder, np.ndarray):
+    if issubclass(type(holder), np.ndarray):
         holder[...] = np.frombuffer(summary, holder.dtype).reshape(holder.shape)
-    elif isinstance(holder, bytearray):
+    elif issubclass(type(holder), bytearray):
         holder[:] = summary
-    elif isinstance(holder, set):
+    elif issubclass(type(holder), set):
         holder.clear()
         holder.update(summary)
 
@@ -162,7 +164,8 @@ def fill(holder: Any, new: Contents) -> None:
 def _fill_record(holder: Any, new: Contents) -> None:
     old = contents(holder)
     base: Any = next(
-        (b for b in (collections.OrderedDict, dict, *_SEQUENCES) if isinstance(holder, b)), None
+        (b for b in (collections.OrderedDict, dict, *_SEQUENCES) if issubclass(type(holder), b)),
+        None,
     )
     if base in _SEQUENCES:
         base.clear(holder)

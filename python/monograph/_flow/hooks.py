@@ -140,11 +140,8 @@ def message(make: Block) -> Any:
     """Makes an exception or its text, in which a value that depends on data is left out."""
     if (session := current()) is None:
         return make()
-    was_in_message, session.is_in_message = session.is_in_message, True
-    try:
+    with session.making_message():
         return make()
-    finally:
-        session.is_in_message = was_in_message
 
 
 def require(test: Any, text: Block) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._importer.aliases import written_arguments
 from . import numbers
@@ -12,10 +13,6 @@ from .known import UNKNOWN
 from .session import Session
 
 aten = torch.ops.aten
-
-
-def _is_traced(bound: Any) -> bool:
-    return numbers.is_integer_scalar(bound) or isinstance(bound, torch.SymInt)
 
 
 def _terms(session: Session, node: fx.Node) -> tuple[Any, int]:
@@ -77,24 +74,36 @@ def _dimensions_taken(item: Any) -> int:
     return 0 if item is None or item is Ellipsis or isinstance(item, bool) else 1
 
 
+def _slice(session: Session, x: torch.Tensor, dim: int, part: slice) -> torch.Tensor:
+    start, stop, step = (_number(session, bound) for bound in (part.start, part.stop, part.step))
+    is_moving = isinstance(start, torch.SymInt) and step is None
+    width = _width(session, part.start, part.stop) if is_moving else None
+    if width is not None and width > 0 and numbers.proven(width <= x.shape[dim]):
+        return _window(session, x, dim, start, width)
+    return aten.slice.Tensor(x, dim, start, stop, 1 if step is None else step)  # type: ignore[no-any-return]
+
+
+def _depends_on_data(item: Any) -> bool:
+    parts = (item.start, item.stop, item.step) if isinstance(item, slice) else [item]
+    return any(
+        numbers.is_integer_scalar(n) or (isinstance(n, torch.SymInt) and free_unbacked_symbols(n))
+        for n in parts
+    )
+
+
 def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
-    """Returns a view, and an index into it that has numbers in place of tensors of rank 0."""
+    """Takes the steps of an index that depend on data. Returns that view, and the other steps."""
     items = list(index) if type(index) is tuple else [index]
-    bounds = [b for s in items if isinstance(s, slice) for b in (s.start, s.stop, s.step)]
-    if not any(map(_is_traced, [*items, *bounds])):
+    taken = sum(map(_dimensions_taken, items))
+    if taken > x.ndim or not any(map(_depends_on_data, items)):
         return x, index
-    dim = 0
-    for place, item in enumerate(items):
-        if item is Ellipsis:
-            dim += x.ndim - sum(map(_dimensions_taken, items))
-        elif isinstance(item, slice):
-            start, stop, step = (_number(session, b) for b in (item.start, item.stop, item.step))
-            is_moving = isinstance(start, torch.SymInt) and step is None and dim < x.ndim
-            width = _width(session, item.start, item.stop) if is_moving else None
-            items[place] = slice(start, stop, step)
-            if width is not None and width > 0 and numbers.proven(width <= x.shape[dim]):
-                x, items[place] = _window(session, x, dim, start, width), slice(None)
-        elif numbers.is_integer_scalar(item):
-            items[place] = numbers.as_number(item)
-        dim += _dimensions_taken(item)
-    return x, tuple(items)
+    dim, skipped, rest = 0, x.ndim - taken, []
+    for item in items:
+        if _depends_on_data(item):
+            if not isinstance(item, slice):
+                x = x.select(dim, numbers.as_number(item) if torch.is_tensor(item) else item)
+                continue
+            x, item = _slice(session, x, dim, item), slice(None)
+        rest.append(item)
+        dim += skipped if item is Ellipsis else _dimensions_taken(item)
+    return x, tuple(rest)

@@ -18,8 +18,8 @@ from .session import Session
 _MAX_MESSAGE = 300
 
 
-def summarize(error: BaseException) -> str:
-    text = " ".join(str(error).split())
+def summarize(message: object) -> str:
+    text = " ".join(str(message).split())
     return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}..."
 
 
@@ -85,7 +85,7 @@ def is_deliberate(error: Exception) -> bool:
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
-    if trace is None or not is_traced(trace.tb_frame):
+    if trace is None or not is_traced(trace.tb_frame.f_code):
         return False
     return dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 

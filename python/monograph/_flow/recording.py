@@ -67,6 +67,7 @@ class Recorder:
     def __init__(self, tracer: Any, fake_mode: Any) -> None:
         self.tracer, self.fake_mode = tracer, fake_mode
         self.graph: fx.Graph = tracer.graph
+        self._spared: set[fx.Node] = set()
 
     @property
     def last(self) -> fx.Node:
@@ -92,7 +93,7 @@ class Recorder:
             value = proxy_tensor.fetch_sym_proxy(self.tracer)(value)
         elif isinstance(value, torch.Tensor):
             value = self.node_of(value) or value
-        return self.tracer.create_arg(value)
+        return value if isinstance(value, fx.Node) else self.tracer.create_arg(value)
 
     @contextlib.contextmanager
     def _layered(self, tables: tuple[Any, ...]) -> Iterator[None]:
@@ -187,10 +188,12 @@ class Recorder:
             if not _is_arithmetic(node) or removed.intersection(node.all_input_nodes):
                 removed.add(node)
         _drop_unused([node for node in nodes if not node._erased], removed.__contains__)
+        self._spared.update(node for node in nodes if not node._erased)
 
-    def drop_unused_arithmetic(self) -> None:
+    def drop_unused_arithmetic(self, results: Sequence[Any]) -> None:
         """What `discard` has left could divide by zero."""
-        _drop_unused(list(self.graph.nodes), _is_arithmetic)
+        unused = self._spared - {self.node_of(n) for n in results if isinstance(n, SYMBOLIC)}
+        _drop_unused(list(self.graph.nodes), unused.__contains__)
 
     def _held_by(self, node: fx.Node) -> Any:
         return operator.attrgetter(str(node.target))(self.tracer.root)

@@ -16,6 +16,7 @@ from .heap import Heap
 from .known import UNKNOWN, Known, untraced
 from .notes import Notes
 from .numbers import as_tensor, proven
+from .patching import replaced
 from .recording import SYMBOLIC, Recorder, Region
 from .scope import Truth
 
@@ -109,6 +110,9 @@ class Session:
                 yield
         finally:
             self.nests.pop()
+
+    def making_message(self) -> contextlib.AbstractContextManager[None]:
+        return replaced(self, "is_in_message", True)
 
     def truth(self, value: Any) -> Truth:
         """Returns what `bool(value)` would, as a new tensor if only the program can tell."""

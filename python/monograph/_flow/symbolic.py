@@ -30,7 +30,7 @@ def _session_of_caller() -> Session | None:
     frame = sys._getframe(2)
     if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
         frame = frame.f_back
-    return current() if is_traced(frame) else None
+    return current() if is_traced(frame.f_code) else None
 
 
 def _conversion(original: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:

@@ -368,7 +368,11 @@ class Aliases:
                 unwritten.remove(pair)
         own = {*_among(carries), *(view.root for view in captured)}
         places = [
-            {root for root in sharing.roots(new) if root in own or self._births.get(root, 0) > began}
+            {
+                root
+                for root in sharing.roots(new)
+                if root in own or self._births.get(root, 0) > began
+            }
             for _, new in pairs
         ]
         uses = collections.Counter(root for place in places for root in place)

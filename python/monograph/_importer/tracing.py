@@ -2,14 +2,21 @@
 
 import contextlib
 import os
+import re
+import textwrap
 import threading
 import traceback
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from .._errors import CompileError
+from .._flow.checks import without_second_checks
+from .._flow.patching import replaced
 from .._ir.text import Location
 from .assignment import AssignmentError
 from .graph import user_location
@@ -18,11 +25,11 @@ from .graph import user_location
 tracing_lock = threading.RLock()
 os.register_at_fork(after_in_child=tracing_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
+_MAX_SUMMARY = 500
 _PYTHON_BRANCH = (
-    "Python code depends on the value of a tensor, which is not known while compiling; write a"
-    " branch with torch.cond or torch.where, and a loop with torch.while_loop"
+    "an op needs a value here that depends on a tensor, and so is not known while compiling; give"
+    " it a plain number, or say what is known of it with torch._check"
 )
-
 
 SHARED_STATE = "a mutated buffer shares memory with another tensor; give each its own, with clone()"
 # What to say in place of PyTorch's errors, by a part of their text.
@@ -42,6 +49,24 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def _keeping_symbols_apart() -> contextlib.AbstractContextManager[None]:
+    """A second trace must not merge two calls of `item` between which the first has had a loop."""
+    run_node = PropagateUnbackedSymInts.run_node
+
+    def run_afresh(interpreter: Any, node: fx.Node) -> Any:
+        if node.meta.get("unbacked_bindings") and (mode := torch._guards.detect_fake_mode()):
+            mode.epoch += 1
+        return run_node(interpreter, node)
+
+    return replaced(PropagateUnbackedSymInts, "run_node", run_afresh)
+
+
+def _summary(error: BaseException) -> str:
+    """PyTorch's errors go on with graphs, stacks and advice on its own logs."""
+    text = re.split(r"\n\s*\n|graph\(\)|\nWhile executing", str(error).strip())[0]
+    return textwrap.shorten(text, _MAX_SUMMARY, placeholder=" ...") or type(error).__name__
+
+
 @contextlib.contextmanager
 def tracing(function: Location | None = None) -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
@@ -50,7 +75,8 @@ def tracing(function: Location | None = None) -> Iterator[None]:
             warnings.simplefilter("ignore", FutureWarning)
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
-            yield
+            with without_second_checks(), _keeping_symbols_apart():
+                yield
     except CompileError:
         raise
     except Exception as error:
@@ -65,7 +91,11 @@ def tracing(function: Location | None = None) -> Iterator[None]:
         ]
         text = " ".join(f"{type(cause).__name__}: {cause}" for cause in causes)
         advice = (advice for sign, advice in _ADVICE.items() if sign in text)
-        fallback = error if isinstance(error, AssignmentError) else f"torch.export failed: {error}"
+        fallback = (
+            error
+            if isinstance(error, AssignmentError)
+            else f"torch.export failed: {_summary(error)}"
+        )
         problem = next(advice, str(fallback))
         # Generated code, such as a dataclass's, has no file.
         location = user_location(frame for frame in frames if frame[0] != "<string>") or function
