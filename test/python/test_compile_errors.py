@@ -60,21 +60,6 @@ def test_an_unsupported_type():
     assert "torch.complex64; use one of bool" in message(torch.neg, X.to(torch.complex64))
 
 
-def test_a_python_branch_on_a_tensor():
-    def function(x):
-        if x.sum() > 0:
-            return x + 1
-        return x - 1
-
-    def in_a_loop(x):
-        return torch.while_loop(lambda x: x.sum() < 9, lambda x: (function(x),), (x,))
-
-    for source in (function, in_a_loop):
-        text = message(source, X)
-        assert line(function, 1) in text and "torch.cond" in text
-
-
-@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(3)], ids=type)
 def test_training_mode(layer):
     assert "call model.eval()" in message(nn.Sequential(layer), X)
     assert "func.func" in monograph.to_mlir(nn.Sequential(layer).eval(), (X,))

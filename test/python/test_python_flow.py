@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import math
+import operator
 import types
 
 import pytest
@@ -487,6 +488,21 @@ def test_exceptions_become_faults(values, mark, text):
         program.check()
     assert text in str(caught.value)
     assert line_marked(checked, mark) in str(caught.value)
+
+
+@pytest.mark.parametrize("is_in_branch", [False, True])
+@pytest.mark.parametrize("relation", [operator.eq, operator.le])
+def test_check_keeps_its_message(relation, is_in_branch):
+    def repeat(x, n):
+        if not is_in_branch or x.sum() > 0:
+            torch._check(relation(n.item(), 3), lambda: "three at most")
+            x = x * n.item()
+        return x
+
+    program = agree(repeat, (VECTORS[1], torch.tensor(3)))
+    with pytest.raises(monograph.DeviceFault, match="three at most"):
+        program(VECTORS[1].to(DEVICE), torch.tensor(4, device=DEVICE))
+        program.check()
 
 
 def test_functions_are_left_as_they_were():

@@ -257,15 +257,23 @@ def test_a_write_to_what_only_one_arm_returns_is_refused():
 
 
 @needs_writes_in_bodies
-def test_a_write_in_the_test_of_a_loop_is_refused():
+def test_a_write_in_the_test_of_a_loop():
     def function(x):
         def test(total):
             return x.add_(1).sum() > total
 
         return torch.while_loop(test, lambda total: (total * 2,), (x.sum(),))
 
-    with pytest.raises(monograph.CompileError, match=f"{where(function, 2)}: .*test of a loop"):
-        monograph.compile(function, (grid(),))
+    def plain(x):
+        total = x.sum()
+        while x.add_(1).sum() > total:
+            total = total * 2
+        return (total,)
+
+    def positive():
+        return grid().abs()
+
+    assert_agrees(monograph.compile(function, (positive(),)), plain, positive)
 
 
 @pytest.mark.parametrize(

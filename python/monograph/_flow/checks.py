@@ -3,7 +3,7 @@
 import contextlib
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -41,12 +41,41 @@ def trace_check(
         text = summarize(message())
     aten._assert_async.msg(numbers.as_tensor(cond), text)
 
-    # PyTorch may rely on the condition, but need not check it again.
-    shapes = cond.node.shape_env
-    _checked.setdefault(shapes, set()).update(cond.node.expr.free_symbols)
+    # PyTorch may rely on the condition, and need not check it again unless it drops a symbol.
+    shapes, symbols = cond.node.shape_env, cond.node.expr.free_symbols
+    if _is_flag(cond):
+        return
     assertions = {key: [*own] for key, own in shapes.deferred_runtime_asserts.items()}
     original(kind, cond, message)
-    shapes.deferred_runtime_asserts = assertions
+    if symbols.isdisjoint(shapes.replacements):
+        _checked.setdefault(shapes, set()).update(symbols)
+        shapes.deferred_runtime_asserts = assertions
+
+
+def _is_flag(cond: torch.SymBool) -> bool:
+    """Says whether a condition is the `item` of a boolean, from which nothing more follows."""
+    ranges = (cond.node.shape_env.var_to_range[symbol] for symbol in cond.node.expr.free_symbols)
+    return all((own.lower, own.upper) == (0, 1) for own in ranges)
+
+
+def _own_checks(nodes: Iterable[fx.Node], depth: int = 3) -> Iterator[fx.Node]:
+    """Yields the checks that `trace_check` has made of conditions on some numbers."""
+    for user in (user for node in nodes for user in node.users):
+        if user.target is aten._assert_async.msg:
+            yield user
+        elif depth > 1:
+            yield from _own_checks([user], depth - 1)
+
+
+def _revise(node: fx.Node, condition: fx.Node, shapes: Any) -> None:
+    holds = example(condition).node.expr
+    if not holds.free_symbols:
+        if own := next(_own_checks(condition.all_input_nodes), None):
+            node.update_arg(1, own.args[1])
+    elif holds.free_symbols <= _checked.get(shapes, set()) and not any(
+        check.expr == holds for own in shapes.deferred_runtime_asserts.values() for check in own
+    ):
+        node.graph.erase_node(node)
 
 
 @contextlib.contextmanager
@@ -57,13 +86,10 @@ def without_second_checks() -> Iterator[None]:
     def insert_fewer(module: fx.GraphModule, shapes: Any, *args: Any, **kwargs: Any) -> None:
         old = set(module.graph.nodes)
         insert(module, shapes, *args, **kwargs)
-        needed = {a.expr for own in shapes.deferred_runtime_asserts.values() for a in own}
         for node in module.graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
-            if node not in old and isinstance(holds := example(node.args[0]), torch.SymBool):
-                condition = holds.node.expr
-                is_repeated = condition.free_symbols <= _checked.get(shapes, set())
-                if is_repeated and condition.free_symbols and condition not in needed:
-                    module.graph.erase_node(node)
+            is_new = node not in old and isinstance(condition := node.args[0], fx.Node)
+            if is_new and isinstance(example(condition), torch.SymBool):
+                _revise(node, condition, shapes)
 
     with replaced(export_utils, "insert_deferred_runtime_asserts", insert_fewer):
         yield

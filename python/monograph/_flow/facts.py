@@ -1,7 +1,5 @@
 """Keeps what PyTorch learns about symbolic numbers on one path from being assumed on others."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -33,26 +31,16 @@ class Facts:
         ]
 
     def restore(self) -> None:
-        """Forgets what has been learnt since, but for the facts that define newer symbols."""
+        """Forgets what has been learnt since, but for the ranges of newer symbols."""
         shapes = self._shapes
         if shapes.axioms.keys() == self._axioms.keys() and not self.assumptions_since():
             return
         for symbol in filter(shapes.is_unbacked_symint, self._ranges):
             shapes.var_to_range[symbol] = self._ranges[symbol]
+        # A later trace would find the check of an equation to be true, and drop it.
+        for symbol in filter(shapes.is_unbacked_symint, [*shapes.replacements]):
             if symbol not in self._replacements:
-                shapes.replacements.pop(symbol, None)
+                del shapes.replacements[symbol]
         shapes.axioms = dict(self._axioms)
         shapes.deferred_runtime_asserts = {key: [*own] for key, own in self._assertions.items()}
         _clear_caches(shapes)
-
-    @contextlib.contextmanager
-    def without_replacements(self) -> Iterator[None]:
-        """Lets an equation be computed that PyTorch has used to do away with a symbol."""
-        shapes = self._shapes
-        latest, shapes.replacements = shapes.replacements, dict(self._replacements)
-        _clear_caches(shapes)
-        try:
-            yield
-        finally:
-            shapes.replacements = latest
-            _clear_caches(shapes)

@@ -9,7 +9,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from .._importer.aliases import written_arguments
 from . import numbers
 from .errors import Refusal
-from .known import UNKNOWN
+from .known import UNKNOWN, plain
 from .session import Session
 
 aten = torch.ops.aten
@@ -47,7 +47,7 @@ def _number(session: Session, bound: Any) -> Any:
     if not numbers.is_integer_scalar(bound):
         return bound
     known = session.known.values(bound)
-    return numbers.as_number(bound) if known is UNKNOWN else bound.item()
+    return numbers.as_number(bound) if known is UNKNOWN else plain(known[0], int)
 
 
 def _window(session: Session, x: torch.Tensor, dim: int, start: Any, width: int) -> torch.Tensor:

@@ -7,7 +7,7 @@ run, on real tensors and in their order, only once a value is asked for.
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import fx
@@ -21,6 +21,8 @@ from .._importer.registry import named_arguments, op_name
 from .._importer.rewriting import example
 from .recording import Recorder, Region
 
+_Plain = TypeVar("_Plain")
+_PLAIN_TENSORS = (torch.Tensor, FakeTensor)
 UNKNOWN: Any = object()
 # A larger result is left to the program, so that a trace needs little memory.
 _MAX_BYTES = 1 << 20
@@ -36,6 +38,12 @@ def untraced() -> Iterator[None]:
         torch._C._DisableAutocast(),
     ):
         yield
+
+
+def plain(value: Any, kind: Callable[[Any], _Plain]) -> _Plain:
+    """Converts a value that is known."""
+    with untraced():
+        return kind(value)
 
 
 @dataclasses.dataclass(eq=False)
@@ -215,6 +223,3 @@ class Known:
         """Says whether the call writes a tensor from outside that an answer has depended on."""
         self.catch_up()
         return not all(self._memory_of(tensor).is_known for tensor in self.consulted)
-
-
-_PLAIN_TENSORS = (torch.Tensor, FakeTensor)

@@ -34,8 +34,9 @@ class Path:
     live: Live | None = None
 
 
-def roots_of(scope: Scope, functions: Iterable[Any]) -> list[tuple[str, Any]]:
-    return [*scope.cells.items(), *(("an operand", function) for function in functions)]
+def roots_of(scope: Scope, others: Iterable[Any]) -> list[tuple[str, Any]]:
+    named = (("loop" if isinstance(x, heap.Transparent) else "operand", x) for x in others)
+    return [*scope.cells.items(), *named]
 
 
 class Merge:

@@ -154,16 +154,14 @@ class Recorder:
 
     def _check_assumptions(self, facts: Facts) -> None:
         """PyTorch would check them in the outermost graph, whichever path is taken."""
-        if not (conditions := facts.assumptions_since()):
-            return
-        tracked = self.tracer.sympy_expr_tracker
-        with facts.without_replacements():
-            for condition in conditions:
-                # The others are sizes within one op, which checks them itself.
-                if all(symbol in tracked for symbol in condition.free_symbols):
-                    numbers = {symbol: tracked[symbol].value for symbol in condition.free_symbols}
-                    holds = sympy_interp(PythonReferenceAnalysis, numbers, condition)
-                    aten._assert_scalar.default(holds, f"expected {condition}")
+        conditions, tracked = facts.assumptions_since(), self.tracer.sympy_expr_tracker
+        facts.restore()
+        for condition in conditions:
+            # The others are sizes within one op, which checks them itself.
+            if all(symbol in tracked for symbol in condition.free_symbols):
+                numbers = {symbol: tracked[symbol].value for symbol in condition.free_symbols}
+                holds = sympy_interp(PythonReferenceAnalysis, numbers, condition)
+                aten._assert_scalar.default(holds, f"expected {condition}")
 
     def parameter(self, region: Region, kind: Kind) -> torch.Tensor:
         """Adds a parameter to the region that is being recorded."""
@@ -206,14 +204,17 @@ class Recorder:
         return [*nodes, *(node for module in modules for node in all_nodes(module))]
 
     def _body_of(self, region: Region) -> list[fx.Node]:
-        """Leaves out the constants, which only the outermost graph can have, and grad modes."""
-        return [
-            node
-            for node in region.nodes
-            if not node._erased
-            and node.target not in (_parameter, torch._C._set_grad_enabled)
-            and not (node.op == "get_attr" and isinstance(self._held_by(node), torch.Tensor))
-        ]
+        """Leaves out constants, which only the outermost graph can have, and what has no use."""
+        body: list[fx.Node] = []
+        used = {result for result in region.results if isinstance(result, fx.Node)}
+        for node in reversed(region.nodes):
+            if node._erased or node.target in (_parameter, torch._C._set_grad_enabled):
+                continue
+            is_constant = node.op == "get_attr" and isinstance(self._held_by(node), torch.Tensor)
+            if not is_constant and (node in used or not _is_arithmetic(node)):
+                body.append(node)
+                used.update(node.all_input_nodes)
+        return body[::-1]
 
     def _captured_by(self, region: Region) -> list[fx.Node]:
         body = self._body_of(region)
@@ -240,7 +241,6 @@ class Recorder:
                 attributes[str(node.target)] = self._held_by(node)
             copies[node] = graph.node_copy(node, copies.__getitem__)
         graph.output(fx.map_arg(tuple(region.results), copies.__getitem__))
-        _drop_unused(list(graph.nodes), _is_arithmetic)
         name = self.tracer.get_fresh_qualname("region_")
         self.tracer.root.register_module(name, fx.GraphModule(attributes, graph))
         return self.tracer.create_node("get_attr", name, (), {})  # type: ignore[no-any-return]

@@ -13,7 +13,7 @@ from torch.utils._sympy.numbers import int_oo
 from . import heap
 from .errors import Refusal, traced_frames
 from .heap import Heap
-from .known import UNKNOWN, Known, untraced
+from .known import UNKNOWN, Known, plain
 from .notes import Notes
 from .numbers import as_tensor, proven
 from .patching import replaced
@@ -122,8 +122,7 @@ class Session:
         if not (is_symbolic or isinstance(value, torch.Tensor)):
             return bool(value)
         if (known := self.known.values(value)) is not UNKNOWN:
-            with untraced():
-                return bool(known[0])
+            return plain(known[0], bool)
         if not isinstance(value, torch.Tensor):
             value = as_tensor(value)
         count = value.numel()

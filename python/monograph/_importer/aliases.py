@@ -344,7 +344,7 @@ class Aliases:
             self._give_names(node, returned)
             arms = outcomes if name in BRANCHES else outcomes[-1:]
             # Python's own loop leaves its variables as they are if it makes no trip.
-            arms += [] if node.meta.get(IS_ENTERED, True) else [starts]
+            arms += [] if node.meta.get(IS_ENTERED, True) else [own]
             for result, *sources in zip(returned, *arms, strict=True):
                 if isinstance(result, View):
                     self._sharing.fork(node, result, _among(sources))

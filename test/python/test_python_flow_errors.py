@@ -1,0 +1,253 @@
+"""What plain Python control flow refuses, and how it says so."""
+
+import linecache
+import types
+
+import pytest
+import torch
+from flow_helpers import agree, refusal
+
+import monograph
+
+X = torch.tensor([3.0, 40.0, 7.0])
+CASES = []
+trips_so_far = 0
+
+
+def refused(*phrases):
+    def register(function):
+        CASES.append(pytest.param(function, phrases, id=function.__name__))
+        return function
+
+    return register
+
+
+@refused("'y' is set on only some paths", "give it a value")
+def set_on_one_path(x):
+    if x.sum() > 0:  # refused
+        y = x + 1
+    return y
+
+
+@refused("'y' is set on only some paths")
+def set_in_a_loop_that_may_not_run(x):
+    while x.sum() > 1:  # refused
+        x = y = x / 2
+    return y
+
+
+@refused("'x' is a float32 tensor of shape [3]", "float64", "one type")
+def carry_changes_type(x):
+    while x.sum() > 1:  # refused
+        x = x.double() / 2
+    return x
+
+
+@refused("'x'", "of shape [3]", "of shape [1, 3]")
+def carry_changes_rank(x):
+    while x.sum() > 1:  # refused
+        x = x[None] / 2
+    return x
+
+
+@refused("'x' starts as", "grows", "full size")
+def carry_grows(x):
+    while x[-1] > 1:  # refused
+        x = torch.cat([x, x[-1:] / 2])
+    return x
+
+
+@refused("'mode' is 'up' on one path and 'down' on another")
+def string_differs(x):
+    mode = "down"
+    if x.sum() > 0:  # refused
+        mode = "up"
+    return x + len(mode)
+
+
+@refused("the result is", "None")
+def returns_on_one_path(x):
+    if x.sum() > 0:  # refused
+        return x
+
+
+@refused("'state['extra']' is set on only some paths")
+def key_on_one_path(x):
+    state = {}
+    if x.sum() > 0:  # refused
+        state["extra"] = x
+    return x + len(state)
+
+
+@refused("'trips_so_far'", "side effect on Python state")
+def counts_in_a_global(x):
+    def count():
+        global trips_so_far
+        trips_so_far += 1
+
+    while x.sum() > 1:  # refused
+        x = x / 2
+        count()
+    return x
+
+
+@refused("'seen'", "side effect on Python state")
+def adds_to_a_set(x):
+    seen = set()
+    if x.sum() > 0:  # refused
+        seen.add(1)
+    return x + len(seen)
+
+
+@refused("'scales'", "side effect on Python state")
+def advances_an_iterator(x):
+    scales = iter([2, 3, 4, 5, 6, 7])
+    while x.sum() > 1:  # refused
+        x = x / next(scales)
+    return x
+
+
+@refused("'stack'", "side effect on Python state")
+def pops_a_list(x):
+    stack = [x, x + 1]
+    if x.sum() > 0:  # refused
+        stack.pop()
+    return stack[-1]
+
+
+@refused("'rows'", "no bound", "range(most)")
+def appends_without_a_bound(x):
+    rows = []
+    while x.sum() > 1:  # refused
+        x = x / 2
+        rows.append(x)
+    return torch.stack(rows)
+
+
+@refused("'rows' is written in place", "clone()")
+def appends_what_it_writes(x):
+    rows, x = [], x.clone()
+    for _ in range(int(x[0].clamp(max=5).item()) % 5):
+        x /= 2
+        rows.append(x)  # refused
+    return torch.stack(rows)
+
+
+@refused("'y'", "only for some data", "clone()")
+def writes_what_may_be_an_argument(x):
+    y = x
+    if x.sum() > 0:  # refused
+        y = x * 2
+    y += 1
+    return y
+
+
+@refused("only for some data")
+def writes_an_argument_on_the_second_trip(x):
+    a, b = x * 2, x
+    for _ in range(int(x[0])):  # refused
+        a += 1
+        a, b = b, a
+    return a.sum()
+
+
+@refused("'mine' is the same SimpleNamespace as another", "copy it")
+def changes_what_may_be_shared(x):
+    mine = yours = types.SimpleNamespace(value=x)
+    if x.sum() > 0:  # refused
+        mine = types.SimpleNamespace(value=-x)
+    mine.value = x * 2
+    return yours.value
+
+
+@refused("ValueError", "`try`", "use an `if`")
+def catches_what_depends_on_data(x):
+    try:
+        if x.sum() > 0:
+            raise ValueError("positive")  # refused
+    except ValueError:
+        return -x
+    return x
+
+
+@refused("KeyError")
+def catches_an_error_on_one_path(x):
+    try:
+        if x.sum() > 0:
+            x = x + {}["missing"]  # refused
+    except KeyError:
+        return -x
+    return x
+
+
+@refused("Python needs a value here")
+def indexes_a_list_by_data(x):
+    try:
+        return x * [1, 2][int(x[0] > 0)]  # refused
+    except Exception:
+        return x
+
+
+@refused("cannot be made a string")
+def formats_a_carry(x):
+    steps = 0
+    while x.sum() > 1:
+        x, steps = x / 2, steps + 1
+    return x * len(f"{steps}")  # refused
+
+
+@refused("it is a generator")
+def branches_in_a_generator(x):
+    def halves():
+        if x.sum() > 0:  # refused
+            yield x / 2
+
+    return list(halves())
+
+
+@refused("torch.func", "torch.where")
+def branches_under_vmap(x):
+    return torch.vmap(lambda v: v if v > 0 else -v)(x)  # refused
+
+
+@refused("more than one value is ambiguous")
+def branches_on_a_vector(x):
+    if x > 0:  # refused
+        x = -x
+    return x
+
+
+@pytest.mark.parametrize(("function", "phrases"), CASES)
+def test_is_refused(function, phrases, capfd):
+    message = refusal(function, X)
+    for phrase in phrases:
+        assert phrase in message
+    assert capfd.readouterr() == ("", "")
+    assert trips_so_far == 0
+
+
+SOURCE = "def halve(x):\n    while x.sum() > 1:\n        x = x / 2\n    return x\n"
+
+
+def define(file):
+    variables = {}
+    exec(compile(SOURCE, file, "exec"), variables)
+    return variables["halve"]
+
+
+def test_without_source():
+    with pytest.raises(monograph.CompileError, match=r"<stdin>:2: halve .* there is no source"):
+        monograph.compile(define("<stdin>"), (X,))
+
+
+def test_source_that_has_been_edited(tmp_path):
+    (file := tmp_path / "edited.py").write_text(SOURCE.replace("/ 2", "/ 3"))
+    with pytest.raises(monograph.CompileError, match="not what Python loaded"):
+        monograph.compile(define(str(file)), (X,))
+
+
+def test_cell_of_a_notebook(monkeypatch):
+    """IPython keeps the text of a cell in `linecache`, under a name that is no file's."""
+    name = "<ipython-input-3-0123456789ab>"
+    monkeypatch.setitem(linecache.cache, name, (len(SOURCE), None, SOURCE.splitlines(True), name))
+    agree(define(name), X, X / 30)
