@@ -36,7 +36,7 @@ def set_in_a_loop_that_may_not_run(x):
     return y
 
 
-@refused("'x' is a float32 tensor of shape [3]", "float64", "one type")
+@refused("'x' is a float64 tensor of shape [3]", "float32", "one type")
 def carry_changes_type(x):
     while x.sum() > 1:  # refused
         x = x.double() / 2
@@ -127,9 +127,11 @@ def appends_without_a_bound(x):
 @refused("'rows' is written in place", "clone()")
 def appends_what_it_writes(x):
     rows, x = [], x.clone()
-    for _ in range(int(x[0].clamp(max=5).item()) % 5):
+    for _ in range(5):
         x /= 2
         rows.append(x)  # refused
+        if x.sum() < 1:
+            break
     return torch.stack(rows)
 
 

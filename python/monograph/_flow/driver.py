@@ -107,7 +107,7 @@ class _Driver:
             self._outside.restore()
             raise
         self._recorder.keep(region)
-        self._recorder.drop_unused_arithmetic(pytree.tree_leaves(result))
+        self._recorder.tidy(pytree.tree_leaves(result))
         session.notes.consulted |= session.known.consulted
         return result
 

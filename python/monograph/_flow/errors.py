@@ -19,7 +19,7 @@ def is_traced(code: types.CodeType) -> bool:
 def traced_frames() -> Iterator[types.FrameType]:
     """Yields the frames of the traced call that are under way, from the innermost."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__") == f"{__package__}.driver":
+        if frame.f_code.co_qualname == "_Driver.trace":
             return
         if is_traced(frame.f_code):
             yield frame

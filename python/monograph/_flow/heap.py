@@ -276,7 +276,7 @@ class Heap:
             )
 
     def __contains__(self, value: Any) -> bool:
-        return id(value) in self._found
+        return id(value) in self._found or id(value) in self._scopes
 
     def name_of(self, holder: Any, key: Key = VARIABLE) -> str:
         """Returns an expression for a slot, or for the holder itself."""

@@ -63,6 +63,8 @@ class Interception(TorchFunctionMode):
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         if function in _CONVERSIONS:
+            if torch._C._functorch.is_batchedtensor(args[0]):
+                raise session.refuse_undecided()
             with contextlib.suppress(GuardOnDataDependentSymNode):
                 return function(*args, **kwargs)
             raise session.refuse_undecided()

@@ -193,8 +193,13 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool) -> None:
     merge.conclude(Builder(dict(zip(leaves, results, strict=True))), last.changed)
 
 
-def trace_loop(loop: Loop, go: Truth, is_optional: bool = False, peeled: int = 0) -> None:
-    """Traces the remaining trips of a loop, given whether there is another."""
+def trace_loop(
+    loop: Loop, go: Truth, is_optional: bool = False, mismatches: Sequence[Mismatch] = ()
+) -> None:
+    """Traces the remaining trips of a loop, given whether there is another.
+
+    A trip has been peeled off for each of the `mismatches`.
+    """
     if go is False:
         return
     session, scope = loop.session, loop.scope
@@ -203,16 +208,13 @@ def trace_loop(loop: Loop, go: Truth, is_optional: bool = False, peeled: int = 0
         with_room_for_appends(session, scope, roots, lambda h: _trace(loop, go, h, is_optional))
         return
     except Mismatch as error:
-        if peeled == _MAX_PEELED_TRIPS:
-            raise
-        mismatch = error
+        mismatches = [*mismatches, error]
+    if len(mismatches) > _MAX_PEELED_TRIPS:
+        raise mismatches[0]
     roll_back()
 
     def peel() -> None:
-        try:
-            trace_loop(loop, loop.trip(), is_optional, peeled + 1)
-        except Mismatch:
-            raise mismatch from None
+        trace_loop(loop, loop.trip(), is_optional, mismatches)
 
     live = loop.live and loop.live.after_trips
     branch(session, go, (peel, nothing), roots=loop.roots, scope=scope, live=live)

@@ -188,9 +188,10 @@ class Recorder:
         _drop_unused([node for node in nodes if not node._erased], removed.__contains__)
         self._spared.update(node for node in nodes if not node._erased)
 
-    def drop_unused_arithmetic(self, results: Sequence[Any]) -> None:
-        """What `discard` has left could divide by zero."""
+    def tidy(self, results: Sequence[Any]) -> None:
+        """Ends a trace. What `discard` has left could divide by zero, and gradients do not matter."""
         unused = self._spared - {self.node_of(n) for n in results if isinstance(n, SYMBOLIC)}
+        unused.update(self.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled))
         _drop_unused(list(self.graph.nodes), unused.__contains__)
 
     def _held_by(self, node: fx.Node) -> Any:

@@ -24,12 +24,8 @@ class Fork:
     time: int
 
 
-@dataclasses.dataclass(frozen=True)
-class _Place:
-    """The roots that a view may share memory with, and the forks on the way from them."""
-
-    roots: frozenset[View]
-    forks: frozenset[Fork] = frozenset()
+# The roots that a view may share memory with, each with the forks on the way from it.
+_Place = dict[View, frozenset[Fork]]
 
 
 class Sharing:
@@ -44,7 +40,7 @@ class Sharing:
     def _place(self, view: View) -> _Place:
         if view not in self._places:
             known = (self._places[above] for above in view.ancestry() if above in self._places)
-            self._places[view] = next(known, _Place(frozenset([view.root])))
+            self._places[view] = next(known, {view.root: frozenset()})
         return self._places[view]
 
     def fork(
@@ -53,34 +49,33 @@ class Sharing:
         """Notes that a result may or may not share the memory of its sources."""
         places = [self._place(view) for view in (result, *sources)]
         fork = Fork(node, result, operand, next(self._clock))
-        self._places[result] = _Place(
-            frozenset(root for place in places for root in place.roots),
-            frozenset([fork]).union(*(place.forks for place in places)),
-        )
+        self._places[result] = {
+            root: frozenset([fork]).union(*(other.get(root, ()) for other in places))
+            for place in places
+            for root in place
+        }
 
     def now(self) -> int:
         return next(self._clock)
 
     def roots(self, view: View) -> frozenset[View]:
-        return self._place(view).roots
+        return frozenset(self._place(view))
 
     def is_written(self, root: View, since: int) -> bool:
         """Says whether memory may have been written after some time."""
         return any(time > since for time in self._writes[root].values())
 
     def write(self, view: View) -> None:
-        place = self._place(view)
-        for root in place.roots:
-            self._writes[root][place.forks] = next(self._clock)
+        for root, forks in self._place(view).items():
+            self._writes[root][forks] = next(self._clock)
 
     def read(self, view: View) -> list[Fork]:
         """Returns the forks that decide what the read sees, the earliest first."""
-        place = self._place(view)
         deciding = {
             fork
-            for root in place.roots
+            for root, own in self._place(view).items()
             for forks, time in self._writes[root].items()
-            for fork in forks ^ place.forks
+            for fork in forks ^ own
             if fork.time < time
         }
         return sorted(deciding, key=lambda fork: fork.time)
