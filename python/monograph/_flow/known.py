@@ -6,6 +6,7 @@ run, on real tensors and in their order, only once a value is asked for.
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ _Plain = TypeVar("_Plain")
 _PLAIN_TENSORS = (torch.Tensor, FakeTensor)
 UNKNOWN: Any = object()
 # A larger result is left to the program, so that a trace needs little memory.
-_MAX_BYTES = 1 << 20
+_MAX_ELEMENTS = 1 << 17
 
 
 @contextlib.contextmanager
@@ -100,9 +101,8 @@ class Known:
             return memory
         storage = tensor.untyped_storage()
         if storage._cdata not in self._memories:
-            size = storage.nbytes()
             self._memories[storage._cdata] = _Memory(
-                storage, self._region, is_known and isinstance(size, int), len(self._memories)
+                storage, self._region, is_known, len(self._memories)
             )
         return self._memories[storage._cdata]
 
@@ -135,7 +135,8 @@ class Known:
                 self.forgotten.append(memory)
             memory.is_known, sources = False, None
         for tensor in _tensors_in(example(node)):
-            is_small = isinstance(count := tensor.numel(), int) and count * 8 <= _MAX_BYTES
+            is_static = all(isinstance(size, int) for size in tensor.shape)
+            is_small = is_static and math.prod(tensor.shape) <= _MAX_ELEMENTS
             if not self._memory_of(tensor, sources is not None and is_small).is_known:
                 sources = None
         if sources is not None:

@@ -61,7 +61,7 @@ def as_tensor(number: Any, dtype: torch.dtype | None = None, device: Any = "cpu"
 
 def as_number(tensor: torch.Tensor) -> Any:
     """Unlike `item`, it does not look for a value that is known."""
-    return aten.item.default(tensor)
+    return aten._local_scalar_dense.default(tensor)
 
 
 def proven(condition: Any) -> bool:

@@ -44,6 +44,12 @@ def _is_arithmetic(node: fx.Node) -> bool:
     return is_call and isinstance(example(node), SYMBOLIC) and not reads_memory
 
 
+def _make_retraceable(node: fx.Node) -> None:
+    """A second trace of `item` fails for an element whose position depends on data."""
+    if node.target is aten.item.default:
+        node.target = aten._local_scalar_dense.default
+
+
 def _drop_unused(nodes: Sequence[fx.Node], picks: Callable[[fx.Node], bool]) -> None:
     for node in reversed(nodes):
         if not node.users and picks(node):
@@ -193,6 +199,8 @@ class Recorder:
         unused = self._spared - {self.node_of(n) for n in results if isinstance(n, SYMBOLIC)}
         unused.update(self.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled))
         _drop_unused(list(self.graph.nodes), unused.__contains__)
+        for node in self.graph.nodes:
+            _make_retraceable(node)
 
     def _held_by(self, node: fx.Node) -> Any:
         return operator.attrgetter(str(node.target))(self.tracer.root)
@@ -238,6 +246,7 @@ class Recorder:
             copies[node] = graph.placeholder(f"operand_{number}")
             copies[node].meta = {key: node.meta[key] for key in ("val", KIND) if key in node.meta}
         for node in self._body_of(region):
+            _make_retraceable(node)
             if node.op == "get_attr":
                 attributes[str(node.target)] = self._held_by(node)
             copies[node] = graph.node_copy(node, copies.__getitem__)

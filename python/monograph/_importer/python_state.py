@@ -18,6 +18,7 @@ _MAX_ITEMS = 10_000
 _OPAQUE = (type, types.ModuleType, logging.Logger, torch.fx.Graph)
 _REGISTERED = ("_parameters", "_buffers", "_modules")
 _PLAIN_TYPES = (type(None), bool, int, float, str)
+_TRACED = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
 # Stands for the value of an attribute that does not exist.
 _ABSENT = object()
 # The key in an exported graph's `meta` of the attributes that a call sets to no effect.
@@ -60,7 +61,7 @@ def _snapshot(roots: dict[str, Any], holders: dict[str, Attribute]) -> dict[str,
     pending = [(path, root, (0, "")) for path, root in roots.items()]
     while pending:
         path, value, holder = pending.pop()
-        if type(value) in _PLAIN_TYPES or isinstance(value, torch.Tensor):
+        if type(value) in _PLAIN_TYPES or isinstance(value, _TRACED):
             found[path], holders[path] = value, holder
         elif id(value) not in visited:
             visited.add(id(value))
