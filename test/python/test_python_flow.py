@@ -337,6 +337,16 @@ def list_in_nested_and_counted_loops(x):
 
 
 @program
+def writes_to_sizes_from_data(x):
+    grid, n = torch.outer(x, x), (x > 0.3).sum()
+    grid[:n] += 1
+    picked = grid[x > 0]
+    picked.t().mul_(2)
+    picked.view(-1)[::2] = 7
+    return grid, picked
+
+
+@program
 def facts_hold_on_one_path(x):
     n = x.sum().long().item()
     if n > 0:

@@ -222,7 +222,6 @@ def test_a_negated_example():
         (lambda x: x.t_(), "changes the shape or strides of an input"),
         (lambda x: torch.add(x, 1, out=x.new_zeros(2)), "resizes its output"),
         (lambda x: x.view(torch.int16).zero_(), "elements of another size"),
-        (lambda x: x.clone()[: x.argmax().item()].zero_(), "dynamic shape"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")

@@ -7,7 +7,7 @@ outside. What eager leaves to chance, or what data would decide, is refused here
 import collections
 import contextlib
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -22,8 +22,8 @@ from .ops.marks import KEEP
 from .registry import named_arguments, op_name
 from .rewriting import attribute, example, placeholders, results
 from .sharing import Sharing
-from .types import static_shape
-from .views import SAME, Step, View, find_views, is_idle_dropout, may_return_view
+from .types import require_dense
+from .views import SAME, Step, View, find_views, is_idle_dropout, may_return_view, varies
 
 aten = torch.ops.aten
 
@@ -131,6 +131,10 @@ class Aliases:
         # The variable that each result or carry of a branch or loop is.
         self._names: dict[View, str] = {}
 
+        # Unless an argument's size varies, a size that has an example is fixed.
+        tensors = [x for x in map(example, placeholders(graph)) if isinstance(x, torch.Tensor)]
+        self._fixed: Callable[[Any], Any] = (lambda value: value) if varies(*tensors) else _fixed
+
         arguments = {node: self._new(example(node), []) for node in placeholders(graph)}
         # The node that each of the program's inputs arrives by.
         self.inputs = {view: node for node, view in arguments.items() if isinstance(view, View)}
@@ -143,8 +147,8 @@ class Aliases:
         if isinstance(value, list | tuple):
             return [self._new(item, sources) for item in value]
         if not isinstance(value, torch.Tensor):
-            return _fixed(value)
-        view = View(_fixed(value))
+            return self._fixed(value)
+        view = View(self._fixed(value))
         self._sources[view], self._births[view] = sources, self._sharing.now()
         return view
 
@@ -202,7 +206,7 @@ class Aliases:
         result = self._new(example(node), operands)
         if made := _among(result):
             for view in (*operands, *made):
-                static_shape(view.example)
+                require_dense(view.example)
             call = Step(op, node.args, dict(node.kwargs))
             views = find_views(call, {old: self.values[old] for old in node.all_input_nodes})
             merged = [a or b for a, b in zip(views, pytree.tree_leaves(result), strict=True)]
@@ -237,7 +241,7 @@ class Aliases:
         return self._visit_possible_view(node, op, [view])
 
     def _resize(self, node: fx.Node, view: View) -> Any:
-        new = _fixed(example(node))
+        new = self._fixed(example(node))
         if not view.example.numel():
             return self._new(new, [])
         if new.shape == view.example.shape:
@@ -265,7 +269,7 @@ class Aliases:
 
     def _fit(self, target: View, result: View) -> View:
         """Returns what an op writes. For an empty `out=` that is new memory."""
-        if static_shape(target.example) == static_shape(result.example):
+        if varies(target.example) or target.example.shape == result.example.shape:
             return target
         if target.example.numel() or target in self.inputs:
             raise Unsupported(f"resizes its output; give that the shape {[*result.example.shape]}")
@@ -300,7 +304,7 @@ class Aliases:
         while pending:
             root = pending.pop()
             # A result has no gaps, and takes from its operands only the order of its dimensions.
-            has_order = sum(n > 1 for n in root.example.shape) > 1
+            has_order = sum(layout.typical(n) > 1 for n in root.example.shape) > 1
             if root in self.inputs and (has_order or root is view.root):
                 self.fixed_strides.setdefault(self.inputs[root], node)
             sources = {source.root for source in self._sources.get(root, ()) if has_order} - seen
@@ -404,7 +408,7 @@ def _require_defined(
 ) -> None:
     """Refuses a write whose outcome in eager depends on the order of its elements."""
     x, root = target.example, target.root.example
-    static_shape(x)
+    require_dense(x)
     if (x.element_size(), x.is_neg()) != (root.element_size(), root.is_neg()):
         raise Unsupported("writes through a view that is negated or has elements of another size")
     if (

@@ -72,6 +72,12 @@ def may_return_view(op: Any) -> bool:
     return is_declared or "unsafe_" in name or (is_composite(op) and name not in LOWERINGS)
 
 
+def varies(*tensors: torch.Tensor) -> bool:
+    """Says whether a size depends on data or on the sizes of the arguments."""
+    sizes = (n for x in tensors for n in x.shape if isinstance(n, torch.SymInt))
+    return not all(n.node.expr.is_number for n in sizes)
+
+
 def _as_slice(base: torch.Tensor, part: torch.Tensor) -> Step | None:
     """Returns the slice that is at the same place as a part of a tensor, if there is one."""
     if (part.stride(), part.dtype) != (base.stride(), base.dtype):
@@ -109,8 +115,11 @@ def _grid_view(line: View, example: torch.Tensor) -> View:
 def _view_of(source: fx.Node, parent: View, example: torch.Tensor, call: Step) -> View:
     if example is parent.example:
         return parent
-    if not example.numel():
+    if any(isinstance(n, int) and n == 0 for n in example.shape):
         return View(example)
+    is_varying = varies(parent.example, example)
+    if is_varying and (call.op is aten.as_strided.default or "meshgrid" in op_name(call.op)):
+        raise Unsupported("has a shape that varies, in a program that writes in place")
     if call.op is aten.as_strided.default:
         return _strided_view(parent, example)
     if getattr(call.op, "overloadpacket", None) is aten.meshgrid:
@@ -122,8 +131,10 @@ def _view_of(source: fx.Node, parent: View, example: torch.Tensor, call: Step) -
         step = Step(aten.select.int, (BASE, dim, call.item))
     elif call.op in (aten.view.default, aten._unsafe_view.default, aten.view_as.default):
         # Without its writes, a graph's tensors may have strides that `view` refuses.
-        step = Step(aten.reshape.default, (BASE, [*example.shape]))
-    return View(example, parent, _as_slice(parent.example, example) or step)
+        twin = aten.reshape_as if call.op is aten.view_as.default else aten.reshape
+        plain = Step(aten.reshape.default, (BASE, [*example.shape]))
+        step = dataclasses.replace(step, op=twin.default) if is_varying else plain
+    return View(example, parent, step if is_varying else _as_slice(parent.example, example) or step)
 
 
 def find_views(call: Step, operands: dict[fx.Node, Any]) -> list[View | None]:

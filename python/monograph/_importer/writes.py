@@ -12,9 +12,10 @@ writes through overlapping views and through views that an op does not declare.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ from .aliases import (
 )
 from .registry import named_arguments, op_name
 from .rewriting import GraphBuilder, attribute, example, placeholders, results, with_graph
-from .views import BASE, Step, View
+from .views import BASE, Step, View, varies
 
 aten = torch.ops.aten
 
@@ -46,6 +47,11 @@ _PUT_BACK = {
     aten.slice.Tensor: aten.slice_scatter.default,
     aten.diagonal.default: aten.diagonal_scatter.default,
 }
+# These views have each element of their base once, whatever its sizes.
+_REARRANGING = (
+    *(aten.alias, aten.detach, aten.reshape, aten.reshape_as, aten.flatten, aten.unflatten),
+    *(aten.t, aten.transpose, aten.permute, aten.movedim, aten.squeeze, aten.unsqueeze),
+)
 # With `out=` they compute in its type.
 _ACCUMULATING = (aten.sum, aten.nansum, aten.mean, aten.prod, aten.cumsum, aten.cumprod)
 
@@ -102,6 +108,14 @@ class _Memory:
         stored = self.dense_copy(self._out.call(aten.permute.default, value, order))
         return self._out.call(aten.permute.default, stored, _inverse(order))
 
+    def _sizes(self, value: fx.Node, model: torch.Tensor, dims: Iterable[int]) -> list[Any]:
+        return [
+            n
+            if isinstance(n := model.shape[dim], int)
+            else self._out.call(aten.sym_size.int, value, dim)
+            for dim in dims
+        ]
+
     def _take_step(self, view: View, base: fx.Node) -> fx.Node:
         step = self.steps[view]
         if step.op is aten.as_strided.default and view.parent:
@@ -128,12 +142,16 @@ class _Memory:
             return self._out.call_like(whole, aten.slice_scatter.default, *operands)
         if part.dtype != whole.dtype:
             return call(aten.view.dtype, value, whole.dtype)
-        if part.numel() != whole.numel() or not layout.is_nested(part):
+        if varies(whole, part):
+            # Other views may have all the elements for some sizes only.
+            if step.op.overloadpacket not in _REARRANGING or not layout.is_nested(part):
+                return None
+        elif part.numel() != whole.numel() or not layout.is_nested(part):
             return None
         # Both have the same elements, so they are alike in the order of memory.
         order = layout.memory_order(whole)
         stored = call(aten.permute.default, value, layout.memory_order(part))
-        stored = call(aten.reshape.default, stored, [whole.shape[dim] for dim in order])
+        stored = call(aten.reshape.default, stored, self._sizes(self.read(parent), whole, order))
         return call(aten.permute.default, stored, _inverse(order))
 
     def _put_by_position(self, view: View, value: fx.Node) -> tuple[View, fx.Node]:
@@ -144,9 +162,12 @@ class _Memory:
         call, chain = self._out.call, list(view.ancestry())
         top = next((above for above in chain[1:] if layout.is_nested(above.example)), view.root)
         base, whole = self.read(top), top.example
+        shape = self._sizes(base, whole, range(whole.ndim))
+        multiply = functools.partial(call, operator.mul) if varies(whole) else operator.mul
         with whole.fake_mode:  # type: ignore[attr-defined]
-            numbers = call(aten.arange.default, whole.numel(), device=whole.device)
-        positions = call(aten.reshape.default, numbers, [*whole.shape])
+            count = functools.reduce(multiply, shape, 1)
+            numbers = call(aten.arange.default, count, device=whole.device)
+        positions = call(aten.reshape.default, numbers, shape)
         for below in reversed(chain[: chain.index(top)]):
             if self.steps[below].op is not aten.view.dtype:
                 positions = self._take_step(below, positions)
@@ -155,7 +176,7 @@ class _Memory:
         flat = call(
             aten.index_put.default, call(aten.reshape.default, base, [-1]), [positions], value
         )
-        return top, call(aten.reshape.default, flat, [*whole.shape])
+        return top, call(aten.reshape.default, flat, shape)
 
 
 class _Rewriter:

@@ -2,10 +2,13 @@
 
 from . import (
     attention,
+    bags,
     control_flow,
     creation,
+    distances,
     indexing,
     linear_algebra,
+    log_sums,
     marks,
     matmul,
     numbers,
@@ -25,10 +28,13 @@ from . import (
 
 __all__ = [
     "attention",
+    "bags",
     "control_flow",
     "creation",
+    "distances",
     "indexing",
     "linear_algebra",
+    "log_sums",
     "marks",
     "matmul",
     "numbers",
