@@ -37,6 +37,6 @@ def refusal(function, *args):
     with pytest.raises(monograph.CompileError) as caught:
         monograph.compile(function, args)
     message = str(caught.value)
-    assert f"{line_marked(function, 'refused')}:" in message
+    assert f"{line_marked(function, 'refused')}:" in message, message
     assert len(message) < 600
     return message

@@ -195,7 +195,7 @@ class Aliases:
             self._kept.append((node, root, next(starts, self._sharing.now())))
 
     def _require_kept_unchanged(self) -> None:
-        for node, root, time in self._kept:
+        for node, root, time in reversed(self._kept):
             if self._sharing.is_written(root, since=time):
                 raise CompileError(
                     f"{node_location(node) or Location()}: an item of '{node.args[1]}' is written"

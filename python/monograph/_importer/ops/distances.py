@@ -9,8 +9,10 @@ from ..._ir.stages import Tensor, TensorType, generate, read, reduce
 from ..registry import lowers
 
 
-@lowers("_cdist_forward")
-def pairwise_distances(out: TensorType, a: Tensor, b: Tensor, p: float, *_: object) -> Tensor:
+@lowers("cdist _cdist_forward _euclidean_dist")
+def pairwise_distances(out: TensorType, a: Tensor, b: Tensor, p: float = 2, *_: object) -> Tensor:
+    """It takes differences, where a matrix product would lose the short distances."""
+
     def term(i: Point, k: Point) -> Scalar:
         first, second = a.broadcast((*i[:-1], k[0])), b.broadcast((*i[:-2], i[-1], k[0]))
         gap = abs(first.widened() - second.widened())
