@@ -51,7 +51,7 @@ def _outline(value: Any) -> Any:
 
 
 def _scratch_slots(outside: Heap, changes: Mapping[int, Contents]) -> dict[tuple[int, str], Any]:
-    """Returns the changed attributes of libraries' helpers, such as a scheduler, and their values."""
+    """Outlines the changed attributes of libraries' objects, such as a scheduler."""
     return {
         (number, name): _outline(now.get((kind, name), MISSING))
         for number, now in changes.items()
@@ -63,7 +63,7 @@ def _scratch_slots(outside: Heap, changes: Mapping[int, Contents]) -> dict[tuple
 
 
 def _forgive_scratch(session: Session, call: Callable[[], Any], nodes: Sequence[fx.Node]) -> None:
-    """A helper may keep notes, if a second call does just what the first one did."""
+    """Such an object may keep notes, if a second call does just what the first one did."""
     outside, recorder = session.outside, session.recorder
     changes = outside.changes()
     if not (slots := _scratch_slots(outside, changes)):

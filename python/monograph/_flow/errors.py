@@ -53,7 +53,7 @@ def origin_of(error: BaseException) -> str:
 
 
 class Interruption(BaseException):
-    """Unwinds the traced code, whose `except Exception` must not take it for an error of its own."""
+    """Unwinds the traced code, whose `except Exception` must not take it for its own error."""
 
 
 class Restart(Interruption):

@@ -17,7 +17,11 @@ class Exit(enum.IntEnum):
 # For each way of going on from some point, the variables that may be read before they are set.
 Live = Mapping[Exit, frozenset[str]]
 
-_STATEMENTS = {ast.Continue: Exit.CONTINUE, ast.Break: Exit.BREAK, ast.Return: Exit.RETURN}
+_STATEMENTS: dict[type, Exit] = {
+    ast.Continue: Exit.CONTINUE,
+    ast.Break: Exit.BREAK,
+    ast.Return: Exit.RETURN,
+}
 
 
 def exit_of(node: ast.AST) -> Exit:

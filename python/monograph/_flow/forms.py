@@ -4,8 +4,10 @@ The outcome is a form: a tree whose leaves are the tensors and numbers that diff
 the results of a branch or the carries of a loop.
 """
 
+import collections
 import dataclasses
 import enum
+import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -214,16 +216,14 @@ def signature(forms: Sequence[Form]) -> Hashable:
 
 
 def _blank_like(model: Any) -> Any:
-    native = next(
-        base
-        for base in type(model).__mro__
-        if "__new__" in vars(base) and not (isinstance(vars(base)["__new__"], staticmethod))
-    )
-    blank = native.__new__(type(model))
-    for setting in ("default_factory", "maxlen"):
-        if hasattr(native, setting):
-            arguments = [(), model.maxlen] if setting == "maxlen" else [model.default_factory]
-            native.__init__(blank, *arguments)
+    """Makes an empty object of the same class, without running any of that class's code."""
+    kind = type(model)
+    native: Any = next(b for b in kind.__mro__ if inspect.isbuiltin(vars(b).get("__new__")))
+    blank = native.__new__(kind)
+    if issubclass(kind, collections.deque):
+        collections.deque.__init__(blank, (), model.maxlen)
+    elif issubclass(kind, collections.defaultdict):
+        blank.default_factory = model.default_factory
     return blank
 
 

@@ -91,8 +91,8 @@ def is_record(value: Any) -> bool:
     return is_open and kind not in _WRAPPED and not _is_summarized(value)
 
 
-@functools.cache
-def _slots_of(kind: type) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1024)
+def _slots_of(kind: Any) -> dict[str, Any]:
     members = (
         item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items()
     )

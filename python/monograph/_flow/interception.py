@@ -57,9 +57,9 @@ class Interception(TorchFunctionMode):
         if function in _TEXTS and session.is_in_message:
             return UNKNOWN_TEXT
         is_read = function is Tensor.__getitem__
-        if function in _REVEALING or (is_read and _has_mask(args[1])):
-            if (result := self._compute(function, args, kwargs)) is not UNKNOWN:
-                return result
+        is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
+        if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
+            return result
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         if function in _CONVERSIONS:

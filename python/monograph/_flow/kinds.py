@@ -83,7 +83,7 @@ class Kind:
         return dataclasses.replace(self, sizes=sizes)
 
     def example(self, fake_mode: Any) -> torch.Tensor:
-        """Returns a fake tensor that is not in the trace, with a new symbol for each that varies."""
+        """Returns a fake tensor that is not in the trace, with new symbols for what varies."""
 
         def resolve(size: Size) -> Any:
             if not isinstance(size, Varying):

@@ -62,7 +62,7 @@ class Loop:
 
     def goes_on(self) -> Truth:
         self.scope.exits = self.scope.exits.arriving(Exit.CONTINUE)
-        live = self.live and self.live.after_test
+        live = self.live.after_test if self.live else None
         return unless_exited(  # type: ignore[no-any-return]
             self.session, self.scope, self._test, roots=self.roots, live=live, is_test=True
         )
@@ -124,6 +124,13 @@ def _limit_sizes(leaf: Leaf) -> None:
     leaf.kind = dataclasses.replace(leaf.kind, sizes=tuple(sizes))
 
 
+def _settles(leaf: Leaf) -> bool:
+    """Says whether a carry would have a fixed size if the first trip were peeled off."""
+    end = leaf.values[-1]
+    sizes = zip(leaf.kind.sizes, end.shape if isinstance(end, torch.Tensor) else (), strict=False)
+    return any(isinstance(size, Varying) and isinstance(last, int) for size, last in sizes)
+
+
 def _guess_bound(last: _Pass, leaves: Sequence[Leaf], nodes: Sequence[fx.Node]) -> int | None:
     """Looks for a counter that is compared with a constant, or a tensor that shrinks.
 
@@ -153,9 +160,9 @@ def _limits_of(counter: Any, nodes: Sequence[fx.Node]) -> list[Any]:
     return limits
 
 
-def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool) -> None:
+def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: bool) -> None:
     session, scope, recorder = loop.session, loop.scope, loop.session.recorder
-    live = loop.live and loop.live.after_test
+    live = loop.live.after_test if loop.live else None
     at_start = {Exit.NONE: loop.live.in_body} if loop.live and go is True else None
     paths = [Path(scope.exits, truth=go, live=at_start)]
 
@@ -182,6 +189,8 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool) -> None:
         raise Refusal("this loop never ends; give it a test or a `break`")
 
     leaves = merge.leaves
+    if is_first and go is True and any(map(_settles, leaves)):
+        raise Mismatch("a tensor has another shape before this loop than after each trip")
     if last.nest.is_guess and session.appends:
         last.nest.bound = _guess_bound(last, leaves, recorder.with_nested(last.region.nodes))
     with session.known.inside(last.region), recorder.recording(last.region):
@@ -205,7 +214,9 @@ def trace_loop(
     session, scope = loop.session, loop.scope
     roots, roll_back = roots_of(scope, loop.roots), session.checkpoint()
     try:
-        with_room_for_appends(session, scope, roots, lambda h: _trace(loop, go, h, is_optional))
+        with_room_for_appends(
+            session, scope, roots, lambda h: _trace(loop, go, h, is_optional, not mismatches)
+        )
         return
     except Mismatch as error:
         mismatches = [*mismatches, error]
@@ -216,5 +227,5 @@ def trace_loop(
     def peel() -> None:
         trace_loop(loop, loop.trip(), is_optional, mismatches)
 
-    live = loop.live and loop.live.after_trips
+    live = loop.live.after_trips if loop.live else None
     branch(session, go, (peel, nothing), roots=loop.roots, scope=scope, live=live)

@@ -24,7 +24,7 @@ from .recording import KIND, Recorder, Region
 
 class _Operator(HigherOrderOperator):
     def __init__(self, counterpart: str) -> None:
-        super().__init__(f"monograph_{counterpart}")
+        super().__init__(f"monograph_{counterpart}")  # type: ignore[no-untyped-call]
         self._counterpart = counterpart
         # Even without results it may write or check.
         fx.has_side_effect(self)
@@ -32,8 +32,8 @@ class _Operator(HigherOrderOperator):
     def name(self) -> str:
         return self._counterpart
 
-    def __call__(self, /, *args: Any) -> Any:  # type: ignore[override]
-        return super().__call__(*args)
+    def __call__(self, /, *args: Any) -> Any:
+        return super().__call__(*args)  # type: ignore[no-untyped-call]
 
 
 # What to add to the metadata of a node.

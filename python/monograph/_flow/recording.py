@@ -195,7 +195,7 @@ class Recorder:
         self._spared.update(node for node in nodes if not node._erased)
 
     def tidy(self, results: Sequence[Any]) -> None:
-        """Ends a trace. What `discard` has left could divide by zero, and gradients do not matter."""
+        """Ends a trace. What `discard` has left could divide by zero, and grad modes are idle."""
         unused = self._spared - {self.node_of(n) for n in results if isinstance(n, SYMBOLIC)}
         unused.update(self.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled))
         _drop_unused(list(self.graph.nodes), unused.__contains__)
@@ -263,7 +263,7 @@ class Recorder:
         kinds: Sequence[Kind],
         notes: Mapping[str, Any],
     ) -> list[torch.Tensor]:
-        """Replaces regions by a call of `op`, with `arguments(*subgraphs)` and what they capture."""
+        """Replaces regions by a call of `op` on `arguments(*subgraphs)` and their captures."""
         captured = list(dict.fromkeys(n for region in regions for n in self._captured_by(region)))
         subgraphs = [self._subgraph(region, captured) for region in regions]
         call, results = self._track(op, (*arguments(*subgraphs), tuple(captured)), kinds)

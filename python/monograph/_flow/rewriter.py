@@ -314,7 +314,9 @@ class _Statements:
             return ast.Constant(None)
         self._block_count += 1
         name = f"_monograph_block_{self._block_count}"
-        definition = ast.FunctionDef(name, _parameters(*parameters), block, [], None)
+        definition = ast.FunctionDef(
+            name, _parameters(*parameters), block, [], None, type_params=[]
+        )
         shared = local_names(definition).intersection([*self._locals, *self._nonlocals])
         definition.body = [*self._declarations(sorted(shared)), *block]
         out.append(definition)

@@ -169,8 +169,11 @@ def _to_tensor(rows: Rows, dtype: torch.dtype | None = None, device: Any = None)
 
 _JOINERS: dict[str, Callable[..., torch.Tensor]] = {
     "stack": _stack,
-    **dict.fromkeys(("cat", "concat", "concatenate"), _concatenate),
-    **dict.fromkeys(("tensor", "as_tensor"), _to_tensor),
+    "cat": _concatenate,
+    "concat": _concatenate,
+    "concatenate": _concatenate,
+    "tensor": _to_tensor,
+    "as_tensor": _to_tensor,
 }
 
 

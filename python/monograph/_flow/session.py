@@ -129,7 +129,7 @@ class Session:
         if isinstance(count, int) and count != 1:
             amount = "more than one value" if count else "no values"
             raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
-        scalar = value.reshape(()) if value.ndim else value
+        scalar: torch.Tensor = value.reshape(()) if value.ndim else value
         return scalar.clone() if scalar.dtype == torch.bool else scalar != 0
 
     def assume_index(self, index: torch.SymInt, count: int | None) -> None:

@@ -5,6 +5,7 @@ import __future__
 import ast
 import dis
 import functools
+import itertools
 import linecache
 import types
 import warnings
@@ -58,7 +59,7 @@ def _is_instrumented(code: types.CodeType) -> bool:
 def _enclosing_class(code: types.CodeType) -> str:
     """Returns the name with which private names are mangled. `_` leaves them as they are."""
     path = code.co_qualname.split(".")
-    classes = (n for n, after in zip(path, path[1:], strict=False) if "<locals>" not in (n, after))
+    classes = (n for n, after in itertools.pairwise(path) if "<locals>" not in (n, after))
     return next(reversed([name for name in classes if name.isidentifier()]), "_")
 
 
@@ -73,7 +74,7 @@ def compile_like(definition: Definition, model: types.CodeType) -> types.CodeTyp
     module.body[0].body[1].body = [ast.copy_location(statement, definition)]
     flags = model.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
-        code = compile(module, model.co_filename, "exec", flags, dont_inherit=True)
+        code: types.CodeType = compile(module, model.co_filename, "exec", flags, dont_inherit=True)
     for _ in ("outer", "class", "function"):
         code = [c for c in code.co_consts if isinstance(c, types.CodeType)][-1]
     return code.replace(co_qualname=model.co_qualname)
@@ -83,7 +84,8 @@ def key_of(definition: Definition) -> tuple[str, int]:
     """Returns the name and the first line that a function's code has."""
     if isinstance(definition, ast.Lambda):
         return "<lambda>", definition.lineno
-    return definition.name, min(node.lineno for node in (definition, *definition.decorator_list))
+    decorators = (decorator.lineno for decorator in definition.decorator_list)
+    return definition.name, min(decorators, default=definition.lineno)
 
 
 @functools.lru_cache(maxsize=32)

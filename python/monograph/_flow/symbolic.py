@@ -82,7 +82,12 @@ def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bo
 
 
 def _replacements() -> Iterator[tuple[type, str, Any]]:
-    conversions = {"bool": bool, "int": int, "float": float, "index": operator.index}
+    conversions: dict[str, Any] = {
+        "bool": bool,
+        "int": int,
+        "float": float,
+        "index": operator.index,
+    }
     for kind in SYMBOLIC:
         yield kind, "__getattribute__", _get_attribute
         for name, convert in conversions.items():

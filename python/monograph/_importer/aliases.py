@@ -189,7 +189,7 @@ class Aliases:
         return self._new(example(node), operands)
 
     def _keep(self, node: fx.Node, view: View) -> None:
-        """A write earlier in a loop's body comes later too, if the memory is older than the loop."""
+        """A write earlier in a loop's body comes later too, if the memory predates the loop."""
         for root in self._sharing.roots(view):
             starts = (start for start in self._loop_starts if start > self._births.get(root, -1))
             self._kept.append((node, root, next(starts, self._sharing.now())))

@@ -74,8 +74,8 @@ def may_return_view(op: Any) -> bool:
 
 def varies(*tensors: torch.Tensor) -> bool:
     """Says whether a size depends on data or on the sizes of the arguments."""
-    sizes = (n for x in tensors for n in x.shape if isinstance(n, torch.SymInt))
-    return not all(n.node.expr.is_number for n in sizes)
+    sizes: list[Any] = [n for x in tensors for n in x.shape]
+    return not all(isinstance(n, int) or n.node.expr.is_number for n in sizes)
 
 
 def _as_slice(base: torch.Tensor, part: torch.Tensor) -> Step | None:

@@ -163,7 +163,7 @@ class _Memory:
         top = next((above for above in chain[1:] if layout.is_nested(above.example)), view.root)
         base, whole = self.read(top), top.example
         shape = self._sizes(base, whole, range(whole.ndim))
-        multiply = functools.partial(call, operator.mul) if varies(whole) else operator.mul
+        multiply: Any = functools.partial(call, operator.mul) if varies(whole) else operator.mul
         with whole.fake_mode:  # type: ignore[attr-defined]
             count = functools.reduce(multiply, shape, 1)
             numbers = call(aten.arange.default, count, device=whole.device)
