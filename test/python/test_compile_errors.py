@@ -60,6 +60,7 @@ def test_an_unsupported_type():
     assert "torch.complex64; use one of bool" in message(torch.neg, X.to(torch.complex64))
 
 
+@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(3)], ids=type)
 def test_training_mode(layer):
     assert "call model.eval()" in message(nn.Sequential(layer), X)
     assert "func.func" in monograph.to_mlir(nn.Sequential(layer).eval(), (X,))

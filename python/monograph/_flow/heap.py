@@ -91,11 +91,10 @@ def is_record(value: Any) -> bool:
     return is_open and kind not in _WRAPPED and not _is_summarized(value)
 
 
-@functools.lru_cache(maxsize=1024)
-def _slots_of(kind: Any) -> dict[str, Any]:
-    members = (
-        item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items()
-    )
+def _slots_of(holder: Any) -> dict[str, Any]:
+    if not hasattr(type(holder), "__slots__"):
+        return {}
+    members = (member for base in type(holder).__mro__ for member in vars(base).items())
     return {name: slot for name, slot in members if type(slot) is types.MemberDescriptorType}
 
 
@@ -121,7 +120,7 @@ def contents(holder: Any) -> Contents:
     elif issubclass(type(holder), (*_SEQUENCES, tuple)):
         found = {(ITEM, place): item for place, item in enumerate(holder)}
     found.update(((ATTRIBUTE, name), value) for name, value in _attributes(holder).items())
-    for name, slot in _slots_of(type(holder)).items():
+    for name, slot in _slots_of(holder).items():
         with contextlib.suppress(AttributeError):
             found[ATTRIBUTE, name] = slot.__get__(holder)
     return found
@@ -130,7 +129,7 @@ def contents(holder: Any) -> Contents:
 def _set_attribute(holder: Any, name: str, value: Any) -> None:
     if issubclass(type(holder), type):
         delattr(holder, name) if value is MISSING else setattr(holder, name, value)
-    elif slot := _slots_of(type(holder)).get(name):
+    elif slot := _slots_of(holder).get(name):
         slot.__delete__(holder) if value is MISSING else slot.__set__(holder, value)
     elif value is MISSING:
         del _attributes(holder)[name]
