@@ -102,7 +102,8 @@ def main() -> bool:
         limit = SLOWER * fixed + EXTRA_SECONDS
         is_met &= ours <= limit
         print(
-            f"{shape!s:10} {ours * 1e3:7.3f} ms, static {fixed * 1e3:7.3f}, limit {limit * 1e3:7.3f}"
+            f"{shape!s:10} {ours * 1e3:7.3f} ms, static {fixed * 1e3:7.3f},"
+            f" limit {limit * 1e3:7.3f}"
         )
     arena, least = (p.report()["pools"]["default"]["bytes"] for p in (bounded, statics[-1]))
     print(f"arena {arena:,} B, static {least:,}")

@@ -36,7 +36,7 @@ class LibraryMeasurement(Measurement):
     def build_ours(self) -> Callable[..., Any]:
         import monograph.jax
 
-        return monograph.jax.jit(self.model)
+        return monograph.jax.jit(self.model, cond=self.system.partition("_")[2] or "auto")
 
     def call(self) -> Any:
         return self.wait(self.run(*self.inputs))

@@ -34,7 +34,14 @@ GROUPS = {
     "long_generation": tuple(generation.LONG),
     "small_weights": tuple(generation.SMALL_WEIGHTS),
 }
-OURS = ("monograph", "monograph_native", "monograph_paired", "monograph_jax")
+OURS = (
+    "monograph",
+    "monograph_native",
+    "monograph_paired",
+    "monograph_resident",
+    "monograph_graph",
+    "monograph_jax",
+)
 PEERS = (
     "eager",
     "compiled",
@@ -82,7 +89,7 @@ def systems_for(name, asked):
     words = {"best": strongest, "all": peers}
     chosen = [system for word in asked for system in words.get(word, [word])]
     ours = OURS if group in ("main", "variants", "loops") else OURS[:-1]
-    ours = OURS[:1] if name in (*generation.REQUESTS, *measure_jax.NAMES) else ours
+    ours = OURS[:1] if name in generation.REQUESTS else ours
     return [system for system in dict.fromkeys(chosen) if system in (*peers, *ours)]
 
 

@@ -110,6 +110,21 @@ int64_t monograph::getSharedBytes(KernelOp kernel) {
   return end;
 }
 
+SmallVector<Value> monograph::getArguments(ResidentOp node) {
+  SetVector<Value> buffers;
+  DenseSet<Value> onChip;
+  node.walk([&](Operation *op) {
+    if (isa<RunOp>(op))
+      buffers.insert_range(op->getOperands());
+    else if (isa<SignalOp, LoopSignalOp, HoldOp>(op))
+      buffers.insert(op->getOperand(0));
+    if (isa<HoldOp>(op) && node.owns(op->getOperand(0)))
+      onChip.insert(op->getOperand(0));
+  });
+  return llvm::filter_to_vector(
+      buffers, [&](Value buffer) { return !onChip.contains(buffer); });
+}
+
 static SetVector<KernelOp> getKernelsThatRun(ModuleOp module) {
   SymbolTable symbols(module);
   SetVector<KernelOp> kernels;
@@ -131,7 +146,12 @@ Operation *monograph::findUnscheduled(ModuleOp module) {
           !getAnnotation<BarriersAttr>(stage))
         return stage;
   }
-  return nullptr;
+  Operation *found = nullptr;
+  module.walk([&](ResidentOp node) {
+    if (!found && !node.getThreads())
+      found = node;
+  });
+  return found;
 }
 
 bool monograph::isScheduled(ModuleOp module) {

@@ -23,6 +23,17 @@ static unsigned getWidth(Type type) {
   return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
 }
 
+/// Returns true for `d == 0 ? c : d`, with a constant `c` that is not 0.
+static bool replacesZero(Value value) {
+  auto select = value.getDefiningOp<arith::SelectOp>();
+  auto test =
+      select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  return test && test.getPredicate() == arith::CmpIPredicate::eq &&
+         test.getLhs() == select.getFalseValue() &&
+         matchPattern(test.getRhs(), m_Zero()) &&
+         matchPattern(select.getTrueValue(), m_NonZero());
+}
+
 /// Dividing the smallest number by 1 in place of -1 gives the wrapped result.
 static void guardDivision(ImplicitLocOpBuilder &builder, Operation *op,
                           bool isSigned) {
@@ -42,7 +53,8 @@ static void guardDivision(ImplicitLocOpBuilder &builder, Operation *op,
   };
 
   Value isSafe = differs(divisor, APInt::getZero(width));
-  CheckOp::create(builder, isSafe, "integer division by zero", Value());
+  if (!replacesZero(divisor))
+    CheckOp::create(builder, isSafe, "integer division by zero", Value());
   if (isSigned) {
     Value isLarger = differs(dividend, APInt::getSignedMinValue(width));
     Value fits = arith::OrIOp::create(

@@ -69,7 +69,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createExpandLinearAlgebra());
     passes.addPass(createFuseConvolutions());
     passes.addPass(createExpandConvolution());
-    if (cond == CondLowering::Auto)
+    if (isChosenByCost(cond))
       passes.addPass(createFuseControlFlow());
     passes.addPass(createInlineStages({.viewsOnly = true}));
     passes.addPass(createRecognizeAttention());
@@ -93,6 +93,9 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createMergeLaunches());
     break;
   case Level::Graph:
+    if (cond == CondLowering::Auto || cond == CondLowering::Resident)
+      passes.addPass(
+          createMakeResident({.always = cond == CondLowering::Resident}));
     passes.addPass(createLowerCond({.cond = cond}));
     break;
   case Level::Planned:

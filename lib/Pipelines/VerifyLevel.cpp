@@ -292,7 +292,7 @@ static Levels getLevels(Operation *op) {
       .Case<HandleOp, SignalOp, LoopSignalOp, IfNodeOp, IfElseNodeOp,
             SwitchNodeOp, WhileNodeOp>(span(Graph, Scheduled))
       .Case<NodeOp, RunOp, GlobalBufferOp, AllocOp>(span(Buffered, Scheduled))
-      .Case<DeallocOp>(span(Planned, Scheduled))
+      .Case<DeallocOp, HoldOp>(span(Planned, Scheduled))
       .Default(span(Input, Pooled));
 }
 

@@ -9,7 +9,10 @@ add_monograph_library(MonographTarget
   Kernel/BodyEmitter.cpp
   Kernel/Faults.cpp
   Kernel/Indexer.cpp
+  Kernel/FunctionEmitter.cpp
+  Kernel/KernelGenerator.cpp
   Kernel/LaunchEmitter.cpp
+  Kernel/ResidentEmitter.cpp
   Kernel/LoadHoisting.cpp
   Kernel/Machine.cpp
   Kernel/PackedEmitter.cpp

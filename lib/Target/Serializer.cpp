@@ -170,6 +170,19 @@ LogicalResult Serializer::addGlobalBuffer(GlobalBufferOp op) {
   return tensors.add(global);
 }
 
+LogicalResult Serializer::declare(Operation *op) {
+  if (auto global = dyn_cast<GlobalBufferOp>(op))
+    return addGlobalBuffer(global);
+  if (auto alloc = dyn_cast<AllocOp>(op); alloc && alloc.getOffset())
+    addBuffer(alloc, fb::Space::Arena, getPool(alloc.getPoolName()),
+              *alloc.getOffset());
+  else if (auto handle = dyn_cast<HandleOp>(op))
+    numbers[handle] = entry->handle_count++;
+  else if (!isa<DeallocOp>(op))
+    return op->emitOpError("cannot be in a planned graph");
+  return success();
+}
+
 FailureOr<uint32_t> Serializer::addGraph(Block &block) {
   uint32_t index = entry->graphs.size();
   fb::GraphT &graph = append(entry->graphs);
@@ -182,23 +195,14 @@ FailureOr<uint32_t> Serializer::addGraph(Block &block) {
         table.dependencies.push_back(numbers.at(token));
       if (failed(setOperation(table, node)))
         return failure();
-    } else if (auto alloc = dyn_cast<AllocOp>(op); alloc && alloc.getOffset()) {
-      addBuffer(alloc, fb::Space::Arena, getPool(alloc.getPoolName()),
-                *alloc.getOffset());
-    } else if (auto global = dyn_cast<GlobalBufferOp>(op)) {
-      if (failed(addGlobalBuffer(global)))
-        return failure();
-    } else if (auto handle = dyn_cast<HandleOp>(op)) {
-      numbers[handle] = entry->handle_count++;
-    } else if (!isa<DeallocOp>(op)) {
-      return op.emitOpError("cannot be in a planned graph");
+    } else if (failed(declare(&op))) {
+      return failure();
     }
   }
   return index;
 }
 
-fb::KernelNodeT Serializer::serializeLaunch(LaunchOp launch) {
-  KernelCall call = kernels.generate(launch);
+fb::KernelNodeT Serializer::serializeKernel(const KernelCall &call) {
   const KernelFunction &function = kernels.getFunctions()[call.function];
   fb::KernelNodeT node;
   node.function = call.function;
@@ -213,7 +217,14 @@ fb::KernelNodeT Serializer::serializeLaunch(LaunchOp launch) {
 
 LogicalResult Serializer::setOperation(fb::NodeT &node, NodeOp op) {
   if (auto launch = dyn_cast<LaunchOp>(*op)) {
-    node.operation.Set(serializeLaunch(launch));
+    node.operation.Set(serializeKernel(kernels.generate(launch)));
+    return success();
+  }
+  if (auto resident = dyn_cast<ResidentOp>(*op)) {
+    for (Value buffer : getArguments(resident))
+      if (resident.owns(buffer) && failed(declare(buffer.getDefiningOp())))
+        return failure();
+    node.operation.Set(serializeKernel(kernels.generate(resident)));
     return success();
   }
   if (auto call = dyn_cast<CallNode>(*op))

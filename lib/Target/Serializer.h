@@ -10,7 +10,7 @@
 #define MONOGRAPH_LIB_TARGET_SERIALIZER_H
 
 #include "Globals.h"
-#include "Kernel/LaunchEmitter.h"
+#include "Kernel/KernelGenerator.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -36,9 +36,11 @@ private:
   void addBuffer(mlir::Value value, fb::Space space, uint32_t index,
                  uint64_t offset = 0);
   mlir::LogicalResult addGlobalBuffer(GlobalBufferOp op);
+  /// Takes an op of a graph that is not a node.
+  mlir::LogicalResult declare(mlir::Operation *op);
   mlir::FailureOr<uint32_t> addGraph(mlir::Block &block);
   mlir::LogicalResult setOperation(fb::NodeT &node, NodeOp op);
-  fb::KernelNodeT serializeLaunch(LaunchOp launch);
+  fb::KernelNodeT serializeKernel(const KernelCall &call);
 
   mlir::ModuleOp module;
   mlir::SymbolTable symbols;

@@ -137,7 +137,7 @@ def compile(
             max. One graph then serves every size up to that.
         entries: More methods, or more sizes of one, that share the weights and the state.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where the tensors are.
-        cond: How branches and loops are lowered: `auto`, `native` or `paired`.
+        cond: How branches and loops are lowered: `auto`, `native`, `paired`, `resident` or `graph`.
         cudnn: Whether attention and convolutions may go to cuDNN. By default they do, unless this
             machine's GPU is the target and has no cuDNN.
 

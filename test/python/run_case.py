@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-CONDS = ["auto", "native", "paired"]
+CONDS = ["auto", "native", "paired", "resident"]
 HOST_TARGETS = ["cpu", "sm_90-emulated"]
 
 

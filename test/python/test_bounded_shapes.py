@@ -74,9 +74,9 @@ def test_static_arguments_give_a_result_whose_size_depends_on_data():
     assert bound.replay().tolist() == program(x).tolist() == [1, 3]
     x.abs_()
     assert bound.replay().tolist() == [1, 2, 3, 4]
-    with pytest.raises(ValueError, match="depends on data"):
-        with monograph.runtime.graph(monograph.runtime.Graph()):
-            program(x)
+    capture = monograph.runtime.graph(monograph.runtime.Graph())
+    with pytest.raises(ValueError, match="depends on data"), capture:
+        program(x)
 
 
 def test_derived_sizes():

@@ -51,7 +51,8 @@ def test_all_samples(name, dtype):
 
 # What may keep an op from compiling when all its sizes vary.
 FIXED_SIZES = re.compile(
-    "needs a fixed number|has a shape that varies|has the size|torch.export failed|depends on the value"
+    "needs a fixed number|has a shape that varies|has the size"
+    "|torch.export failed|depends on the value"
 )
 # With no elements, eager gives the bias's shape or reads memory that it has not set.
 WRONG_IN_EAGER = ("addmv", "nn.functional.multi_margin_loss")

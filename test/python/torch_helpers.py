@@ -22,7 +22,7 @@ torch.backends.cudnn.allow_tf32 = False
 # Where tensors go in tests that run on one target.
 DEVICE = "cuda" if HAS_GPU else "cpu"
 TARGETS = ["gpu"] if HAS_GPU else ["cpu", "sm_90-emulated"]
-CONDS = ["auto", "native", "paired"]
+CONDS = ["auto", "native", "paired", "resident"]
 # Whether PyTorch can trace a branch or loop that writes to a tensor from outside it.
 WRITES_IN_BODIES = torch.__version__ >= "2.13"
 

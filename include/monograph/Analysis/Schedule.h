@@ -108,6 +108,21 @@ bool isScheduled(mlir::ModuleOp module);
 /// Returns the shared memory of each block of a scheduled kernel.
 int64_t getSharedBytes(KernelOp kernel);
 
+/// Returns the buffers whose addresses a scheduled resident node needs: all
+/// that its runs and signals use, but for those of its own that it holds on
+/// chip.
+llvm::SmallVector<mlir::Value> getArguments(ResidentOp node);
+
+/// A resident node's shared memory starts with its copy of the status. What its
+/// kernels use follows, and then the buffers that it holds.
+constexpr int64_t residentHeaderBytes = 16;
+/// Returns the shared memory that its kernels leave for the buffers it holds.
+inline int64_t getReservedHoldingBytes(const Target &target) {
+  return target.getSharedBudget() / 4;
+}
+/// CUDA gives a kernel 4 KiB of parameters, of which one is the status.
+constexpr size_t maxResidentArguments = 511;
+
 /// Returns true if a later stage of the kernel reads `result`.
 inline bool isReadInKernel(mlir::Value result) {
   return llvm::any_of(result.getUsers(), llvm::IsaPred<LoadOp>);

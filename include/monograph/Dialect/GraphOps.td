@@ -244,4 +244,53 @@ def Monograph_WhileNodeOp : Monograph_ConditionalNodeOp<"while_node", "$region">
   let regions = (region SizedRegion<1>:$region);
 }
 
+def Monograph_ResidentOp : Monograph_RegionOp<"resident", [
+    NoRegionArguments, Monograph_NodeOpInterface]> {
+  let summary = "A kernel node that runs a whole graph in one block";
+  let description = [{
+    The nodes in the body run in order, and the block's threads meet after each.
+    The blocks of a run take turns. Handles and trip counts are in registers, so
+    they must be declared in the body. It holds no library call and no guard.
+    `mg-schedule` sets the `threads`, which all its kernels have.
+
+    ```mlir
+    %done = mg.resident threads 64 after(%earlier) {
+      mg.hold %carry at 0 : memref<64xf32>
+      ...
+      %loop = mg.while_node %handle after(%signalled) { ... }
+    }
+    ```
+  }];
+  let arguments = (ins OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$threads,
+                       Variadic<Monograph_TokenType>:$after);
+  let results = (outs Monograph_TokenType:$token);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`threads` $threads^)? (`after` `(` $after^ `)`)? $region attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// Returns true if `value` is declared in the body.
+    bool owns(mlir::Value value) {
+      return getRegion().isAncestor(value.getParentRegion());
+    }
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Monograph_HoldOp : Monograph_Op<"hold"> {
+  let summary = "Keeps a buffer in shared memory throughout a resident node";
+  let description = [{
+    A buffer from outside the node is copied there when the node starts, and
+    back when it ends.
+
+    ```mlir
+    mg.hold %carry at 256 : memref<64xf32>
+    ```
+  }];
+  let arguments = (ins Monograph_Buffer:$buffer,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$offset);
+  let assemblyFormat = "$buffer `at` $offset attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
 #endif // MONOGRAPH_DIALECT_GRAPHOPS_TD

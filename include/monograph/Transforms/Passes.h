@@ -20,7 +20,12 @@
 
 namespace monograph {
 
-enum class CondLowering { Auto, Native, Paired };
+enum class CondLowering { Auto, Native, Paired, Resident, Graph };
+
+/// Returns true if branches and loops may take any form that is fast.
+inline bool isChosenByCost(CondLowering cond) {
+  return cond != CondLowering::Native && cond != CondLowering::Paired;
+}
 
 /// Returns the spellings of CondLowering, for command-line options.
 inline llvm::cl::ValuesClass getCondLoweringValues() {
@@ -28,7 +33,11 @@ inline llvm::cl::ValuesClass getCondLoweringValues() {
       clEnumValN(CondLowering::Auto, "auto", "Whatever is fastest"),
       clEnumValN(CondLowering::Native, "native",
                  "An IF/ELSE, SWITCH or WHILE node for each"),
-      clEnumValN(CondLowering::Paired, "paired", "An IF node for each arm"));
+      clEnumValN(CondLowering::Paired, "paired", "An IF node for each arm"),
+      clEnumValN(CondLowering::Resident, "resident",
+                 "As auto, but every loop that can be is resident"),
+      clEnumValN(CondLowering::Graph, "graph",
+                 "As auto, but no loop is resident"));
 }
 
 /// The base of the passes that would be wrong about a `?` extent.

@@ -281,6 +281,18 @@ def MergeLaunches : MonographPass<"mg-merge-launches"> {
   }];
 }
 
+def MakeResident : InputPass<"mg-make-resident"> {
+  let summary = "Keep small loops in one kernel";
+  let description = [{
+    Puts a loop, with all the branches and loops in it, in an `mg.resident` if
+    one block of a GPU would run it faster than a graph does. A module on
+    tensors is first taken to the buffered level.
+  }];
+  let options = [
+    Option<"always", "always", "bool", "false",
+           "Take every loop that can be resident, on any target">];
+}
+
 def LowerCond : InputPass<"mg-lower-cond"> {
   let summary = "Lower branches and loops to conditional nodes or guards";
   let description = [{

@@ -26,8 +26,8 @@ using planner::Interval;
 static constexpr int64_t maxSteps = 1 << 24;
 
 Flow monograph::getFlow(Operation *op) {
-  if (isa<CondOp, SwitchOp, IfNodeOp, IfElseNodeOp, SwitchNodeOp, scf::IfOp,
-          scf::IndexSwitchOp, scf::ExecuteRegionOp>(op))
+  if (isa<CondOp, SwitchOp, IfNodeOp, IfElseNodeOp, SwitchNodeOp, ResidentOp,
+          scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp>(op))
     return Flow::Branch;
   if (isa<WhileOp, WhileNodeOp, scf::ForOp, scf::WhileOp>(op))
     return Flow::Loop;
@@ -35,7 +35,7 @@ Flow monograph::getFlow(Operation *op) {
 }
 
 static bool takesTime(Operation *op) {
-  if (isa<AllocOp, DeallocOp, GlobalBufferOp>(op))
+  if (isa<AllocOp, DeallocOp, GlobalBufferOp, HoldOp>(op))
     return false;
   if (getFlow(op) != Flow::None || isa<NodeOp>(op) ||
       op->hasTrait<OpTrait::IsTerminator>())

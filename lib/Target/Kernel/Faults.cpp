@@ -24,6 +24,8 @@ void FaultEmitter::emitFault(Value isFault, const Twine &message,
     emitStore(builder, one,
               emitOffset(builder, status, offsetof(Status, stopped)),
               /*isVolatile=*/true);
+    if (flag)
+      emitStore(builder, one, flag);
     Value wasClaimed = LLVM::AtomicRMWOp::create(
         builder, LLVM::AtomicBinOp::xchg,
         emitOffset(builder, status, offsetof(Status, recordClaimed)), one,
@@ -119,4 +121,12 @@ Value FaultEmitter::emitMayGoOnPolling(Value wantsTrip, Value trips,
                       emitCompare(builder, Predicate::eq, goesOn, 0)};
                 }).front();
   return arith::XOrIOp::create(builder, wantsTrip, stops);
+}
+
+Value FaultEmitter::emitMayGoOnNow(Value trips, Value tripLimit,
+                                   Location location) {
+  emitHostPoll(trips, /*period=*/1);
+  LoopStatus loopStatus = loadLoopStatus();
+  loopStatus.tripLimit = tripLimit;
+  return emitChecks({}, trips, loopStatus, location);
 }

@@ -44,6 +44,9 @@ public:
   void emitFault(mlir::Value isFault, const llvm::Twine &message,
                  mlir::Location location, mlir::Value value);
 
+  /// Makes each later fault set the i32 at `address` too.
+  void addFlag(mlir::Value address) { flag = address; }
+
   LoopStatus loadLoopStatus();
   /// Returns whether a loop that has run `trips` times, and `wantsTrip`, gets
   /// another. If it is cancelled or over the limit, this records why not.
@@ -55,6 +58,10 @@ public:
   mlir::Value emitMayGoOnPolling(mlir::Value wantsTrip, mlir::Value trips,
                                  mlir::Value tripLimit,
                                  mlir::Location location);
+  /// Like emitMayGoOn for a loop that wants a trip, but it asks the host at
+  /// once.
+  mlir::Value emitMayGoOnNow(mlir::Value trips, mlir::Value tripLimit,
+                             mlir::Location location);
 
 private:
   void emitHostPoll(mlir::Value trips, int64_t period);
@@ -63,7 +70,7 @@ private:
 
   KernelBuilder &builder;
   FaultSites &sites;
-  mlir::Value status;
+  mlir::Value status, flag;
 };
 
 } // namespace monograph

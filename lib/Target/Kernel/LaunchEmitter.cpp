@@ -13,14 +13,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LaunchEmitter.h"
-
+#include "FunctionEmitter.h"
 #include "LoadHoisting.h"
 #include "RunEmitter.h"
-#include "monograph/Analysis/SourceLocation.h"
 #include "monograph/Analysis/Stages.h"
-
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -30,13 +26,12 @@ static Value getSignalTarget(Operation *signal) {
   return signal->getOperands().back();
 }
 
-namespace monograph {
-class LaunchEmitter {
+namespace {
+class LaunchEmitter : FunctionEmitter {
 public:
-  LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
-                const KernelCall &call);
+  LaunchEmitter(KernelGenerator &generator, LaunchOp launch);
 
-  KernelFunction emit();
+  KernelFunction emit(const KernelCall &call);
 
 private:
   struct Part {
@@ -50,7 +45,6 @@ private:
     int64_t getNumBlocks() const { return grid ? grid->numBlocks : 1; }
   };
 
-  void createFunction();
   /// Emits the parts, given the block's number among theirs.
   void emitParts(ArrayRef<Part> some, Value block);
   void emitPart(const Part &part, Value block);
@@ -58,34 +52,17 @@ private:
   SmallVector<Value> loadSignalInputs(Operation *signal, const Part &part);
   Value computeSignal(Operation *signal, ValueRange inputs, Value source);
   void send(Operation *signal, Value value);
-  Storage getStorage(Value buffer);
 
-  KernelGenerator &generator;
   LaunchOp launch;
-  const KernelCall &call;
-  KernelBuilder builder;
   SmallVector<Part> parts;
-  KernelFunction function;
-  std::unique_ptr<Machine> machine;
-  std::optional<FaultEmitter> faults;
-  DenseMap<Value, Value> arguments;
 };
-} // namespace monograph
+} // namespace
 
-LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
-                             const KernelCall &call)
-    : generator(generator), launch(launch), call(call),
-      builder(KernelBuilder::atBlockEnd(UnknownLoc::get(launch.getContext()),
-                                        generator.code->getBody())) {
+LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch)
+    : FunctionEmitter(generator), launch(launch) {
   for (RunOp run : launch.getOps<RunOp>()) {
-    auto kernel = generator.kernels.lookup<KernelOp>(run.getKernel());
+    KernelOp kernel = include(run);
     parts.push_back({run, kernel, Grid(kernel), estimateWork(kernel), {}});
-    function.sharedBytes =
-        std::max(function.sharedBytes, getSharedBytes(kernel));
-    kernel.walk([&](Operation *op) {
-      function.hasLoop |= isa<scf::WhileOp>(op);
-      function.takesStatus |= isa<CheckOp>(op);
-    });
   }
   if (parts.empty())
     parts.emplace_back();
@@ -100,50 +77,16 @@ LaunchEmitter::LaunchEmitter(KernelGenerator &generator, LaunchOp launch,
     });
     (sender == parts.end() ? parts.front() : *sender).signals.push_back(&op);
   }
-  function.takesStatus |= function.hasLoop;
 }
 
-/// Returns a name that shows the source line in a profiler.
-static std::string getSymbolName(Location location, size_t number) {
-  std::string position = getSourcePosition(location);
-  std::string name = "mg" + std::to_string(number) + "_";
-  StringRef line = llvm::sys::path::filename(position).rsplit(':').first;
-  for (char character : line.take_back(48))
-    name += llvm::isAlnum(character) ? character : '_';
-  return name;
-}
-
-void LaunchEmitter::createFunction() {
-  // The heaviest run names the function.
-  const Part &main = *llvm::max_element(
+KernelFunction LaunchEmitter::emit(const KernelCall &call) {
+  const Part &heaviest = *llvm::max_element(
       parts, [](const Part &a, const Part &b) { return a.work < b.work; });
-  function.symbol =
-      getSymbolName(main.run ? main.run->getLoc() : launch.getLoc(),
-                    generator.functions.size());
-  function.numThreads = main.grid ? main.grid->numThreads : 1;
+  function.numThreads = heaviest.grid ? heaviest.grid->numThreads : 1;
   for (const Part &part : parts)
     function.numBlocks += part.getNumBlocks();
-
-  SmallVector<Machine::Argument> kinds(call.buffers.size(),
-                                       Machine::Argument::Address);
-  kinds.append(call.handles.size(), Machine::Argument::Handle);
-  kinds.append(function.takesStatus, Machine::Argument::Address);
-  if (generator.target.kind == Target::Kind::CUDA)
-    machine = Machine::createForCUDA(builder, generator.target, function.symbol,
-                                     kinds, function.numThreads);
-  else
-    machine = Machine::createForHost(builder, generator.target, function.symbol,
-                                     kinds.size(), function.numThreads);
-  for (auto [value, argument] :
-       llvm::zip_first(llvm::concat<const Value>(call.buffers, call.handles),
-                       machine->arguments))
-    arguments[value] = argument;
-  faults.emplace(builder, generator.faultSites,
-                 function.takesStatus ? machine->arguments.back() : Value());
-}
-
-KernelFunction LaunchEmitter::emit() {
-  createFunction();
+  start(heaviest.run ? heaviest.run->getLoc() : launch.getLoc(), call.buffers,
+        call.handles);
   emitParts(parts, machine->block);
   LLVM::ReturnOp::create(builder, ValueRange());
   return function;
@@ -167,12 +110,6 @@ void LaunchEmitter::emitParts(ArrayRef<Part> some, Value block) {
       some.drop_front(first.size()),
       arith::SubIOp::create(builder, block,
                             emitInteger(builder, block.getType(), numFirst)));
-}
-
-Storage LaunchEmitter::getStorage(Value buffer) {
-  return {Storage::Kind::Global, arguments.at(buffer),
-          getRegisterType(getElementTypeOrSelf(buffer)),
-          getNumElements(buffer)};
 }
 
 /// Returns which result of `run` a signal sends, if any.
@@ -215,28 +152,20 @@ Value LaunchEmitter::computeSignal(Operation *signal, ValueRange inputs,
     emitStore(builder,
               arith::AddIOp::create(builder, trips,
                                     emitInteger(builder, trips.getType(), 1)),
-              arguments.at(loop.getCounter()));
+              places.at(loop.getCounter()));
     return faults->emitMayGoOn(source, trips, {inputs[0], inputs[1], inputs[2]},
                                loop.getLoc());
   }
-
-  auto branch = cast<SignalOp>(signal);
-  Value value = emitResize(builder, source, builder.getI32Type(), false);
-  if (std::optional<uint32_t> last = branch.getLast())
-    value = arith::MinUIOp::create(
-        builder, value, emitInteger(builder, value.getType(), *last));
-  if (std::optional<uint32_t> expected = branch.getEquals())
-    value = emitCompare(builder, Predicate::eq, value, *expected);
-  return value;
+  return emitSignalValue(cast<SignalOp>(signal), source);
 }
 
 void LaunchEmitter::send(Operation *signal, Value value) {
   value = emitResize(builder, value, builder.getI32Type(), /*isSigned=*/false);
   Value target = getSignalTarget(signal);
   if (isa<HandleType>(target.getType()))
-    machine->emitSetHandle(arguments.at(target), value);
+    machine->emitSetHandle(places.at(target), value);
   else
-    emitStore(builder, value, arguments.at(target));
+    emitStore(builder, value, places.at(target));
 }
 
 void LaunchEmitter::emitPart(const Part &part, Value block) {
@@ -250,7 +179,7 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
   machine->emitWait();
   Value guard = launch.getGuard();
   if (guard)
-    guard = emitLoad(builder, builder.getI32Type(), arguments.at(guard));
+    guard = emitLoad(builder, builder.getI32Type(), places.at(guard));
   auto signalInputs = llvm::map_to_vector(part.signals, [&](Operation *signal) {
     return emitIfOrZeros(builder, isFirst,
                          [&] { return loadSignalInputs(signal, part); });
@@ -271,17 +200,13 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
   emitIf(builder, guard, [&] {
     SmallVector<Value> sources(part.signals.size());
     if (RunOp run = part.run) {
-      auto getAll = [&](ValueRange buffers) {
-        return llvm::map_to_vector(
-            buffers, [&](Value buffer) { return getStorage(buffer); });
-      };
-      SmallVector<Storage> inputs = getAll(run.getInputs());
+      SmallVector<Storage> inputs = getStorage(run.getInputs());
       if (auto early =
               getMonographDialect(run)->getEarlyAttrHelper().getAttr(run))
         for (int32_t number : early.asArrayRef())
           inputs[number].kind = Storage::Kind::Settled;
       RunEmitter emitter(*machine, *faults, part.kernel, *part.grid, block);
-      emitter.emit(inputs, getAll(run.getOutputs()));
+      emitter.emit(inputs, getStorage(run.getOutputs()));
       for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
@@ -297,38 +222,7 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
   });
 }
 
-KernelGenerator::KernelGenerator(ModuleOp program, const Target &target)
-    : target(target), kernels(program),
-      code(ModuleOp::create(UnknownLoc::get(program.getContext()))) {}
-
-KernelCall KernelGenerator::generate(LaunchOp launch) {
-  // Launches are alike if they differ only in which buffers and handles they
-  // use.
-  KernelCall call;
-  Fingerprint key;
-  DenseMap<Value, size_t> positions;
-  auto addOperand = [&](Value operand) {
-    auto [position, isNew] = positions.try_emplace(operand, positions.size());
-    if (isNew)
-      (isa<HandleType>(operand.getType()) ? call.handles : call.buffers)
-          .push_back(operand);
-    key.append(position->second);
-    key.append(getElementTypeOrSelf(operand).getAsOpaquePointer());
-  };
-  key.append(launch.getGuard() != nullptr);
-  if (launch.getGuard())
-    addOperand(launch.getGuard());
-  for (Operation &op : launch.getBody()->without_terminator()) {
-    key.append(op.getName().getAsOpaquePointer());
-    key.append(op.getAttrDictionary().getAsOpaquePointer());
-    if (isa<LoopSignalOp>(op))
-      key.append(op.getLoc().getAsOpaquePointer());
-    llvm::for_each(op.getOperands(), addOperand);
-  }
-
-  auto [number, isNew] = numbers.try_emplace(std::move(key), functions.size());
-  call.function = number->second;
-  if (isNew)
-    functions.push_back(LaunchEmitter(*this, launch, call).emit());
-  return call;
+KernelFunction monograph::emitLaunch(KernelGenerator &generator,
+                                     LaunchOp launch, const KernelCall &call) {
+  return LaunchEmitter(generator, launch).emit(call);
 }

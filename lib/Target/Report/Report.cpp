@@ -45,6 +45,7 @@ static StringRef getNodeKind(Operation *node) {
         });
         return onlyCopies ? "copy" : "kernel";
       })
+      .Case([](ResidentOp) { return "resident"; })
       .Case([](CallNode) { return "library"; })
       .Case([](IfNodeOp) { return "if"; })
       .Case([](IfElseNodeOp) { return "if_else"; })
@@ -55,11 +56,18 @@ static StringRef getNodeKind(Operation *node) {
 static json::Object countNodes(func::FuncOp function) {
   json::Object counts;
   for (const char *kind : {"kernel", "library", "copy", "fill", "if", "if_else",
-                           "switch", "while"})
+                           "switch", "while", "resident"})
     counts[kind] = 0;
-  function.walk([&](NodeOp node) {
-    json::Value &count = counts[getNodeKind(node)];
-    count = *count.getAsInteger() + 1;
+  auto add = [&](StringRef kind) {
+    counts[kind] = *counts[kind].getAsInteger() + 1;
+  };
+  function.walk<WalkOrder::PreOrder>([&](NodeOp node) {
+    add(getNodeKind(node));
+    if (!isa<ResidentOp>(*node))
+      return WalkResult::advance();
+    // To the graph, it is one kernel.
+    add("kernel");
+    return WalkResult::skip();
   });
   return counts;
 }

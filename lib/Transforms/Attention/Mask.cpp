@@ -159,6 +159,14 @@ void Mask::addCondition(Value value, bool wanted) {
     conditions.push_back({value, wanted});
 }
 
+/// Returns true if `value` is an index into `shape` that `type` surely holds.
+static bool isSmallIndex(Value value, Type type, ArrayRef<int64_t> shape) {
+  auto index = value.getDefiningOp<IndexOp>();
+  return index && index.getSymbols().empty() &&
+         getIndexRange(index.getMap().getResult(0), shape)
+             .isWithin(llvm::maxIntN(type.getIntOrFloatBitWidth()));
+}
+
 bool Mask::addTerm(Bound &bound, Value value, int64_t sign) const {
   Operation *op = value.getDefiningOp();
   // Narrower integers may wrap.
@@ -167,7 +175,8 @@ bool Mask::addTerm(Bound &bound, Value value, int64_t sign) const {
     bound.constant += llvm::isInt<32>(*number) ? sign * *number : 0;
     return llvm::isInt<32>(*number);
   }
-  if (isWide && isa<arith::IndexCastOp>(op))
+  if (isa<arith::IndexCastOp>(op) &&
+      (isWide || isSmallIndex(op->getOperand(0), value.getType(), shape)))
     return addTerm(bound, op->getOperand(0), sign);
   if (isWide && isa<arith::AddIOp, arith::SubIOp>(op))
     return addTerm(bound, op->getOperand(0), sign) &&

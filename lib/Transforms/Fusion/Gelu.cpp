@@ -31,10 +31,10 @@ constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi,
 /// The factor of each pair of a power of x and a power of t.
 using Polynomial = std::map<std::pair<int, int>, double>;
 
-/// People round the constants, and so do their types.
-static bool isNear(const Polynomial &a, const Polynomial &b) {
-  constexpr double tolerance = 0x1p-12;
-  return llvm::equal(a, b, [](auto x, auto y) {
+/// People round the constants, and so does the `type` that they compute in.
+static bool isNear(const Polynomial &a, const Polynomial &b, Type type) {
+  double tolerance = type.isBF16() ? 0x1p-8 : type.isF16() ? 0x1p-10 : 0x1p-12;
+  return llvm::equal(a, b, [&](auto x, auto y) {
     return x.first == y.first &&
            std::abs(x.second - y.second) <= tolerance * std::abs(y.second);
   });
@@ -56,7 +56,7 @@ static std::optional<Polynomial> multiply(const Polynomial &a,
 
 /// `known` has the polynomials of tensors, and of the values before `op`.
 static std::optional<Polynomial>
-interpret(Operation &op, const DenseMap<Value, Polynomial> &known) {
+interpret(Operation &op, const DenseMap<Value, Polynomial> &known, Type type) {
   if (op.getNumResults() != 1 || !isa<FloatType>(op.getResult(0).getType()))
     return std::nullopt;
   if (std::optional<double> number = getConstantFloat(op.getResult(0)))
@@ -82,7 +82,7 @@ interpret(Operation &op, const DenseMap<Value, Polynomial> &known) {
     return square ? multiply(first, *square) : std::nullopt;
   }
   if (isa<math::TanhOp>(op) &&
-      isNear(first, {{{1, 0}, slope}, {{3, 0}, slope * cubic}}))
+      isNear(first, {{{1, 0}, slope}, {{3, 0}, slope * cubic}}, type))
     return Polynomial{{{0, 1}, 1}};
   if (!isa<arith::AddFOp>(op))
     return std::nullopt;
@@ -94,6 +94,7 @@ interpret(Operation &op, const DenseMap<Value, Polynomial> &known) {
 SmallVector<MapOp> monograph::matchTanhGelu(Value input) {
   DenseMap<Value, Polynomial> known = {{input, {{{1, 0}, 1}}}};
   SmallVector<MapOp> maps, pending;
+  Type type = getElementTypeOrSelf(input);
   for (Operation *last = input.getDefiningOp(); maps.size() < mostMaps;
        last = maps.back()) {
     if (!isOnlyLoaded(last))
@@ -112,7 +113,7 @@ SmallVector<MapOp> monograph::matchTanhGelu(Value input) {
     MapOp map = maps.emplace_back(*next);
     pending.erase(next);
     for (Operation &op : map.getBody()->without_terminator()) {
-      std::optional<Polynomial> value = interpret(op, known);
+      std::optional<Polynomial> value = interpret(op, known, type);
       if (!value)
         return {};
       known[op.getResult(0)] = *value;
@@ -120,8 +121,8 @@ SmallVector<MapOp> monograph::matchTanhGelu(Value input) {
     Value yielded = StageOp(map).getYieldedValues().front();
     Polynomial result = known.lookup(yielded);
     known[map.getResult(0)] = result;
-    if (pending.empty() && yielded.getType() == getElementTypeOrSelf(input) &&
-        isNear(result, {{{1, 0}, 0.5}, {{1, 1}, 0.5}}))
+    if (pending.empty() && yielded.getType() == type &&
+        isNear(result, {{{1, 0}, 0.5}, {{1, 1}, 0.5}}, type))
       return maps;
   }
   return {};

@@ -6,6 +6,7 @@ add_monograph_library(MonographGraphTransforms
   Bufferize/KernelAliasing.cpp
   Bufferize/Scheduling.cpp
   LowerCond.cpp
+  MakeResident.cpp
   MergeLaunches.cpp
   OrderNodes.cpp
   PlanMemory.cpp
@@ -13,6 +14,7 @@ add_monograph_library(MonographGraphTransforms
   VerifyPlan.cpp
   VerifyPlan/Edges.cpp
   VerifyPlan/Kernels.cpp
+  VerifyPlan/Resident.cpp
   VerifyPlan/Touches.cpp
   LINK_LIBS MonographMemoryAnalysis MonographPlanner MonographTransformUtils)
 

@@ -185,7 +185,8 @@ namespace {
 class FunctionLowering {
 public:
   FunctionLowering(CondLowering mode, const SymbolTable &symbols)
-      : mode(mode), symbols(symbols) {}
+      : mode(isChosenByCost(mode) ? CondLowering::Auto : mode),
+        symbols(symbols) {}
 
   void run(func::FuncOp function);
 
@@ -419,6 +420,10 @@ auto FunctionLowering::lowerLoop(WhileOp loop, Senders &senders) -> Decision {
 Senders FunctionLowering::lowerBlock(Block &block) {
   Senders senders(symbols);
   for (Operation &op : llvm::make_early_inc_range(block)) {
+    // Within a kernel, a branch costs too little to avoid, or to report.
+    if (auto resident = dyn_cast<ResidentOp>(op))
+      FunctionLowering(CondLowering::Native, symbols)
+          .lowerBlock(*resident.getBody());
     if (!isa<CondOp, SwitchOp, WhileOp>(op)) {
       senders.advance(&op);
       continue;

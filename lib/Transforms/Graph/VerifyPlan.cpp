@@ -288,6 +288,10 @@ LogicalResult PlanVerifier::verifyBlock(Block &block) {
             .Case([&](WhileNodeOp loop) {
               return verifyLoop(loop, touches[index]);
             })
+            .Case([&](ResidentOp node) {
+              return failure(failed(verifyCopiesBack(node, touches[index])) ||
+                             failed(verifyBlock(*node.getBody())));
+            })
             .Case<IfNodeOp, IfElseNodeOp, SwitchNodeOp>(
                 [&](auto) { return verifyBranch(next); })
             .Default([](Operation *op) -> LogicalResult {
@@ -327,8 +331,8 @@ LogicalResult PlanVerifier::verify(func::FuncOp function) {
       [&](Operation *op) -> WalkResult {
         if (auto alloc = dyn_cast<AllocOp>(op))
           return verifyAllocation(alloc);
-        if (isa<NodeOp, RunOp, SignalOp, LoopSignalOp, HandleOp, DeallocOp,
-                GlobalBufferOp, YieldOp, func::ReturnOp>(op))
+        if (isa<NodeOp, RunOp, SignalOp, LoopSignalOp, HandleOp, HoldOp,
+                DeallocOp, GlobalBufferOp, YieldOp, func::ReturnOp>(op))
           return WalkResult::advance();
         return op->emitOpError("cannot be in a planned graph");
       });

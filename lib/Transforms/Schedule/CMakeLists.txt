@@ -1,5 +1,6 @@
 add_monograph_library(MonographScheduleTransforms
   Geometry.cpp
+  Holding.cpp
   Schedule.cpp
   SetTarget.cpp
   SharedMemory.cpp

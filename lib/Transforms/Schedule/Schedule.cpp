@@ -13,6 +13,7 @@
 #include "../Graph/Accesses.h"
 #include "../Graph/Prerequisites.h"
 #include "Geometry.h"
+#include "Holding.h"
 #include "SharedMemory.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
@@ -37,7 +38,12 @@ struct Variant {
 class Scheduler {
 public:
   explicit Scheduler(ModuleOp module)
-      : symbols(module), target(getTarget(module)) {}
+      : symbols(module), target(getTarget(module)), oneBlock(target) {
+    oneBlock.multiprocessors = 1;
+    oneBlock.sharedBytes = target.getSharedBudget() -
+                           getReservedHoldingBytes(target) -
+                           residentHeaderBytes;
+  }
 
   void decide(Block &block);
   void apply();
@@ -52,13 +58,19 @@ private:
   KernelOp getKernel(RunOp run) {
     return symbols.lookup<KernelOp>(run.getKernel());
   }
-  Preference getPreference(KernelOp kernel);
-  int64_t chooseThreads(LaunchOp launch);
+  const Target &getTargetOf(RunOp run) const {
+    return run->getParentOfType<ResidentOp>() ? oneBlock : target;
+  }
+  Preference getPreference(RunOp run);
+  int64_t chooseThreads(Operation *node);
   void decide(RunOp run, int64_t numThreads);
+  void decide(ResidentOp node);
 
   SymbolTable symbols;
-  Target target;
-  DenseMap<Operation *, Preference> preferences;
+  /// The device, and what a kernel in a resident node has of it.
+  Target target, oneBlock;
+  DenseMap<std::pair<Operation *, const Target *>, Preference> preferences;
+  SmallVector<std::pair<ResidentOp, int64_t>> residentThreads;
   /// By the kernel, and its threads and the inputs that are overwritten.
   llvm::MapVector<std::pair<Operation *, Attribute>, Variant> variants;
 };
@@ -68,23 +80,34 @@ struct SchedulePass : monograph::impl::ScheduleBase<SchedulePass> {
 };
 } // namespace
 
-Scheduler::Preference Scheduler::getPreference(KernelOp kernel) {
-  auto [entry, isNew] = preferences.try_emplace(kernel);
+Scheduler::Preference Scheduler::getPreference(RunOp run) {
+  KernelOp kernel = getKernel(run);
+  auto [entry, isNew] = preferences.try_emplace({kernel, &getTargetOf(run)});
   if (isNew)
-    entry->second = {chooseGrid(kernel, target), estimateWork(kernel)};
+    entry->second = {chooseGrid(kernel, getTargetOf(run)),
+                     estimateWork(kernel)};
   return entry->second;
 }
 
-/// The runs of a launch have blocks of one size: that which suits the heaviest.
-int64_t Scheduler::chooseThreads(LaunchOp launch) {
-  int64_t numThreads = 1, limit = maxBlockThreads;
+static SmallVector<RunOp> getRuns(Operation *node) {
+  SmallVector<RunOp> runs;
+  node->walk([&](RunOp run) { runs.push_back(run); });
+  return runs;
+}
+
+/// The runs of a node have blocks of one size: that which suits the heaviest.
+int64_t Scheduler::chooseThreads(Operation *node) {
+  // More threads would leave each too few registers for a whole loop.
+  constexpr int64_t maxResidentThreads = 512;
+  int64_t numThreads = 1,
+          limit = isa<ResidentOp>(node) ? maxResidentThreads : maxBlockThreads;
   double mostWork = -1;
-  for (RunOp run : launch.getOps<RunOp>()) {
+  for (RunOp run : getRuns(node)) {
     KernelOp kernel = getKernel(run);
     if (auto given = getAnnotation<GridAttr>(kernel);
         given && given.getThreads() != 0)
       return given.getThreads();
-    auto [grid, work] = getPreference(kernel);
+    auto [grid, work] = getPreference(run);
     if (work > mostWork)
       std::tie(numThreads, mostWork) = std::pair(grid.getThreads(), work);
     // A tile's shared memory grows with the warps.
@@ -99,7 +122,8 @@ void Scheduler::decide(RunOp run, int64_t numThreads) {
   if (auto given = getAnnotation<GridAttr>(kernel);
       given && given.getThreads() != 0)
     numThreads = given.getThreads();
-  SmallVector<int64_t> key = {numThreads};
+  const Target &device = getTargetOf(run);
+  SmallVector<int64_t> key = {numThreads, device.sharedBytes};
   for (Value input : run.getInputs())
     key.push_back(llvm::find(run.getOutputs(), input) -
                   run.getOutputs().begin());
@@ -111,16 +135,24 @@ void Scheduler::decide(RunOp run, int64_t numThreads) {
 
   variant.kernel = kernel;
   variant.grid =
-      completeGrid(kernel, getPreference(kernel).grid, numThreads, target);
+      completeGrid(kernel, getPreference(run).grid, numThreads, device);
   Grid grid(kernel, variant.grid);
   for (StageOp stage : kernel.getOps<StageOp>()) {
     auto tiling = getAnnotation<TilingAttr>(stage);
     variant.stages.push_back(
-        {stage, tiling ? tiling : chooseTiling(stage, grid, target),
+        {stage, tiling ? tiling : chooseTiling(stage, grid, device),
          getAnnotation<PlacesAttr>(stage), getAnnotation<BarriersAttr>(stage)});
   }
-  choosePlaces(variant.stages, grid, target);
+  choosePlaces(variant.stages, grid, device);
   chooseBarriers(variant.stages, grid, kernel, run);
+}
+
+void Scheduler::decide(ResidentOp node) {
+  int64_t numThreads =
+      node.getThreads() ? *node.getThreads() : chooseThreads(node);
+  residentThreads.emplace_back(node, numThreads);
+  for (RunOp run : getRuns(node))
+    decide(run, numThreads);
 }
 
 void Scheduler::decide(Block &block) {
@@ -129,7 +161,9 @@ void Scheduler::decide(Block &block) {
   DenseSet<ResourceId> inFlight;
   for (NodeOp node : block.getOps<NodeOp>()) {
     auto launch = dyn_cast<LaunchOp>(*node);
-    if (!launch) {
+    if (auto resident = dyn_cast<ResidentOp>(*node)) {
+      decide(resident);
+    } else if (!launch) {
       for (Region &body : node->getRegions())
         decide(body.front());
     } else {
@@ -147,7 +181,7 @@ void Scheduler::decide(Block &block) {
                             DenseI32ArrayAttr::get(run.getContext(), early));
       }
     }
-    if (isa<LaunchOp, CallNode>(*node))
+    if (isa<LaunchOp, ResidentOp, CallNode>(*node))
       for (const Access &access : getAccesses(node))
         if (access.isWrite)
           inFlight.insert(access.resource);
@@ -161,7 +195,7 @@ void Scheduler::apply() {
   for (Variant &variant : llvm::make_second_range(variants)) {
     SmallVector<Attribute> all = {variant.grid};
     for (const StageSchedule &stage : variant.stages)
-      all.push_back(stage.barriers);
+      all.append({stage.tiling, stage.places, stage.barriers});
     KernelOp &kernel =
         made[{variant.kernel, ArrayAttr::get(variant.grid.getContext(), all)}];
     if (!kernel) {
@@ -180,6 +214,15 @@ void Scheduler::apply() {
     }
     for (RunOp run : variant.runs)
       run.setKernel(kernel.getSymName());
+  }
+
+  for (auto [node, numThreads] : residentThreads) {
+    node.setThreads(numThreads);
+    int64_t scratch = 0;
+    for (RunOp run : getRuns(node))
+      scratch = std::max(scratch, getSharedBytes(getKernel(run)));
+    holdBuffers(node, residentHeaderBytes + llvm::alignTo(scratch, vectorBytes),
+                target.getSharedBudget());
   }
 }
 

@@ -10,7 +10,6 @@ from torch.export.graph_signature import OutputKind
 from .._importer import layout
 from ..program import Program
 
-
 # The positions of tensors among the arguments that are views of one storage.
 Group = tuple[int, ...]
 

@@ -91,7 +91,7 @@ class BoundedArguments:
         labels = {symbol: sympy.Symbol(str(size)) for symbol, size in symbols.inputs.items()}
         # In a program that was loaded, PyTorch guards what it would else take for granted.
         large = ValueRanges(LEAST_TRACED, int_oo)
-        ranges = {symbol: large for symbol in labels}
+        ranges = dict.fromkeys(labels, large)
         for guard in (*environment.guards, *environment.deferred_runtime_asserts.get(None, ())):
             holds = environment.replace(guard.expr)
             if symbols.knows(holds) and bound_sympy(holds, ranges).lower is not sympy.true:

@@ -297,7 +297,8 @@ class ModuleBuilder:
                 emit_terminator("return", [(value.name, value.type) for value in returned])
             at = self._writer.location_text()
             formals = ", ".join(
-                f"{t.name}: {t.type}{_attributes(t, f'mg.name = {quote(n)}', *bounded.attributes(n))} {at}"
+                f"{t.name}: {t.type}"
+                f"{_attributes(t, f'mg.name = {quote(n)}', *bounded.attributes(n))} {at}"
                 for n, t in named.items()
             )
             emit_effect(f"func.func @{quote(symbol)}({formals}) -> ({', '.join(types)}) {region}")

@@ -34,7 +34,8 @@ class TensorType:
 
     @property
     def type(self) -> str:
-        return f"tensor<{''.join('?x' if varies(n) else f'{n}x' for n in self.shape)}{self.dtype.type}>"
+        sizes = "".join("?x" if varies(n) else f"{n}x" for n in self.shape)
+        return f"tensor<{sizes}{self.dtype.type}>"
 
     def axis(self, dim: int) -> int:
         """Resolves a dimension that may be counted from the end."""

@@ -13,7 +13,6 @@ from . import _internals
 from ._arrays import AskingForBuffers, to_input
 from ._stablehlo.module import Interface
 from ._tracing import PLACEHOLDER, Signature
-from ._unsigned import as_signed, as_unsigned
 
 _negate = jax.jit(jax.numpy.logical_not)
 
@@ -44,23 +43,14 @@ class JaxProgram(Program):
         return leaves
 
     def _to_inputs(self, leaves: Sequence[Any]) -> list[Any]:
-        unsigned = self._interface.unsigned_inputs
         if not leaves:
-            return [self._marker] * len(unsigned)
-        arrays = [to_input(leaf, self._jax_device) for leaf in leaves]
-        return [
-            as_signed(array, name) if is_unsigned else array
-            for array, name, is_unsigned in zip(
-                arrays, self._signature.names, unsigned, strict=True
-            )
-        ]
+            return [self._marker] * self._interface.num_inputs
+        return [to_input(leaf, self._jax_device) for leaf in leaves]
 
     def _from_results(self, results: Sequence[Any]) -> Any:
-        kinds, unsigned = self._signature.results, self._interface.unsigned_results
-        arrays = [_internals.adopt(result, self._jax_device) for result in results]
         return self._signature.out_tree.unflatten(
-            kind.restore(as_unsigned(array) if is_unsigned else array)
-            for array, kind, is_unsigned in zip(arrays, kinds, unsigned, strict=True)
+            kind.restore(_internals.adopt(result, self._jax_device))
+            for result, kind in zip(results, self._signature.results, strict=True)
         )
 
     def _follow_jax(self) -> None:

@@ -49,7 +49,7 @@ def _describe(leaf: Any, name: str) -> jax.ShapeDtypeStruct:
 
 
 def _count_values(translation: Translation) -> tuple[int, int]:
-    return len(translation.interface.unsigned_inputs), len(translation.interface.unsigned_results)
+    return translation.interface.num_inputs, translation.interface.num_results
 
 
 def trace_function(

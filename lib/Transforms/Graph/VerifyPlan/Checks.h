@@ -50,6 +50,15 @@ llvm::LogicalResult verifyEdges(llvm::ArrayRef<NodeOp> nodes,
 /// Verifies that the parts of one launch or library call do not race.
 llvm::LogicalResult verifyParts(llvm::ArrayRef<Touch> touches);
 
+/// Verifies that `node` may copy back all that it holds, given its `touches`.
+llvm::LogicalResult verifyCopiesBack(ResidentOp node,
+                                     llvm::ArrayRef<Touch> touches);
+
+/// Verifies the threads and the shared memory of a scheduled resident node.
+llvm::LogicalResult verifySchedule(ResidentOp node,
+                                   const mlir::SymbolTable &symbols,
+                                   const Target &target);
+
 /// Verifies the schedules of the kernels that a scheduled module runs.
 llvm::LogicalResult verifyKernels(mlir::ModuleOp module);
 

@@ -149,7 +149,7 @@ LogicalResult checker::verifyEdges(ArrayRef<NodeOp> nodes,
 
   // Only a conditional node is sure to end before a kernel after it starts.
   for (auto [writer, reader] : demands) {
-    if (!isa<LaunchOp, CallNode>(nodes[writer.node].operator->()) ||
+    if (!isa<LaunchOp, ResidentOp, CallNode>(nodes[writer.node].operator->()) ||
         reader.touch->op->getParentOp() != nodes[reader.node] ||
         !isEarly(*reader.touch))
       continue;

@@ -251,5 +251,9 @@ LogicalResult checker::verifyKernels(ModuleOp module) {
                                   << " blocks, and the limit is " << INT32_MAX;
     return WalkResult::advance();
   });
+  if (!result.wasInterrupted())
+    result = module.walk([&](ResidentOp node) -> WalkResult {
+      return verifySchedule(node, symbols, target);
+    });
   return failure(result.wasInterrupted());
 }

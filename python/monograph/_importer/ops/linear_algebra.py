@@ -28,11 +28,6 @@ _NOT_POSITIVE = "the matrix is not positive definite: its leading minor of order
 _SINGULAR = "the matrix is singular: pivot {} is zero"
 
 
-@lowers("_linalg_check_errors")
-def check_errors(out: None, info: Tensor, function: str, is_matrix: bool) -> None:
-    _check_factorized(info, f"{function}: {_NOT_POSITIVE if 'cholesky' in function else _SINGULAR}")
-
-
 @lowers("linalg_cholesky_ex")
 def cholesky(out: object, a: Tensor, upper: bool, checks: bool) -> list[Tensor]:
     _require_static(a)
@@ -124,3 +119,26 @@ def inverse(out: Sequence[TensorType], a: Tensor, checks: bool) -> list[Tensor]:
     lu, pivots, info = lu_factor(None, a, True, checks)
     identity = generate(TensorType(a.shape[-2:], a.dtype), lambda i: i[0].eq(i[1]))
     return [lu_solve(None, lu, pivots, identity, True, False), info]
+
+
+# PyTorch's own decompositions of the checked forms thread a token through the graph.
+
+
+@lowers("linalg_cholesky")
+def checked_cholesky(out: object, a: Tensor, upper: bool) -> Tensor:
+    return cholesky(out, a, upper, checks=True)[0]
+
+
+@lowers("linalg_lu_factor")
+def checked_lu_factor(out: object, a: Tensor, pivots: bool) -> list[Tensor]:
+    return lu_factor(out, a, pivots, checks=True)[:2]
+
+
+@lowers("linalg_solve")
+def checked_solve(out: TensorType, a: Tensor, b: Tensor, left: bool) -> Tensor:
+    return solve([out], a, b, left, checks=True)[0]
+
+
+@lowers("linalg_inv")
+def checked_inverse(out: TensorType, a: Tensor) -> Tensor:
+    return inverse([out], a, checks=True)[0]

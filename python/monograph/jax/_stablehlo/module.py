@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._ir.dtypes import DType
 from ..._ir.text import Location, Region, Writer, emit_effect, emit_terminator, located, quote
 from . import ops
 from .interpreter import Closure
@@ -16,9 +15,8 @@ from .syntax import Block, Op, Value
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
-    # For each input and result, whether it is unsigned although the program says signed.
-    unsigned_inputs: Sequence[bool]
-    unsigned_results: Sequence[bool]
+    num_inputs: int
+    num_results: int
     # Whether the program has checks of its own, which a call may fail.
     can_fail: bool
 
@@ -40,13 +38,8 @@ def _walk(block: Block, seen: set[Block]) -> Iterator[Op]:
 
 
 def _declare(value: Value, *attributes: str) -> str:
-    is_marked = value.is_unsigned and value.dtype is DType.I8
-    listed = [*attributes, *["mg.unsigned"] * is_marked]
+    listed = [*attributes, *["mg.unsigned"] * value.is_unsigned]
     return f"{value.type.type} {{{', '.join(listed)}}}" if listed else value.type.type
-
-
-def _hides_unsigned(values: Sequence[Value]) -> list[bool]:
-    return [value.is_unsigned and value.dtype.bits > 8 for value in values]
 
 
 def _write_main(out: Writer, main: Block, names: Sequence[str]) -> None:
@@ -81,8 +74,8 @@ def translate(
         "\n".join([*out.location_definitions(), *out.lines, ""]),
         module.weights,
         Interface(
-            _hides_unsigned(module.main.arguments),
-            _hides_unsigned(module.main.results),
+            len(module.main.arguments),
+            len(module.main.results),
             any(op.name == ops.FAIL for op in every_op),
         ),
     )

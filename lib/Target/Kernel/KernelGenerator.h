@@ -1,12 +1,12 @@
-//===- LaunchEmitter.h - The functions of kernel nodes ----------*- C++ -*-===//
+//===- KernelGenerator.h - The functions of a program -----------*- C++ -*-===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef MONOGRAPH_LIB_TARGET_KERNEL_LAUNCHEMITTER_H
-#define MONOGRAPH_LIB_TARGET_KERNEL_LAUNCHEMITTER_H
+#ifndef MONOGRAPH_LIB_TARGET_KERNEL_KERNELGENERATOR_H
+#define MONOGRAPH_LIB_TARGET_KERNEL_KERNELGENERATOR_H
 
 #include "Faults.h"
 #include "monograph/Analysis/Fingerprint.h"
@@ -29,12 +29,14 @@ struct KernelCall {
   llvm::SmallVector<mlir::Value> buffers, handles;
 };
 
-/// Generates a function for each mg.launch, and one for all that are alike.
+/// Generates a function for each kernel node, and one for launches that are
+/// alike.
 class KernelGenerator {
 public:
   KernelGenerator(mlir::ModuleOp program, const Target &target);
 
   KernelCall generate(LaunchOp launch);
+  KernelCall generate(ResidentOp node);
 
   llvm::ArrayRef<KernelFunction> getFunctions() const { return functions; }
   const FaultSites &getFaultSites() const { return faultSites; }
@@ -42,7 +44,7 @@ public:
   mlir::ModuleOp getCode() { return *code; }
 
 private:
-  friend class LaunchEmitter;
+  friend class FunctionEmitter;
 
   const Target &target;
   mlir::SymbolTable kernels;
@@ -54,4 +56,4 @@ private:
 
 } // namespace monograph
 
-#endif // MONOGRAPH_LIB_TARGET_KERNEL_LAUNCHEMITTER_H
+#endif // MONOGRAPH_LIB_TARGET_KERNEL_KERNELGENERATOR_H
