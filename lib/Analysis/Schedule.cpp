@@ -116,13 +116,17 @@ SmallVector<Value> monograph::getArguments(ResidentOp node) {
   node.walk([&](Operation *op) {
     if (isa<RunOp>(op))
       buffers.insert_range(op->getOperands());
-    else if (isa<SignalOp, LoopSignalOp, HoldOp>(op))
+    else if (isa<SignalOp, LoopSignalOp>(op))
       buffers.insert(op->getOperand(0));
-    if (isa<HoldOp>(op) && node.owns(op->getOperand(0)))
+    else if (isa<HoldOp>(op) && node.owns(op->getOperand(0)))
       onChip.insert(op->getOperand(0));
   });
-  return llvm::filter_to_vector(
-      buffers, [&](Value buffer) { return !onChip.contains(buffer); });
+  SmallVector<Value> own, outer;
+  for (Value buffer : buffers)
+    if (!onChip.contains(buffer))
+      (node.owns(buffer) ? own : outer).push_back(buffer);
+  llvm::append_range(own, outer);
+  return own;
 }
 
 static SetVector<KernelOp> getKernelsThatRun(ModuleOp module) {

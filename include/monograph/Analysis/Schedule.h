@@ -110,7 +110,7 @@ int64_t getSharedBytes(KernelOp kernel);
 
 /// Returns the buffers whose addresses a scheduled resident node needs: all
 /// that its runs and signals use, but for those of its own that it holds on
-/// chip.
+/// chip. Its own come first, and otherwise they are in order of first use.
 llvm::SmallVector<mlir::Value> getArguments(ResidentOp node);
 
 /// A resident node's shared memory starts with its copy of the status. What its

@@ -27,16 +27,28 @@ void Checker::startCall(runtime::Bases bases) {
     fillWithPoison(bases[slot++], getByteSize(*result->type()));
 }
 
+static bool overlap(const fb::Buffer &a, const fb::Buffer &b) {
+  return a.index() == b.index() && a.offset() < b.offset() + b.size() &&
+         b.offset() < a.offset() + a.size();
+}
+
 void Checker::touchBuffers(const fb::Node &node, runtime::Bases bases) {
+  // The buffers of a resident loop may take turns with the same bytes. Those
+  // that outlive it come last.
+  std::vector<const fb::Buffer *> intact;
+  for (uint32_t index : runtime::getBuffers(node)) {
+    const fb::Buffer *buffer = entry.buffers()->Get(index);
+    if (auto found = residents.find({buffer->index(), buffer->offset()});
+        found != residents.end() && found->second == index)
+      intact.push_back(buffer);
+  }
+
   for (uint32_t index : runtime::getBuffers(node)) {
     const fb::Buffer &buffer = *entry.buffers()->Get(index);
     if (buffer.space() != fb::Space::Arena || buffer.size() == 0)
       continue;
     std::pair begin(buffer.index(), buffer.offset());
     auto first = residents.lower_bound(begin);
-    if (first != residents.end() && first->second == index)
-      continue;
-
     // Residents do not overlap, so only the one before can reach in from below.
     if (first != residents.begin()) {
       const fb::Buffer &below = *entry.buffers()->Get(std::prev(first)->second);
@@ -47,7 +59,10 @@ void Checker::touchBuffers(const fb::Node &node, runtime::Bases bases) {
                     residents.lower_bound(
                         {buffer.index(), buffer.offset() + buffer.size()}));
     residents[begin] = index;
-    fillWithPoison(slots.locate(buffer, bases), buffer.size());
+    if (std::ranges::none_of(intact, [&](const fb::Buffer *other) {
+          return overlap(buffer, *other);
+        }))
+      fillWithPoison(slots.locate(buffer, bases), buffer.size());
   }
 }
 

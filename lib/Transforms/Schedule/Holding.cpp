@@ -21,22 +21,32 @@
 using namespace mlir;
 using namespace monograph;
 
+/// Returns true if the buffer is live before `node`, and its last node is a
+/// loop that uses it.
+static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
+  Operation *last = nullptr;
+  for (NodeOp inner : node.getOps<NodeOp>())
+    last = inner;
+  Block *block = alloc->getBlock();
+  bool isUsedBefore = false, isUsedInLoop = false;
+  for (Operation *user : alloc->getUsers()) {
+    isUsedBefore |= block->findAncestorOpInBlock(*user)->isBeforeInBlock(
+        block->findAncestorOpInBlock(*node));
+    isUsedInLoop |= isa<WhileNodeOp>(last) && last->isAncestor(user);
+  }
+  return isUsedBefore && isUsedInLoop;
+}
+
 /// The host may watch an input or a global while the loop runs, and a result
 /// whose size varies may be smaller than its type.
 static bool canHold(Value buffer, ResidentOp node) {
   if (getByteSize(buffer.getType()) == 0)
     return false;
+  if (auto alloc = buffer.getDefiningOp<AllocOp>())
+    return node.owns(buffer) || hasBytesThroughout(alloc, node);
   auto argument = dyn_cast<BlockArgument>(buffer);
-  if (!argument && node.owns(buffer))
-    return buffer.getDefiningOp<AllocOp>();
-  // Only a loop keeps a buffer's bytes from all others until the node ends.
-  bool isUsedInLoop = llvm::any_of(buffer.getUsers(), [&](Operation *user) {
-    auto loop = user->getParentOfType<WhileNodeOp>();
-    return loop && loop->getParentOp() == node;
-  });
   if (!argument)
-    return buffer.getDefiningOp<AllocOp>() && isUsedInLoop &&
-           llvm::hasSingleElement(node.getOps<WhileNodeOp>());
+    return false;
   auto function = node->getParentOfType<func::FuncOp>();
   unsigned number = argument.getArgNumber();
   return function.getArgAttr(number, MonographDialect::resultAttrName) &&
@@ -49,26 +59,25 @@ void monograph::holdBuffers(ResidentOp node, int64_t begin, int64_t end) {
     return;
   SetVector<Value> written;
   node.walk([&](RunOp run) { written.insert_range(run.getOutputs()); });
-  auto buffers = llvm::filter_to_vector(
-      written, [&](Value buffer) { return canHold(buffer, node); });
-  auto getBytes = [](Value buffer) -> int64_t {
-    return llvm::alignTo(getByteSize(buffer.getType()), vectorBytes);
-  };
-  llvm::stable_sort(buffers, [&](Value a, Value b) {
-    return std::pair(!node.owns(a), getBytes(a)) <
-           std::pair(!node.owns(b), getBytes(b));
-  });
+  SmallVector<std::tuple<bool, int64_t, size_t>> order;
+  for (auto [number, buffer] : llvm::enumerate(written))
+    if (canHold(buffer, node))
+      order.emplace_back(
+          !node.owns(buffer),
+          llvm::alignTo(getByteSize(buffer.getType()), vectorBytes), number);
+  llvm::sort(order);
 
   OpBuilder builder(node);
   Operation *first = &node.getBody()->front();
-  for (Value buffer : buffers) {
-    if (begin + getBytes(buffer) > end)
+  for (auto [isOuter, bytes, number] : order) {
+    Value buffer = written[number];
+    if (begin + bytes > end)
       continue;
-    if (node.owns(buffer))
-      builder.setInsertionPointAfterValue(buffer);
-    else
+    if (isOuter)
       builder.setInsertionPoint(first);
+    else
+      builder.setInsertionPointAfterValue(buffer);
     HoldOp::create(builder, buffer.getLoc(), buffer, begin);
-    begin += getBytes(buffer);
+    begin += bytes;
   }
 }
