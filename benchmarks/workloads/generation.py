@@ -75,6 +75,12 @@ def make(name: str, size: str = "full", device: str = "cpu") -> tuple[Generation
     return Generation(model, request.max_length, options | request.sampling), (prompt,)
 
 
+def afresh(generate: Any, prompt: Tensor, **options: Any) -> Tensor:
+    """Every call has the same prompt, and must not be spared its prefill for that."""
+    generate.forget()
+    return generate(prompt, **options)
+
+
 def hf_eager(task: Generation, inputs: tuple[Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda prompt: task.model.generate(prompt, **task.options)
 

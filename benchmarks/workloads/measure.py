@@ -63,13 +63,15 @@ class Measurement:
 
     def build_ours(self):
         """Does what `monograph.compile` does, timing each step."""
+        import generation
+
         import monograph
         from monograph import _compile
 
         if self.generates:
             task, batch = self.model, len(self.inputs[0])
             generate = monograph.hf.compile_generate(task.model, task.max_length, batch_size=batch)
-            return functools.partial(generate, **task.options)
+            return functools.partial(generation.afresh, generate, **task.options)
         cond = self.system.partition("_")[2] or "auto"
         self.figures["trace_s"], module = timed(_compile._import, self.model, self.inputs, None, ())
         target = _compile._target_of(module.gpu)
@@ -134,7 +136,7 @@ class Measurement:
         import agreement
 
         # Sampling compiles a second program, at the first call.
-        program = self.run.func.programs[-1] if self.generates else self.run
+        program = self.run.args[0].programs[-1] if self.generates else self.run
         program.check()
         report = program.report()
         self.figures.update(nodes=report["nodes"], pools=report["pools"])

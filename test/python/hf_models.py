@@ -41,6 +41,12 @@ FAMILIES = {
         {"vocab_size": 101, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_heads": 4},
         {},
     ),
+    "bart": (
+        "AutoModelForSeq2SeqLM",
+        _both_sides(layers=1, attention_heads=4, ffn_dim=48) | _TOKENS | {"d_model": 32},
+        {},
+        {},
+    ),
     "whisper": (
         "AutoModelForSpeechSeq2Seq",
         _both_sides(layers=2) | _TOKENS | {"decoder_start_token_id": 90},
@@ -68,6 +74,12 @@ def make(family, **overrides):
             if weight.dim() > 1 and not re.search("embed|wte|shared|lm_head", name):
                 weight.normal_(std=1.5 / weight[0].numel() ** 0.5)
     return model
+
+
+def make_small(family, **overrides):
+    """Makes a model of one layer, which is small also on a GPU."""
+    (layers,) = (name for name in FAMILIES[family][1] if "layer" in name)
+    return make(family, **FAMILIES[family][2] | {layers: 1} | overrides)
 
 
 def make_whisper(**overrides):

@@ -50,6 +50,24 @@ def test_generate(run_example, name):
 
 
 @pytest.mark.full
+def test_chat(run_example):
+    name, messages = "HuggingFaceTB/SmolLM2-135M-Instruct", []
+    model = pretrained(transformers.AutoModelForCausalLM, name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    questions = "What is the capital of France?", "And of Italy?"
+    for question in questions:
+        messages.append({"role": "user", "content": question})
+        inputs = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_tensors="pt"
+        ).to(DEVICE)
+        ids = model.generate(**inputs, max_new_tokens=16)[0, inputs.input_ids.shape[1] :]
+        answer = tokenizer.decode(ids, skip_special_tokens=True)
+        messages.append({"role": "assistant", "content": answer})
+    printed, _ = run_example("chat.py", *questions, "--tokens", 16, "--length", 128)
+    assert printed == "".join(f"{message['content']}\n" for message in messages[1::2])
+
+
+@pytest.mark.full
 def test_transcribe(run_example, tmp_path):
     name, audio = "openai/whisper-tiny", tmp_path / "speech.wav"
     model = pretrained(transformers.WhisperForConditionalGeneration, name)

@@ -79,6 +79,7 @@ def generate_many(model):
         {"temperature": 0.5, "top_k": 0},
         {"top_k": 4},
         {"temperature": 0.7, "top_k": 10, "top_p": 0.6},
+        {"top_k": 0, "top_p": 0.5, "min_p": 0.8},
     ],
     ids=str,
 )
@@ -93,7 +94,7 @@ def test_sampling_has_the_distribution_of_transformers(model, generate_many, opt
     assert (shares[expected == 0] == 0).all()
     deviation = (expected * (1 - expected) / len(draws)).sqrt()
     assert ((shares - expected).abs() <= 4 * deviation + 2 / len(draws)).all()
-    assert len(generate_many.programs) == 1
+    assert len(generate_many.programs) == 1 + ("min_p" in options)
 
 
 def test_a_seed_repeats_the_samples(generate_many):
@@ -141,8 +142,13 @@ def test_generation_goes_on_after_a_streamer_fails(model, generate):
         (PROMPTS, {"max_new_tokens": 28}, ValueError, "5 tokens and 28 new ones do not fit"),
         (PROMPTS, {"max_length": 5}, ValueError, "pass max_new_tokens"),
         (PROMPTS, {"max_new_tokens": 0}, ValueError, "max_new_tokens to be above 0"),
-        (PROMPTS, {"num_beams": 2}, ValueError, "num_beams=2 is not supported; pass num_beams=1"),
-        (PROMPTS, {"forced_eos_token_id": 0}, ValueError, "forced_eos_token_id=0 is not supported"),
+        (PROMPTS, {"guidance_scale": 2}, ValueError, "=2 is not supported; pass guidance_scale="),
+        (PROMPTS, {"num_beams": 2, "do_sample": True}, ValueError, "num_beams to be 1 when"),
+        (PROMPTS, {"num_beams": 2, "streamer": Recorder()}, ValueError, "takes no streamer"),
+        (PROMPTS, {"num_return_sequences": 2}, ValueError, "at most num_beams unless sampling"),
+        (PROMPTS, {"forced_eos_token_id": 101}, ValueError, "not in the vocabulary"),
+        (PROMPTS, {"stop_strings": "."}, ValueError, "pass tokenizer="),
+        (PROMPTS, {"bad_words_ids": [[]]}, ValueError, "lists of tokens"),
         (PROMPTS, {"temprature": 1}, TypeError, "no argument 'temprature'"),
         (PROMPTS, {"attention_mask": PROMPTS[:1]}, ValueError, r"mask of shape \[2, 5\]"),
         (PROMPTS[0], {}, ValueError, "a row for each sequence"),
@@ -175,6 +181,10 @@ def test_bad_models(model):
         monograph.hf.compile_generate(model, 65)
     with pytest.raises(TypeError, match="AutoModelForCausalLM"):
         monograph.hf.compile_generate(model.transformer, 16)
-    config = transformers.MambaConfig(vocab_size=11, hidden_size=8, num_hidden_layers=1)
-    with pytest.raises(monograph.CompileError, match="state other than the keys and values"):
-        monograph.hf.compile_generate(transformers.MambaForCausalLM(config).eval(), 16)
+    config = transformers.RwkvConfig(vocab_size=11, hidden_size=8, num_hidden_layers=2)
+    with pytest.raises(monograph.CompileError, match="RwkvForCausalLM"):
+        monograph.hf.compile_generate(transformers.RwkvForCausalLM(config).eval(), 16)
+    sizes = {"intermediate_size_mlp": 8, "head_dim": 8, "num_local_experts": 2}
+    config = transformers.Llama4TextConfig(**FAMILIES["llama"][2], **sizes, num_hidden_layers=1)
+    with pytest.raises(monograph.CompileError, match="computes with complex numbers"):
+        monograph.hf.compile_generate(transformers.Llama4ForCausalLM(config).eval(), 16)

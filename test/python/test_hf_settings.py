@@ -62,6 +62,10 @@ ACCEPTED = {
     "guidance_scale": [1.0],
     "encoder_repetition_penalty": [1.0],
     "no_repeat_ngram_size": [0],
+    "bad_words_ids": [[[token] for token in range(10, 60)]],
+    "forced_bos_token_id": [None],
+    "forced_eos_token_id": [None],
+    "stop_strings": [None],
     "encoder_no_repeat_ngram_size": [0],
     "token_healing": [False],
     "use_mtp": [False],
@@ -78,20 +82,12 @@ ACCEPTED = {
 }
 REFUSED = {
     "max_time": 1.0,
-    "stop_strings": ["."],
-    "num_beams": 2,
-    "num_return_sequences": 2,
-    "return_dict_in_generate": True,
     "cache_implementation": "quantized",
     "penalty_alpha": 0.6,
     "guidance_scale": 2.0,
     "encoder_repetition_penalty": 2.0,
-    "no_repeat_ngram_size": 2,
     "encoder_no_repeat_ngram_size": 2,
-    "bad_words_ids": [[5]],
     "sequence_bias": [[[5], 1.0]],
-    "forced_bos_token_id": 0,
-    "forced_eos_token_id": 0,
     "exponential_decay_length_penalty": (2, 1.5),
     "watermarking_config": transformers.WatermarkingConfig(),
     "token_healing": True,
@@ -102,7 +98,7 @@ REFUSED = {
     "constraints": [],
     "force_words_ids": [[5]],
 }
-REFUSED_IF_SAMPLING = ["min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"]
+REFUSED_IF_SAMPLING = ["top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"]
 FIELDS = [name for name in vars(transformers.GenerationConfig()) if not name.startswith("_")]
 
 
@@ -206,7 +202,7 @@ def test_other_arguments(subject):
     nothing = transformers.LogitsProcessorList()
     subject.assert_agrees(logits_processor=nothing, synced_gpus=False, max_new_tokens=4)
     subject.assert_agrees(attention_mask=None, max_new_tokens=8)
-    subject.assert_refuses("logits_processor", logits_processor=[print])
+    subject.assert_refuses("prefix_allowed_tokens_fn", prefix_allowed_tokens_fn=print)
 
 
 def test_a_penalty_on_the_padding_token():
@@ -215,13 +211,6 @@ def test_a_penalty_on_the_padding_token():
     all_but_two = list(range(1, 100))
     for penalty in (0.01, 100.0):
         subject.assert_agrees(repetition_penalty=penalty, suppress_tokens=all_but_two)
-
-
-def test_drafts_from_the_prompt_change_no_token():
-    subject, options = subject_of("gpt2"), {"prompt_lookup_num_tokens": 3, "max_new_tokens": 12}
-    prompt = subject.inputs[:1].repeat(1, 2)
-    expected = subject.reference.generate(prompt, **options)
-    assert subject.generate(prompt, **options).tolist() == expected.tolist()
 
 
 def test_a_start_token_for_each_text():
@@ -243,12 +232,12 @@ def test_a_setting_in_the_config_of_the_model_itself(monkeypatch):
 def test_defaults_that_are_refused_compile_nothing():
     model = make("gpt2", **FAMILIES["gpt2"][2], n_layer=1, n_positions=12)
     model.lm_head.weight[5] = torch.nan
-    model.generation_config.num_beams = 2
-    with pytest.warns(UserWarning, match="nothing is compiled yet, because num_beams=2"):
+    model.generation_config.guidance_scale = 2
+    with pytest.warns(UserWarning, match="nothing is compiled yet, because guidance_scale=2"):
         generate = monograph.hf.compile_generate(model, max_length=12)
     assert not generate.programs
     # The default length also ends at the model's last position.
-    prompt, options = tokens(1, 1) * 0 + 7, {"num_beams": 1, "remove_invalid_values": True}
+    prompt, options = tokens(1, 1) * 0 + 7, {"guidance_scale": 1, "remove_invalid_values": True}
     expected = model.generate(prompt, **options)
     assert generate(prompt, **options).tolist() == expected.tolist()
     assert expected.shape == (1, 12)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import agreement
+import decoding
 import forward
 import generation
 import loops
@@ -126,6 +127,12 @@ def test_tiny_generation(name):
     tokens[-1, -1] = task.model(tokens[-1:, :-1]).logits[0, -1].argmin()
     with pytest.raises(AssertionError):
         agreement.check(task, (prompt,), tokens)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", decoding.BENCHMARKS)
+def test_tiny_decoding(name):
+    assert min(decoding.BENCHMARKS[name]("tiny", DEVICE).values()) > 0
 
 
 @pytest.mark.full

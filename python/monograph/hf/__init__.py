@@ -1,5 +1,6 @@
 """Text generation with Hugging Face models, as one graph launch."""
 
-from ._generate import Generate, compile_generate
+from ._api import compile_generate, load
+from ._generate import Generate
 
-__all__ = ["Generate", "compile_generate"]
+__all__ = ["Generate", "compile_generate", "load"]

@@ -7,6 +7,7 @@ import torch
 from transformers import DynamicCache, GenerationMixin
 
 from .._errors import CompileError
+from ._caches import CacheLayout
 from ._models import core_of, overridden_methods
 from ._settings import DEFAULTS, FIELDS
 from ._steps import Encode, Step, left_compressed, positions_of
@@ -22,10 +23,6 @@ def _are_close(model: Any, scores: torch.Tensor, expected: torch.Tensor) -> bool
     return bool((scores - expected).std() <= tolerance * expected.std())
 
 
-def _filled(caches: Sequence[torch.Tensor], batch: int, value: float) -> list[torch.Tensor]:
-    return [cache.new_full((batch, *cache.shape[1:]), value) for cache in caches]
-
-
 def _generate_plainly(model: Any, tokens: torch.Tensor, mask: torch.Tensor, count: int) -> Any:
     fields = {name: DEFAULTS.get(name) for name in FIELDS if name != "transformers_version"}
     fields |= {"max_length": None, "max_new_tokens": count, "decoder_start_token_id": 0}
@@ -33,9 +30,9 @@ def _generate_plainly(model: Any, tokens: torch.Tensor, mask: torch.Tensor, coun
     return model.generate(input_ids=tokens, attention_mask=mask.long(), **fields)
 
 
-def _follows_generate(model: Any, caches: Sequence[torch.Tensor]) -> bool:
+def _follows_generate(model: Any, layout: CacheLayout) -> bool:
     """Has `model.generate` continue a padded batch, and feeds the same tokens to the steps."""
-    length, has_encoder = caches[0].shape[2], model.config.is_encoder_decoder
+    length, has_encoder = layout.length, model.config.is_encoder_decoder
     width = max(1, min(_PROMPT_LENGTH, length - _NEW_TOKENS))
     tokens = torch.arange(1, 2 * width + 1, device=model.device).view(2, width)
     mask = torch.ones_like(tokens, dtype=torch.bool)
@@ -51,34 +48,35 @@ def _follows_generate(model: Any, caches: Sequence[torch.Tensor]) -> bool:
         visible[:, :width] = mask
     context = (Encode(model)(tokens, mask), [mask]) if has_encoder else ([], [])
     # What lies past the present position must not matter.
-    state, start = _filled(caches, 2, 1), 0
+    state, start = layout.full(2, 1, model.device), 0
     for fed, wanted in zip([prompt, *chosen], expected.logits, strict=False):
-        positions = positions_of(visible)[:, start : start + fed.shape[1]]
-        scores, *state = Step(model)(
-            fed, positions, visible, fed.new_tensor(start), state, *context
-        )
+        for part in fed.split(1, 1) if layout.is_recurrent else [fed]:
+            positions = positions_of(visible)[:, start : start + part.shape[1]]
+            scores, *state = Step(model, layout)(
+                part, positions, visible, part.new_tensor(start), state, *context
+            )
+            start += part.shape[1]
         if not _are_close(model, scores, wanted):
             return False
-        start += fed.shape[1]
     return True
 
 
-def _require_same_scores(model: Any, caches: Sequence[torch.Tensor]) -> None:
+def _require_same_scores(model: Any, layout: CacheLayout) -> None:
     """Catches a wrapper or a model that feeds its forward pass in a way of its own.
 
     It also catches one that takes the end of its cache for the present position.
     """
     is_stock = core_of(model) is model and not overridden_methods(model, GenerationMixin)
-    if is_stock and model._can_compile_fullgraph:
+    if is_stock and model._can_compile_fullgraph and not layout.is_recurrent:
         return
     refusal = CompileError(
         f"{type(model).__name__}.generate gives other scores than its forward pass does with a"
-        f" cache of {caches[0].shape[2]} fixed positions; if it has a sliding window, keep"
+        f" cache of {layout.length} fixed positions; if it has a sliding window, keep"
         " max_length within that. A model that adds inputs of its own, such as a tuned prompt, is"
         " not supported"
     )
     try:
-        follows = _follows_generate(model, caches)
+        follows = _follows_generate(model, layout)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
@@ -88,23 +86,25 @@ def _require_same_scores(model: Any, caches: Sequence[torch.Tensor]) -> None:
 
 
 def _require_masked_windows(
-    model: Any, caches: Sequence[torch.Tensor], source: Sequence[torch.Tensor]
+    model: Any, layout: CacheLayout, source: Sequence[torch.Tensor]
 ) -> None:
     """Catches a model that leaves it to its cache to forget what lies outside a sliding window."""
     layers = DynamicCache(config=model.config.get_text_config(decoder=True)).layers
     windows = [getattr(layer, "sliding_window", None) for layer in layers]
-    length, source = caches[0].shape[2], [tensor[:1] for tensor in source]
+    length, source = layout.length, [tensor[:1] for tensor in source]
     # The last token is never read.
     for window in sorted({window for window in windows if window and window < length - 1}):
-        state = _filled(caches, 1, 0)
+        state = layout.full(1, 0, model.device)
         place = torch.full((1, 1), window, device=model.device)
         inputs = torch.zeros_like(place), place, place.new_ones((1, length)).bool(), place[0, 0]
         context = Encode(model)(*source) if source else [], source[1:]
-        expected = Step(model)(*inputs, state, *context)[0]
-        for values, size in zip(state[1::2], windows, strict=False):
-            if size == window:
-                values[:, :, 0] = _CONSPICUOUS
-        if not _are_close(model, Step(model)(*inputs, state, *context)[0], expected):
+        expected = Step(model, layout)(*inputs, state, *context)[0]
+        cache: Any = layout.wrap(state, window)
+        for layer, size in zip(cache.layers, windows, strict=False):
+            if size == window and layer.values is not None:
+                layer.values[:, :, 0] = _CONSPICUOUS
+        state = layout.unwrap(cache)
+        if not _are_close(model, Step(model, layout)(*inputs, state, *context)[0], expected):
             raise CompileError(
                 f"{type(model).__name__} has a sliding window of {window} tokens that only its"
                 " cache applies; keep max_length within that"
@@ -112,9 +112,24 @@ def _require_masked_windows(
 
 
 @torch.no_grad()
-def rehearse(model: Any, caches: Sequence[torch.Tensor], source: Sequence[torch.Tensor]) -> None:
-    """`caches` and `source` are examples of what the steps and the encoder take."""
+def rehearse_embeddings(model: Any, layout: CacheLayout) -> None:
+    """Catches a model that does more with a token than to look up its embedding."""
+    token = torch.ones((1, 1), dtype=torch.int64, device=model.device)
+    mask, state = token.new_ones((1, layout.length)).bool(), layout.full(1, 0, model.device)
+    inputs: tuple[Any, ...] = token, token * 0, mask, token.new_zeros(()), state, [], []
+    with left_compressed(model):
+        step, unused = Step(model, layout), model.get_input_embeddings()(token)
+        if not _are_close(model, step(*inputs, embeddings=unused)[0], step(*inputs)[0]):
+            raise CompileError(
+                f"{type(model).__name__} scores a token and its embedding differently, so"
+                " inputs_embeds is not supported"
+            )
+
+
+@torch.no_grad()
+def rehearse(model: Any, layout: CacheLayout, source: Sequence[torch.Tensor]) -> None:
+    """`source` has examples of what the encoder takes."""
     with left_compressed(model):
         if model.main_input_name == "input_ids":
-            _require_same_scores(model, caches)
-        _require_masked_windows(model, caches, source)
+            _require_same_scores(model, layout)
+        _require_masked_windows(model, layout, source)

@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,11 +15,18 @@ FIELDS = tuple(name for name in vars(GenerationConfig()) if not name.startswith(
 DEFAULTS: dict[str, Any] = GenerationConfig._get_default_generation_params()
 # Transformers counts its default `max_length` from the end of the prompt.
 _DEFAULT_NEW_TOKENS: int = DEFAULTS["max_length"]
-_BLANK = {name: DEFAULTS.get(name) for name in FIELDS} | {"max_length": None}
 
-# The arguments of `generate` that are not fields. The first kind changes nothing by itself.
-_IDLE_ARGUMENTS = {"assistant_tokenizer", "synced_gpus", "tokenizer", "trust_remote_code"}
+# The arguments of `generate` that are not fields. The second kind changes nothing by itself.
+_OBJECTS = ("assistant_model", "logits_processor", "stopping_criteria", "tokenizer")
+_IDLE_ARGUMENTS = {"assistant_tokenizer", "synced_gpus", "trust_remote_code"}
 _ARGUMENTS = {*inspect.signature(GenerationMixin.generate).parameters, *_IDLE_ARGUMENTS}
+
+# Transformers' number of drafted tokens is only a bound, as its drafts end when they are unsure.
+_OWN_DEFAULTS = ("max_length", "num_assistant_tokens")
+_BLANK = {name: DEFAULTS.get(name) for name in FIELDS} | dict.fromkeys((*_OWN_DEFAULTS, *_OBJECTS))
+
+# The program takes `early_stopping` as its place in this.
+EARLY_STOPPING = (False, True, "never")
 
 
 def _token_list(tokens: int | Sequence[int] | torch.Tensor) -> tuple[int, ...]:
@@ -37,6 +45,7 @@ class Settings:
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
+    min_p: float = 0.0
     repetition_penalty: float = 1.0
     remove_invalid_values: bool = False
     bos_token_id: int | None = None
@@ -46,15 +55,50 @@ class Settings:
     decoder_start_token_id: tuple[int, ...] = ()
     suppress_tokens: tuple[int, ...] = ()
     begin_suppress_tokens: tuple[int, ...] = ()
+    forced_bos_token_id: tuple[int, ...] = ()
+    forced_eos_token_id: tuple[int, ...] = ()
+    bad_words_ids: tuple[tuple[int, ...], ...] = ()
+    no_repeat_ngram_size: int = 0
+    renormalize_logits: bool = False
+    stop_strings: tuple[str, ...] = ()
+    tokenizer: Any = None
+    logits_processor: tuple[Any, ...] = ()
+    stopping_criteria: tuple[Any, ...] = ()
+    num_beams: int = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | str = False
+    num_return_sequences: int = 1
+    assistant_model: Any = None
+    num_assistant_tokens: int = 4
+    prompt_lookup_num_tokens: int = 0
+    max_matching_ngram_size: int = 2
+    return_dict_in_generate: bool = False
+    output_scores: bool = False
+    output_logits: bool = False
 
     def __post_init__(self) -> None:
         is_greedy = not self.do_sample
+        beams = "above 0" if is_greedy else "1 when sampling"
         rules = {
             "max_new_tokens": (self.max_new_tokens is None or self.max_new_tokens > 0, "above 0"),
             "repetition_penalty": (self.repetition_penalty > 0, "above 0"),
             "temperature": (is_greedy or self.temperature > 0, "above 0"),
             "top_k": (is_greedy or self.top_k >= 0, "at least 0"),
             "top_p": (is_greedy or self.top_p >= 0, "at least 0"),
+            "min_p": (is_greedy or 0 <= self.min_p <= 1, "from 0 to 1"),
+            "bad_words_ids": (
+                all(word and min(word) >= 0 for word in self.bad_words_ids),
+                "lists of tokens",
+            ),
+            "num_beams": (self.num_beams == 1 or (is_greedy and self.num_beams > 1), beams),
+            "early_stopping": (self.early_stopping in EARLY_STOPPING, "True, False or 'never'"),
+            "num_return_sequences": (
+                0 < self.num_return_sequences <= (self.num_beams if is_greedy else math.inf),
+                "at least 1, and at most num_beams unless sampling",
+            ),
+            "num_assistant_tokens": (self.num_assistant_tokens > 0, "above 0"),
+            "prompt_lookup_num_tokens": (self.prompt_lookup_num_tokens >= 0, "at least 0"),
+            "max_matching_ngram_size": (self.max_matching_ngram_size > 0, "above 0"),
         }
         for name, (holds, expected) in rules.items():
             if not holds:
@@ -64,6 +108,27 @@ class Settings:
     def padding(self) -> int:
         """The token that follows the end of a sequence."""
         return (*self.eos_token_id, 0)[0] if self.pad_token_id is None else int(self.pad_token_id)
+
+    @property
+    def pads(self) -> bool:
+        """Transformers pads a sequence that has ended only if some token can end one."""
+        own = (hasattr(criterion, "eos_token_id") for criterion in self.stopping_criteria)
+        return bool(self.eos_token_id) or any(own)
+
+    @property
+    def copies(self) -> int:
+        """The rows that each prompt takes."""
+        return max(self.num_beams, self.num_return_sequences)
+
+    @property
+    def bad_phrases(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(word for word in self.bad_words_ids if len(word) > 1)
+
+    @property
+    def bad_tokens(self) -> tuple[int, ...]:
+        """A stop token is never a bad word by itself."""
+        singles = (word[0] for word in self.bad_words_ids if len(word) == 1)
+        return tuple(token for token in singles if token not in self.eos_token_id)
 
     def shortest(self, prompt_length: int) -> int:
         return (
@@ -81,6 +146,13 @@ class Settings:
 
 
 _SUPPORTED = {field.name: field.default for field in dataclasses.fields(Settings)}
+# Any other tuple holds tokens.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "bad_words_ids": lambda words: tuple(tuple(map(int, word)) for word in words),
+    "stop_strings": lambda strings: (strings,) if isinstance(strings, str) else tuple(strings),
+    "logits_processor": tuple,
+    "stopping_criteria": tuple,
+}
 
 
 def unsupported(name: str, value: Any) -> ValueError:
@@ -130,7 +202,7 @@ def read_settings(fields: Mapping[str, Any]) -> Settings:
         if name not in _SUPPORTED and not is_idle(name, fields):
             raise unsupported(name, fields[name])
     chosen: dict[str, Any] = {
-        name: _token_list(fields[name]) if default == () else fields[name]
+        name: _READERS.get(name, _token_list)(fields[name]) if default == () else fields[name]
         for name, default in _SUPPORTED.items()
         if fields[name] is not None
     }

@@ -1,7 +1,6 @@
 """The parts of generation that run the model, as modules that PyTorch can export.
 
-They use only the interface that all of Transformers' models share. Every layer gets a static
-cache of the full length, also one with a sliding window: the model's own mask applies the window.
+They use only the interface that all of Transformers' models share.
 """
 
 import contextlib
@@ -9,41 +8,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from transformers.cache_utils import (
-    Cache,
-    DynamicCache,
-    DynamicLayer,
-    DynamicSlidingWindowLayer,
-    EncoderDecoderCache,
-    StaticLayer,
-)
+from torch.overrides import TorchFunctionMode
+from transformers.cache_utils import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from .._errors import CompileError
 from .._importer.export import definition
 from .._quantized.substitution import kept_compressed
+from ._caches import KNOWN_LAYERS, CacheLayout
 from ._models import accepts
+
+# In a prompt, the place of an embedding that the caller gives. No vocabulary is this large.
+EMBEDDED = torch.iinfo(torch.int32).max
 
 
 def _cache_name(model: Any) -> str:
     """Transformers renamed the argument, and the result, during its fifth version."""
-    return "cache" if accepts(model, "cache") else "past_key_values"
-
-
-def _flatten(cache: Any) -> list[torch.Tensor]:
-    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-
-
-def _static_cache(tensors: Sequence[torch.Tensor], filled: torch.Tensor | int) -> Any:
-    """Makes a cache from each layer's keys and values, of which `filled` positions are in use."""
-    layers = []
-    for keys, values in zip(tensors[::2], tensors[1::2], strict=True):
-        layer: Any = StaticLayer(keys.shape[2])
-        layer.lazy_initialization(keys, values)
-        layer.keys, layer.values = keys.clone(), values.clone()
-        layer.cumulative_length = filled.clone() if isinstance(filled, torch.Tensor) else filled
-        layers.append(layer)
-    return Cache(layers=list(layers))
+    names = (name for name in ("cache", "cache_params") if accepts(model, name))
+    return next(names, "past_key_values")
 
 
 def positions_of(mask: torch.Tensor) -> torch.Tensor:
@@ -69,20 +51,33 @@ def left_compressed(model: Any) -> contextlib.AbstractContextManager[object]:
     return kept_compressed(dict(model.named_modules(prefix="self")), definition(model.forward))
 
 
-def empty_caches(
-    model: Any, batch: int, length: int, source: Sequence[torch.Tensor]
-) -> list[torch.Tensor]:
-    """Returns examples of the keys and values of each layer's self-attention."""
-    with torch.no_grad(), left_compressed(model):
+class _ComplexWatch(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.saw_complex = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.saw_complex |= isinstance(result, torch.Tensor) and result.is_complex()
+        return result
+
+
+def find_cache_layout(model: Any, length: int, source: Sequence[torch.Tensor]) -> CacheLayout:
+    """Runs one step eagerly to see what the decoder keeps, and refuses what cannot compile."""
+    with torch.no_grad(), left_compressed(model), _ComplexWatch() as watch:
         _, cache = _first_step(model, 1, [tensor[:1] for tensor in source])
+    name = type(model).__name__
+    if watch.saw_complex:
+        raise CompileError(f"{name} computes with complex numbers, which are not supported")
     cache = getattr(cache, "self_attention_cache", cache)
-    kinds = {type(layer) for layer in getattr(cache, "layers", ())}
-    if not kinds or kinds - {DynamicLayer, DynamicSlidingWindowLayer}:
+    kinds = {type(layer).__name__ for layer in getattr(cache, "layers", ())}
+    if not kinds or kinds - KNOWN_LAYERS:
+        holder = f"a {min(kinds - KNOWN_LAYERS)}" if kinds else "no cache of Transformers' own"
         raise CompileError(
-            f"{type(model).__name__} keeps state other than the keys and values of attention;"
-            " compile its forward pass with monograph.compile instead"
+            f"{name} keeps its state in {holder}, which is not supported; compile its forward pass"
+            " with monograph.compile instead"
         )
-    return [t.new_empty((batch, t.shape[1], length, t.shape[3])) for t in _flatten(cache)]
+    return CacheLayout.of(cache, length)
 
 
 @contextlib.contextmanager
@@ -127,18 +122,38 @@ class Encode(torch.nn.Module):
 
     def forward(self, *source: torch.Tensor) -> list[torch.Tensor]:
         output, cache = _first_step(self.model, len(source[0]), source)
-        return [output.encoder_last_hidden_state, *_flatten(cache.cross_attention_cache)]
+        layers = cache.cross_attention_cache.layers
+        cross = [tensor for layer in layers for tensor in (layer.keys, layer.values)]
+        return [output.encoder_last_hidden_state, *cross]
 
 
 class Step(torch.nn.Module):
     """Runs the decoder on tokens that go into the caches from position `filled` on.
 
-    Returns the scores for the token after them, and then the new caches.
+    Returns the scores for the token after them, or after each of them, and then the new caches.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, layout: CacheLayout, scores_each: bool = False) -> None:
         super().__init__()
         self.model: Any = model
+        self.layout, self.scores_each = layout, scores_each
+
+    def _embed(self, tokens: torch.Tensor, filled: torch.Tensor, given: torch.Tensor) -> Any:
+        is_given = tokens == EMBEDDED
+        places = filled + torch.arange(tokens.shape[1], device=tokens.device)
+        looked_up = self.model.get_input_embeddings()(tokens.masked_fill(is_given, 0))
+        return torch.where(is_given[..., None], given.index_select(1, places), looked_up)
+
+    def _skip_padding(
+        self, is_text: torch.Tensor, old: list[torch.Tensor], new: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """No mask could later hide a token that a recurrent state has taken in."""
+        return [
+            torch.where(is_text.view(-1, *[1] * len(slot.shape)), after, before)
+            if slot.is_recurrent
+            else after
+            for slot, before, after in zip(self.layout.slots, old, new, strict=True)
+        ]
 
     def forward(
         self,
@@ -149,25 +164,35 @@ class Step(torch.nn.Module):
         caches: list[torch.Tensor],
         encoded: list[torch.Tensor],
         source_mask: list[torch.Tensor],
+        origins: torch.Tensor | None = None,
+        embeddings: torch.Tensor | None = None,
     ) -> list[torch.Tensor]:
-        cache = _static_cache(caches, filled)
+        cache = self.layout.wrap(caches, filled, origins)
         arguments: dict[str, Any]
         if encoded:
             hidden: Any = encoded[0]
-            cross = _static_cache(encoded[1:], hidden.shape[1])
+            cross = CacheLayout.of_attention(len(encoded) // 2, encoded[1].shape[2])
             arguments = {
                 "decoder_input_ids": tokens,
                 "encoder_outputs": BaseModelOutput(last_hidden_state=hidden),
                 "attention_mask": source_mask[0] if source_mask else None,
-                _cache_name(self.model): EncoderDecoderCache(cache, cross),
+                _cache_name(self.model): EncoderDecoderCache(
+                    cache, cross.wrap(encoded[1:], hidden.shape[1])
+                ),
             }
         else:
             arguments = {
-                "input_ids": tokens,
-                "attention_mask": mask,
+                "attention_mask": mask if self.layout.attends else None,
                 _cache_name(self.model): cache,
             }
+            if embeddings is None:
+                arguments["input_ids"] = tokens
+            else:
+                arguments["inputs_embeds"] = self._embed(tokens, filled, embeddings)
             if accepts(self.model, "position_ids"):
                 arguments["position_ids"] = positions
-        output = self.model(**arguments, use_cache=True, return_dict=True)
-        return [output.logits[:, -1], *_flatten(cache)]
+        logits = self.model(**arguments, use_cache=True, return_dict=True).logits
+        written = self.layout.unwrap(cache)
+        if self.layout.is_recurrent:
+            written = self._skip_padding(mask.index_select(1, filled[None]), caches, written)
+        return [logits if self.scores_each else logits[:, -1], *written]

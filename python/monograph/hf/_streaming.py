@@ -2,9 +2,11 @@
 
 import concurrent.futures
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import torch
+
+_T = TypeVar("_T")
 
 _POLL_SECONDS = 0.0005
 # The graph has not written a token that has this value.
@@ -20,8 +22,8 @@ class Streamer(Protocol):
 
 
 def stream(
-    run: Callable[[], int], cancel: Callable[[], None], tokens: torch.Tensor, streamer: Streamer
-) -> int:
+    run: Callable[[], _T], cancel: Callable[[], None], tokens: torch.Tensor, streamer: Streamer
+) -> _T:
     """Calls `run` on another thread, and watches the columns of `tokens`, in host memory, fill."""
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
         call = thread.submit(run)

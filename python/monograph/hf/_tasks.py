@@ -1,7 +1,7 @@
 """What a model that takes text is given and returns: a causal decoder, or one with an encoder."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from transformers import GenerationConfig, GenerationMixin
 
 from ._models import accepts, core_of
 from ._settings import Settings, merge_fields, read_settings
+from ._steps import EMBEDDED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,9 +24,30 @@ class Job:
     # What the encoder takes, in the shapes that it was compiled for.
     source: tuple[torch.Tensor, ...] = ()
     gap_tokens: tuple[int, ...] = ()
+    # What stands in for the prompt's tokens, which are then all `EMBEDDED`.
+    embeddings: torch.Tensor | None = None
+    # A cache of Transformers that holds the start of the prompt, and is to get the rest.
+    past: Any = None
+
+    @property
+    def embedded(self) -> int:
+        """The length of the part of the prompt that Transformers does not count as tokens."""
+        return 0 if self.embeddings is None else self.prompt.shape[1]
+
+
+def _tokens_for_embeddings(embeddings: torch.Tensor, tokens: Any) -> torch.Tensor:
+    if tokens is not None:
+        raise ValueError("input_ids with inputs_embeds is not supported; pass only one")
+    if embeddings.dim() != 3:
+        raise ValueError(
+            f"expected inputs_embeds of shape [batch, length, width], got {list(embeddings.shape)}"
+        )
+    return torch.full(embeddings.shape[:2], EMBEDDED, device="cpu")
 
 
 def _require_tokens(tokens: Any, mask: torch.Tensor | None) -> None:
+    if tokens is None:
+        raise TypeError("generate needs input_ids")
     if not isinstance(tokens, torch.Tensor):
         raise TypeError(f"expected input_ids to be a tensor, but got a {type(tokens).__name__}")
     if tokens.dim() != 2 or not tokens.numel() or tokens.dtype not in (torch.int32, torch.int64):
@@ -53,25 +75,28 @@ def _penalizes_padding(model: Any) -> bool:
     return bool(penalize(tokens, torch.ones(1, 2, device="cpu"))[0, 0] != 1)
 
 
+@dataclasses.dataclass
 class Task:
-    """Turns the arguments of `generate` into a job, and the decoder's tokens into its result."""
+    """Turns the arguments of `generate` into a job, and the decoder's tokens into its result.
 
-    input_name = "input_ids"
+    It reads only the model's configs, device and type, so that a saved program can do without it.
+    """
+
+    model: Any
+
+    input_name: ClassVar[str] = "input_ids"
     # The class whose `generate` this follows.
-    stock: type = GenerationMixin
+    stock: ClassVar[type] = GenerationMixin
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-
-    def default_settings(self) -> Settings:
-        return self._read_settings({})
+    def example_job(self, batch: int, options: dict[str, Any]) -> Job:
+        """Returns a job with these settings, whatever its prompt is."""
+        prompt = torch.ones((batch, 1), dtype=torch.int64, device="cpu")
+        return self.start(prompt, prompt, options)
 
     def example_source(self, batch: int) -> tuple[torch.Tensor, ...]:
         return ()
 
-    def start(
-        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
-    ) -> Job:
+    def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
         raise NotImplementedError
 
     def count_unpenalized(self, job: Job) -> torch.Tensor:
@@ -100,51 +125,61 @@ class Task:
         return mask
 
 
+@dataclasses.dataclass
 class CausalTask(Task):
     """Continues a prompt."""
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        self._takes_mask = accepts(model, "attention_mask")
-        self._penalizes_padding = _penalizes_padding(model)
+    takes_mask: bool
+    penalizes_padding: bool
 
-    def start(
-        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
-    ) -> Job:
+    @classmethod
+    def of(cls, model: Any) -> "CausalTask":
+        return cls(model, accepts(model, "attention_mask"), _penalizes_padding(model))
+
+    def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
+        embeddings = options.pop("inputs_embeds", None)
+        pasts = [options.pop(name, None) for name in ("past_key_values", "cache")]
+        past = next((cache for cache in pasts if cache is not None), None)
+        if embeddings is not None:
+            inputs = _tokens_for_embeddings(embeddings, inputs)
         _require_tokens(inputs, mask)
         settings, prompt = self._read_settings(options), inputs.cpu().long()
         if mask is None:
             # Transformers hides the padding token, unless that also ends a sequence.
-            hides = self._takes_mask and settings.pad_token_id not in (None, *settings.eos_token_id)
+            hides = self.takes_mask and settings.pad_token_id not in (None, *settings.eos_token_id)
             mask = prompt != settings.padding if hides else torch.ones_like(prompt)
-        return Job(settings, prompt, self._read_mask(mask), self._longest(settings, prompt))
+        mask, longest = self._read_mask(mask), self._longest(settings, prompt)
+        return Job(settings, prompt, mask, longest, embeddings=embeddings, past=past)
+
+    def finish(self, job: Job, sequences: torch.Tensor) -> torch.Tensor:
+        return sequences[:, job.embedded :].contiguous()
 
     def count_unpenalized(self, job: Job) -> torch.Tensor:
-        return (
-            super().count_unpenalized(job) if self._penalizes_padding else job.mask.int().argmax(1)
-        )
+        if self.penalizes_padding:
+            return super().count_unpenalized(job)
+        # After embeddings, Transformers skips as many new tokens as there was padding.
+        return job.mask.int().argmax(1) + job.embedded
 
 
+@dataclasses.dataclass
 class TextToTextTask(Task):
     """Encodes a text, padded to a fixed length, and decodes from the start token."""
 
-    def __init__(self, model: Any, max_input_length: int) -> None:
-        super().__init__(model)
-        self._length = max_input_length
+    input_length: int
 
     def example_source(self, batch: int) -> tuple[torch.Tensor, ...]:
-        tokens = torch.zeros((batch, self._length), dtype=torch.int64, device=self.model.device)
+        tokens = torch.zeros(
+            (batch, self.input_length), dtype=torch.int64, device=self.model.device
+        )
         return tokens, torch.ones_like(tokens, dtype=torch.bool)
 
-    def start(
-        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
-    ) -> Job:
+    def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
         _require_tokens(inputs, mask)
-        settings, room = self._read_settings(options), self._length - inputs.shape[1]
+        settings, room = self._read_settings(options), self.input_length - inputs.shape[1]
         if room < 0:
             raise ValueError(
-                f"the input has {inputs.shape[1]} tokens, but the limit is {self._length}; shorten"
-                " it, or call compile_generate with a larger max_input_length"
+                f"the input has {inputs.shape[1]} tokens, but the limit is {self.input_length};"
+                " shorten it, or call compile_generate with a larger max_input_length"
             )
         first = settings.decoder_start_token_id or (settings.bos_token_id,)
         if None in first:

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 from transformers import WhisperForConditionalGeneration
 
-from ._models import core_of
-from ._settings import DEFAULTS, Settings, merge_fields, read_settings, unsupported
+from ._settings import DEFAULTS, merge_fields, read_settings, unsupported
 from ._tasks import Job, Task
 
 # In a prompt, a token for the model to choose.
@@ -26,6 +25,8 @@ _OVERRIDES = (
     *_THRESHOLDS,
 )
 _UNSUPPORTED = ("monitor_progress", "prompt_ids", "return_segments", "return_token_timestamps")
+# Whisper's own `generate` gives these another meaning.
+_UNSUPPORTED_FIELDS = ("assistant_model", "num_return_sequences", "return_dict_in_generate")
 # These are about later windows or the times of segments.
 _IDLE = (
     *("condition_on_prev_tokens", "num_segment_frames", "prompt_condition_type"),
@@ -78,8 +79,8 @@ class WhisperTask(Task):
     input_name = "input_features"
     stock = WhisperForConditionalGeneration
 
-    def default_settings(self) -> Settings:
-        return read_settings(vars(self._read_fields({})))
+    def example_job(self, batch: int, options: dict[str, Any]) -> Job:
+        return self.start(self.example_source(batch)[0], None, options)
 
     def example_source(self, batch: int) -> tuple[torch.Tensor, ...]:
         config = self.model.config
@@ -106,26 +107,30 @@ class WhisperTask(Task):
             raise ValueError("timestamps are not supported; pass return_timestamps=False")
         if fields.get("no_speech_threshold") is not None:
             raise unsupported("no_speech_threshold", fields["no_speech_threshold"])
+        for name in _UNSUPPORTED_FIELDS:
+            if fields[name] not in (None, DEFAULTS.get(name), False, []):
+                raise unsupported(name, fields[name])
         # Only this argument makes it sample, and then never with beams.
         temperature = _first_temperature(given_temperature, fields)
         fields |= {"do_sample": temperature > 0, "temperature": temperature or 1.0}
         if temperature:
             fields["num_beams"] = 1
         config = types.SimpleNamespace(**fields)
-        self.model._set_language_and_task(*spoken, config)
+        stock: Any = self.stock
+        stock._set_language_and_task(*spoken, config)
         return config
 
     def _prompt(self, batch: int, config: Any) -> torch.Tensor:
         """Has Transformers lay out the prompt, with a gap where it would detect the language."""
         gaps = torch.full((batch,), GAP, device="cpu")
         detector = types.SimpleNamespace(device="cpu", detect_language=lambda **_: gaps)
-        lay_out = type(core_of(self.model))._retrieve_init_tokens
+        lay_out: Any = WhisperForConditionalGeneration._retrieve_init_tokens
         prompt: torch.Tensor = lay_out(detector, None, batch, config, self.model.config, None, {})
         return prompt
 
-    def start(
-        self, inputs: torch.Tensor, mask: torch.Tensor | None, options: dict[str, Any]
-    ) -> Job:
+    def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
+        if inputs is None:
+            raise TypeError("generate needs input_features")
         bins, frames = self.example_source(0)[0].shape[1:]
         if (
             inputs.dim() != 3

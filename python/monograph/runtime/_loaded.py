@@ -154,6 +154,8 @@ class Loaded:
         self._watch = Watch()
         self._addresses: AddressCheck | None = None
         self.origin: Origin | None = None
+        # How often `set_weights` was called.
+        self.swaps = 0
 
     def _can_borrow(self, name: str, view: View, given: Any) -> bool:
         is_aligned = view.address and view.address % _TENSOR_ALIGNMENT == 0
@@ -232,6 +234,7 @@ class Loaded:
     def set_weights(self, weights: Weights, strict: bool) -> None:
         """A call sees all of the change, or none of it."""
         with _swap_lock:
+            self.swaps += 1
             if isinstance(weights, Mapping):
                 changed = self.artifact.match_globals(weights, strict)
                 self._set_tensors(changed)

@@ -1,0 +1,203 @@
+"""Beam search.
+
+Each prompt has a row for each of its beams. Keys and values stay in the row that wrote them, and a
+beam notes for each position which row that is. So changing beams copies only tables of integers.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch.utils import _pytree as pytree
+
+from .._importer.module import ModuleBuilder
+from .._ir.dtypes import DType
+from .._ir.stages import Tensor, TensorType
+from ._bridge import Splice, call_traced, repeat
+from ._chooser import Chooser
+from ._decoder import Decoder
+from ._outcome import Outcome
+from ._request import Counts
+from ._settings import EARLY_STOPPING
+
+# What Transformers adds to a score to rule it out. Unlike with an infinity, an order remains.
+_RULED_OUT = -1e9
+
+
+class _Beams(NamedTuple):
+    """Some sequences for each prompt."""
+
+    scores: torch.Tensor
+    texts: torch.Tensor
+    origins: torch.Tensor
+    # It is 0 for a sequence that has not ended.
+    lengths: torch.Tensor
+
+    def best(self, count: int) -> "_Beams":
+        scores, picks = self.scores.topk(count)
+        places = picks[..., None].expand(-1, -1, self.texts.shape[2])
+        texts, origins = self.texts.gather(1, places), self.origins.gather(1, places)
+        return _Beams(scores, texts, origins, self.lengths.gather(1, picks))
+
+    def joined(self, others: "_Beams") -> "_Beams":
+        return _Beams(*(torch.cat(pair, 1) for pair in zip(self, others, strict=True)))
+
+
+class _State(NamedTuple):
+    goes_on: torch.Tensor
+    # The position of the last token.
+    at: torch.Tensor
+    live: _Beams
+    ended: _Beams
+    # For each prompt, whether a live beam might yet beat one that has ended.
+    can_improve: torch.Tensor
+    # The scores and logits of each step, if they are asked for.
+    tables: dict[str, torch.Tensor]
+    caches: list[torch.Tensor]
+
+
+def _choose(condition: torch.Tensor, first: _State, second: _State) -> _State:
+    def pick(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return a if a is b else torch.where(condition, a, b)
+
+    chosen: _State = pytree.tree_map(pick, first, second)
+    return chosen
+
+
+def _fill_gaps(state: _State, scores: torch.Tensor) -> _State:
+    """Within a prompt, all beams take its next token, or where it has a gap the best one."""
+    texts = state.live.texts
+    is_gap = (torch.arange(texts.shape[2], device=texts.device) == state.at) & (texts < 0)
+    filled = torch.where(is_gap, scores.argmax(1).view(len(texts), -1, 1), texts)
+    return state._replace(live=state.live._replace(texts=filled))
+
+
+class _Search(torch.nn.Module):
+    def __init__(self, decoder: Decoder, chooser: Chooser, caches: Sequence[Tensor]) -> None:
+        super().__init__()
+        method, request = chooser.method, chooser.request
+        self.width, self.renormalizes = method.variant.num_beams, method.renormalize_logits
+        self.spare_width = self.width * (1 + method.eos_token_id)
+        self.reads_prompt = not decoder.has_prefill
+        rows = int(request.prompt.shape[0])
+        scores = TensorType((rows, request.rules.numel), DType.F32)
+
+        def step(tokens: Tensor, at: Tensor, origins: Tensor, *caches: Tensor) -> list[Tensor]:
+            logits, *written = decoder.step(tokens, at, caches, origins)
+            return [logits.to(DType.F32), *written]
+
+        self.step = Splice(step, scores, *caches)
+        self.adjust = Splice(lambda *inputs: [chooser.adjust(*inputs)], scores)
+        ends = TensorType((rows // self.width * self.spare_width,), DType.BOOL)
+        self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], ends)
+        table = request.scores or request.logits
+        self.record = Splice(lambda *inputs: [chooser.record(*inputs)], table or scores)
+
+    def _extend(
+        self, live: _Beams, scores: torch.Tensor, place: torch.Tensor, counts: Counts[torch.Tensor]
+    ) -> _Beams:
+        """Returns the best sequences that are one token longer, in order."""
+        prompts, _, length = live.texts.shape
+        vocabulary = scores.shape[1]
+        totals = scores.view(prompts, self.width, vocabulary) + live.scores[..., None]
+        totals, picks = totals.flatten(1).topk(self.spare_width)
+        parents, tokens = (
+            (picks // vocabulary)[..., None].expand(-1, -1, length),
+            picks % vocabulary,
+        )
+        is_new = torch.arange(length, device=place.device) == place
+        texts = torch.where(is_new, tokens[..., None], live.texts.gather(1, parents))
+        (stops,) = self.stops(tokens.flatten(), texts.flatten(0, 1), place)
+        ends = stops.view_as(tokens) | (place + 1 >= counts.max_length)
+        return _Beams(totals, texts, live.origins.gather(1, parents), ends * (place + 1))
+
+    def _set_aside(
+        self, ended: _Beams, longer: _Beams, divisor: torch.Tensor, is_closed: torch.Tensor
+    ) -> _Beams:
+        """Only a sequence that would have been a beam can end. The others are spares."""
+        is_beam = torch.arange(self.spare_width, device=divisor.device) < self.width
+        lengths = longer.lengths * is_beam
+        scores = longer.scores / divisor + is_closed * _RULED_OUT + (lengths == 0) * _RULED_OUT
+        return ended.joined(_Beams(scores, longer.texts, longer.origins, lengths)).best(self.width)
+
+    def _select(
+        self, state: _State, scores: torch.Tensor, counts: Counts[torch.Tensor], power: torch.Tensor
+    ) -> _State:
+        """Puts a token at `state.at`. A score that ends is divided by its length to the `power`."""
+        stops_when_full = counts.early_stopping == EARLY_STOPPING.index(True)
+        written = state.at + 1 - counts.prompt_length
+        longer = self._extend(state.live, scores, state.at, counts)
+        was_full = (state.ended.lengths > 0).all(1, keepdim=True)
+        is_closed = ~state.can_improve | (was_full & stops_when_full)
+        ended = self._set_aside(state.ended, longer, written**power, is_closed)
+        going = longer.scores + (longer.lengths > 0) * _RULED_OUT
+        live = longer._replace(scores=going).best(self.width)
+
+        may_grow = (counts.early_stopping == EARLY_STOPPING.index("never")) & (power > 0)
+        best_length = torch.where(may_grow, counts.max_length - counts.prompt_length, written)
+        to_beat = torch.where(ended.lengths > 0, ended.scores.amin(1, keepdim=True), _RULED_OUT)
+        beats = live.scores[:, :1] / best_length**power > to_beat
+        can_improve = state.can_improve & beats.any(1, keepdim=True)
+        is_done = ((ended.lengths > 0).all() & stops_when_full) | (longer.lengths > 0).all()
+        goes_on = can_improve.any() & ~is_done
+        return state._replace(goes_on=goes_on, live=live, ended=ended, can_improve=can_improve)
+
+    def _read(self, state: _State, own_rows: torch.Tensor) -> tuple[_State, torch.Tensor]:
+        """Runs the model on each beam's last token, and returns the scores for the next."""
+        texts, at = state.live.texts.flatten(0, 1), state.at
+        is_old = torch.arange(texts.shape[1], device=at.device) < at
+        origins = torch.where(is_old, state.live.origins, own_rows)
+        tokens = texts.index_select(1, at[None])
+        logits, *caches = self.step(tokens, at, origins.flatten(0, 1), *state.caches)
+        (scores,) = self.adjust(logits.log_softmax(1), texts, at + 1)
+        if self.renormalizes:
+            scores = scores.log_softmax(1)
+        values = {"scores": scores, "logits": logits}
+        tables = {n: self.record(table, values[n], at + 1)[0] for n, table in state.tables.items()}
+        live = state.live._replace(origins=origins)
+        return state._replace(at=at + 1, live=live, tables=tables, caches=caches), scores
+
+    def forward(
+        self,
+        prompt: torch.Tensor,
+        numbers: torch.Tensor,
+        length_penalty: torch.Tensor,
+        tables: dict[str, torch.Tensor],
+        caches: list[torch.Tensor],
+    ) -> tuple[torch.Tensor, list[torch.Tensor], dict[str, torch.Tensor]]:
+        counts, (rows, length) = Counts(*numbers.unbind()), prompt.shape
+        own_row = torch.arange(rows, device=prompt.device).view(-1, self.width)
+        own_rows = own_row[..., None].repeat(1, 1, length)
+
+        def trip(state: _State) -> _State:
+            state, scores = self._read(state, own_rows)
+            selected = self._select(state, scores, counts, length_penalty)
+            if not self.reads_prompt:
+                return selected
+            return _choose(state.at < counts.prompt_length, _fill_gaps(state, scores), selected)
+
+        # The beams of a prompt start alike, so only the first counts.
+        texts, zeros = prompt.view_as(own_rows), torch.zeros_like(own_row)
+        live = _Beams((own_row % self.width > 0) * _RULED_OUT, texts, own_rows, zeros)
+        ended, is_open = live._replace(scores=zeros + _RULED_OUT), zeros[:, :1] == 0
+        first = _State(is_open.any(), counts.prefilled, live, ended, is_open, tables, caches)
+        last = repeat(trip, first, lambda state: state.goes_on)
+        return last.at + 1, [field.flatten(0, 1) for field in last.ended], last.tables
+
+
+def search_beams(
+    builder: ModuleBuilder,
+    device: torch.device,
+    decoder: Decoder,
+    chooser: Chooser,
+    caches: Sequence[Tensor],
+) -> Outcome:
+    """The output gets the best sequences of each prompt, in order."""
+    request, search = chooser.request, _Search(decoder, chooser, caches)
+    tables = {name: table for name in ("scores", "logits") if (table := getattr(request, name))}
+    inputs = request.prompt, request.counts, chooser.factors.length_penalty, tables, list(caches)
+    length, (scores, texts, origins, lengths), tables = call_traced(
+        builder, device, search, *inputs
+    )
+    results = {"length": length, "lengths": lengths, "scores": scores, "origins": origins}
+    return Outcome(request._replace(output=texts, **tables), results)

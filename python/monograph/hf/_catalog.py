@@ -1,0 +1,46 @@
+"""Where a generator gets the program for a call."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ..program import Program
+from ..runtime._loaded import Path
+from ._memory import Memory
+from ._method import Method
+from ._request import Sizes
+from ._tasks import Job
+
+
+@dataclasses.dataclass
+class Compiled:
+    program: Program
+    # The entry that takes a request.
+    entry: str
+    method: Method
+    sizes: Sizes
+    # It is None if the caches last only as long as a call.
+    memory: Memory | None
+
+    def __post_init__(self) -> None:
+        self._first_swaps = self._count_swaps()
+
+    def _count_swaps(self) -> int:
+        return self.program._loaded.swaps if self.program._loaded else 0
+
+    @property
+    def has_other_weights(self) -> bool:
+        """Says whether `set_weights` has given it weights whose changes the memory cannot see."""
+        return self._count_swaps() != self._first_swaps
+
+
+class Catalog(Protocol):
+    @property
+    def compiled(self) -> Sequence[Compiled]:
+        """The programs that it has now."""
+
+    def find(self, job: Job) -> Compiled:
+        """Returns a program that can do the job."""
+
+    def save(self, path: Path, options: dict[str, Any]) -> None:
+        """Writes an artifact whose settings default to the `options`."""

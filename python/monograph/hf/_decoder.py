@@ -1,0 +1,94 @@
+"""Writes a model's encoder, prefill and steps into a program.
+
+Prefill runs the prompt through the model a chunk at a time, long chunks first, so a prompt of any
+length needs the same program. The last chunk runs on past the prompt, which is harmless: the
+causal mask hides those positions of the caches until decoding has written them again.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from torch.export import ExportedProgram
+
+from .._importer.module import ModuleBuilder
+from .._importer.types import element_type
+from .._ir import regions
+from .._ir.scalar import Scalar, where
+from .._ir.stages import Tensor, full, tabulate
+from ._request import Counts, Request, Sizes
+from ._tracing import TracedModel
+
+
+def scalar(element: Callable[[], Scalar]) -> Tensor:
+    return tabulate((), lambda _: element())
+
+
+def unpack(vector: Tensor) -> list[Tensor]:
+    return [scalar(functools.partial(vector.__getitem__, n)) for n in range(vector.numel)]
+
+
+def columns(table: Tensor, start: Tensor, count: int) -> Tensor:
+    return tabulate((table.shape[0], count), lambda i: table[i[0], i[1] + start[()]])
+
+
+class Decoder:
+    """One model's part in one request. Making it runs the encoder."""
+
+    def __init__(
+        self, builder: ModuleBuilder, model: TracedModel, sizes: Sizes, request: Request[Tensor]
+    ) -> None:
+        self._builder, self._model, self._sizes, self._request = builder, model, sizes, request
+        self._counts = Counts(*unpack(request.counts))
+        self.has_prefill = bool(model.prefill)
+        encoded = builder.call(model.encode, request.source).returned if model.encode else []
+        self._context = [*encoded, *request.source[1:]]
+
+    def _run(
+        self,
+        program: ExportedProgram,
+        tokens: Tensor,
+        start: Tensor,
+        caches: Sequence[Tensor],
+        origins: Tensor | None = None,
+    ) -> list[Tensor]:
+        request = self._request
+        positions = columns(request.positions, start, int(tokens.shape[1]))
+        inputs = [tokens, positions, request.mask, start, *caches, *self._context]
+        return self._builder.call(program, [*inputs, origins, request.embeddings]).returned
+
+    def step(
+        self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor], origins: Tensor | None = None
+    ) -> list[Tensor]:
+        """Reads tokens from position `start` on. Returns the logits, and then the new caches."""
+        return self._run(self._model.decode, tokens, start, caches, origins)
+
+    def _run_chunks(self, chunk: int, *carries: Tensor) -> list[Tensor]:
+        """It carries a count of tokens and the caches."""
+
+        def goes_on(filled: Tensor, *_: Tensor) -> Tensor:
+            leftover = self._sizes.leftover(chunk)
+            return filled.map(lambda n: n + leftover < self._counts.prefilled[()])
+
+        def run_chunk(filled: Tensor, *caches: Tensor) -> list[Tensor]:
+            start = filled.map(lambda n: n.min(self._sizes.length - chunk))
+            tokens = columns(self._request.prompt, start, chunk)
+            _, *written = self._run(self._model.prefill[chunk], tokens, start, caches)
+            return [filled.map(lambda n: n + chunk), *written]
+
+        return regions.while_loop(goes_on, run_chunk, carries)
+
+    def _without_stale(self, cache: Tensor) -> Tensor:
+        """A mask would not hide a NaN that an earlier call has left."""
+        reused = self._counts.reused
+        return tabulate(cache.shape, lambda i: where(i[2].value() < reused[()], cache[i], 0))
+
+    def prefill(self, kept: Sequence[Tensor]) -> list[Tensor]:
+        """Returns the caches. They start from those that the caller has `kept`, or else empty."""
+        caches = list(map(self._without_stale, kept)) or [
+            full((self._sizes.rows, *slot.shape), 0, element_type(slot.dtype))
+            for slot in self._model.layout.slots
+        ]
+        carries = [self._counts.reused, *caches]
+        for chunk in sorted(self._model.prefill, reverse=True):
+            carries = self._run_chunks(chunk, *carries)
+        return carries[1:]

@@ -1,0 +1,132 @@
+"""Keeps keys and values from one call to the next, so that a chat prefills only what is new."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from ._request import Sizes, Text
+
+# How many of the first elements of each weight are compared.
+_SAMPLED = 8
+
+
+class _Stamp(NamedTuple):
+    """Tells whether weights have changed. A write through `.data` shows only in the sample."""
+
+    marks: list[tuple[int, int]]
+    sample: torch.Tensor
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, weights: Sequence[torch.Tensor]) -> "_Stamp":
+        marks = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+        starts = [
+            weight.as_strided((min(weight.numel(), _SAMPLED),), (1,))
+            for weight in weights
+            if type(weight) in (torch.Tensor, torch.nn.Parameter)
+            and weight.is_floating_point()
+            and weight.itemsize > 1
+            and weight.is_contiguous()
+        ]
+        return cls(marks, torch.cat(starts) if starts else torch.empty(0))
+
+    def matches(self, other: "_Stamp") -> bool:
+        return self.marks == other.marks and torch.equal(self.sample, other.sample)
+
+
+def _require_plain(past: Any, caches: Sequence[torch.Tensor], rows: int) -> None:
+    kinds = {type(layer) for layer in getattr(past, "layers", ())}
+    if type(past) is not DynamicCache or kinds - {DynamicLayer, DynamicSlidingWindowLayer}:
+        raise ValueError(
+            f"expected past_key_values to be a DynamicCache, but got a {type(past).__name__}"
+        )
+    if past.get_seq_length():
+        layers: list[Any] = past.layers
+        shapes = [(*layer.keys.shape[:2], layer.keys.shape[3]) for layer in layers]
+        if shapes != [(rows, keys.shape[1], keys.shape[3]) for keys in caches[::2]]:
+            raise ValueError(f"past_key_values is not of this model and a batch of {rows}")
+
+
+class Memory:
+    """The caches that the programs of one trace write, and the text that they hold."""
+
+    def __init__(self, sizes: Sizes, device: torch.device, model: Any) -> None:
+        """`model` has the weights that the keys and values depend on. With None they are fixed."""
+        with torch.inference_mode(False):
+            self.caches = [
+                torch.empty((sizes.rows, *slot.shape), dtype=slot.dtype, device=device)
+                for slot in sizes.kept
+            ]
+        self._sizes, self._model = sizes, model
+        self._weights: list[torch.Tensor] | None = None
+        self._stamp: _Stamp | None = None
+        self._text: Text | None = None
+        self._length = 0
+
+    def forget(self) -> None:
+        """Also forgets which tensors the model has."""
+        self._text = self._weights = None
+
+    def _take_stamp(self) -> _Stamp:
+        if self._weights is None:
+            model = self._model
+            self._weights = [] if model is None else [*model.parameters(), *model.buffers()]
+        return _Stamp.of(self._weights)
+
+    def recall(self, text: Text) -> Text:
+        """Returns the text with a count of the tokens that need no prefill, for the next call."""
+        held, self._text = self._text, None
+        if held is None or self._stamp is None:
+            return text
+        end = min(self._length, text.counts.prefilled)
+        pairs = (held.tokens, text.tokens), (held.mask, text.mask), (held.positions, text.positions)
+        agrees = torch.cat([old[:, :end] == new[:, :end] for old, new in pairs]).all(0)
+        reused = int(agrees.cumprod(0).sum())
+        # Less than a chunk would not pay for looking at the weights.
+        if reused < min(self._sizes.chunks) or not self._stamp.matches(self._take_stamp()):
+            return text
+        return dataclasses.replace(text, counts=text.counts._replace(reused=reused))
+
+    def note_weights(self) -> None:
+        """Takes no time if the device is still busy with the call."""
+        self._stamp = self._take_stamp()
+
+    def remember(self, text: Text, output: torch.Tensor, length: int) -> None:
+        """Notes that a call has left the first `length` tokens of its output in the caches."""
+        self._text = dataclasses.replace(text, tokens=output.to("cpu", copy=True))
+        self._length = length
+
+    def load(self, past: Any, text: Text) -> Text:
+        """Like `recall`, but takes the start of the text from a cache of Transformers."""
+        self._text, counts, sizes = None, text.counts, self._sizes
+        _require_plain(past, self.caches, counts.sequences)
+        held = past.get_seq_length()
+        if held >= counts.prompt_length:
+            raise ValueError(
+                f"past_key_values holds {held} tokens, but the prompt has {counts.prompt_length};"
+                " pass the whole text, with at least one token that the cache lacks"
+            )
+        given = (tensor for layer in past.layers for tensor in (layer.keys, layer.values))
+        for cache, tensor in zip(self.caches, given if held else (), strict=False):
+            # A layer with a sliding window has dropped its first positions.
+            if (dropped := held - tensor.shape[2]) or len(tensor) < len(cache):
+                cache.zero_()
+            cache[: len(tensor), :, dropped:held] = tensor.detach()
+        # A chunk that is moved back from the end of the caches would write over what was given.
+        overwrites = any(
+            held + chunk > sizes.length and held + sizes.leftover(chunk) < counts.prefilled
+            for chunk in sizes.chunks
+        )
+        counts = counts._replace(reused=held, prefilled=held if overwrites else counts.prefilled)
+        return dataclasses.replace(text, counts=counts)
+
+    def store(self, past: Any, rows: int, length: int) -> None:
+        """Extends a cache of Transformers to the first `length` positions."""
+        added = slice(past.get_seq_length(), length)
+        for layer, (keys, values) in enumerate(
+            zip(self.caches[::2], self.caches[1::2], strict=True)
+        ):
+            past.update(keys[:rows, :, added], values[:rows, :, added], layer)

@@ -1,0 +1,226 @@
+"""The arguments of a program that generates, and how a job becomes them."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+import torch.nn.functional as F
+
+from ._caches import Slot
+from ._choice import Rule
+from ._method import Method
+from ._settings import EARLY_STOPPING
+from ._steps import positions_of
+from ._streaming import UNWRITTEN
+from ._tasks import Job, Task
+
+_T = TypeVar("_T")
+
+
+class Request(NamedTuple, Generic[_T]):
+    """The program's arguments. The first five have a row for each sequence."""
+
+    # Receives each token as soon as it is chosen.
+    output: _T
+    # A negative token is a gap for the model to fill.
+    prompt: _T
+    mask: _T
+    positions: _T
+    # How many tokens at the start of the prompt the repetition penalty skips.
+    unpenalized: _T
+    # A byte of `Rule`s for each token.
+    rules: _T
+    # The `Counts` and the `Factors`.
+    counts: _T
+    factors: _T
+    # What the encoder takes.
+    source: Sequence[_T] = ()
+    # The keys and values, if the caller keeps them from call to call.
+    caches: Sequence[_T] = ()
+    # The rest are there if the method needs them.
+    phrases: _T | None = None
+    embeddings: _T | None = None
+    # These receive a table for each new token.
+    scores: _T | None = None
+    logits: _T | None = None
+
+
+class Counts(NamedTuple, Generic[_T]):
+    sequences: _T
+    # The tokens of the prompt that the caches hold already, and that they hold after prefill.
+    reused: _T
+    prefilled: _T
+    prompt_length: _T
+    min_length: _T
+    max_length: _T
+    # The places where these rules apply, or -1.
+    suppressed_first: _T
+    forced_first: _T
+    forced_last: _T
+    # Whether a sequence that has ended gets the padding token, or goes on with the others.
+    pads: _T
+    pad_token: _T
+    top_k: _T
+    early_stopping: _T
+
+
+class Factors(NamedTuple, Generic[_T]):
+    repetition_penalty: _T
+    # It is 0 in a call that does not sample.
+    temperature: _T
+    top_p: _T
+    min_p: _T
+    length_penalty: _T
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """What a program was compiled for."""
+
+    rows: int
+    length: int
+    vocabulary: int
+    # The lengths in which prefill takes the prompt. With none, decoding reads it token by token.
+    chunks: tuple[int, ...]
+    # The caches that the caller keeps.
+    kept: tuple[Slot, ...]
+    is_recurrent: bool
+
+    def leftover(self, chunk: int) -> int:
+        """Returns how many tokens prefill leaves to the chunks that are shorter than this."""
+        return 0 if chunk == min(self.chunks) else chunk // 2
+
+
+@functools.lru_cache(maxsize=8)
+def _rule_table(
+    vocabulary: int, device: torch.device, *tokens_by_rule: tuple[int, ...]
+) -> torch.Tensor:
+    """Takes the tokens of each rule in turn, but for a gap those that do fit."""
+    table = torch.full((vocabulary,), Rule.UNFIT_FOR_GAP.value, dtype=torch.uint8, device="cpu")
+    for rule, tokens in zip(Rule, tokens_by_rule, strict=True):
+        table[[token for token in set(tokens) if 0 <= token < vocabulary]] ^= rule.value
+    return table.to(device)
+
+
+def _rules(job: Job, vocabulary: int, device: torch.device) -> torch.Tensor:
+    settings = job.settings
+    for name in ("forced_bos_token_id", "forced_eos_token_id"):
+        if not all(0 <= token < vocabulary for token in getattr(settings, name)):
+            raise ValueError(f"{name} is not in the vocabulary of {vocabulary} tokens")
+    return _rule_table(
+        vocabulary,
+        device,
+        *(settings.eos_token_id, settings.suppress_tokens, settings.begin_suppress_tokens),
+        *(job.gap_tokens, settings.bad_tokens),
+        *(settings.forced_bos_token_id, settings.forced_eos_token_id),
+    )
+
+
+def _phrase_table(phrases: Sequence[Sequence[int]], count: int, width: int) -> torch.Tensor:
+    rows = [*phrases, *[()] * (count - len(phrases))]
+    return torch.tensor([[-1] * (width - len(row)) + list(row) for row in rows], device="cpu")
+
+
+def _count(job: Job, end: int, sizes: Sizes) -> Counts[int]:
+    settings, (prompts, length) = job.settings, job.prompt.shape
+    # Only the second token of a sequence can be forced, and the one after it then counts as first.
+    forces = bool(settings.forced_bos_token_id) and length - job.embedded <= 1
+    return Counts(
+        sequences=prompts * settings.copies,
+        reused=0,
+        prefilled=length - 1 if sizes.chunks else 0,
+        prompt_length=length,
+        min_length=settings.shortest(length),
+        max_length=end,
+        suppressed_first=length + forces,
+        forced_first=job.embedded + 1 if forces else -1,
+        forced_last=job.longest - 1 if settings.forced_eos_token_id else -1,
+        pads=settings.pads,
+        pad_token=settings.padding,
+        top_k=settings.top_k if 0 < settings.top_k < sizes.vocabulary else sizes.vocabulary,
+        early_stopping=EARLY_STOPPING.index(settings.early_stopping),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """A job's prompt, with the rows and the length of the program. It is on the host."""
+
+    tokens: torch.Tensor
+    mask: torch.Tensor
+    positions: torch.Tensor
+    counts: Counts[int]
+
+    @classmethod
+    def of(cls, job: Job, end: int, sizes: Sizes) -> "Text":
+        if sizes.is_recurrent and not (job.mask[:, -1].all() and job.mask.int().diff().ge(0).all()):
+            raise ValueError("a model with a recurrent state takes padding only on the left")
+        room, positions = sizes.length - job.prompt.shape[1], positions_of(job.mask)
+        tables = (
+            F.pad(job.prompt, (0, room), value=UNWRITTEN),
+            F.pad(job.mask, (0, room), value=True),
+            torch.cat([positions, positions[:, -1:] + torch.arange(1, room + 1, device="cpu")], 1),
+        )
+        tokens, mask, positions = (_spread(table, job, sizes) for table in tables)
+        return cls(tokens, mask, positions, _count(job, end, sizes))
+
+
+def _spread(tensor: torch.Tensor, job: Job, sizes: Sizes) -> torch.Tensor:
+    """Gives each prompt its rows, and fills the batch up with copies of the first."""
+    if job.settings.copies > 1:
+        tensor = tensor.repeat_interleave(job.settings.copies, 0)
+    return torch.cat([tensor, tensor[:1].expand(sizes.rows - len(tensor), *tensor.shape[1:])])
+
+
+def make_request(
+    task: Task, job: Job, text: Text, method: Method, sizes: Sizes
+) -> Request[torch.Tensor]:
+    """Returns the program's arguments, but for the caches."""
+    settings, device = job.settings, task.model.device
+    factors = Factors(
+        settings.repetition_penalty,
+        settings.temperature if settings.do_sample else 0,
+        settings.top_p,
+        settings.min_p,
+        settings.length_penalty,
+    )
+    phrases = embeddings = None
+    if method.bad_words_ids:
+        phrases = _phrase_table(settings.bad_phrases, *method.bad_words_ids).to(device)
+    if job.embeddings is not None:
+        embeddings = job.embeddings.detach().to(device, task.model.dtype)
+        embeddings = _spread(F.pad(embeddings, (0, 0, 0, sizes.length - job.embedded)), job, sizes)
+    scores, logits = (
+        torch.empty((steps, sizes.rows, sizes.vocabulary), dtype=torch.float32, device=device)
+        if steps
+        else None
+        for steps in (method.output_scores, method.output_logits)
+    )
+    return Request(
+        output=text.tokens.to(device, copy=True),
+        prompt=text.tokens.masked_fill(text.tokens == UNWRITTEN, 0).to(device),
+        mask=text.mask.to(device),
+        positions=text.positions.to(device),
+        unpenalized=_spread(task.count_unpenalized(job), job, sizes).to(device),
+        rules=_rules(job, sizes.vocabulary, device),
+        counts=torch.tensor(text.counts, dtype=torch.int64, device=device),
+        factors=torch.tensor(factors, dtype=torch.float32, device=device),
+        source=[_spread(tensor.to(device), job, sizes) for tensor in job.source],
+        phrases=phrases,
+        embeddings=embeddings,
+        scores=scores,
+        logits=logits,
+    )
+
+
+def by_name(request: Request[_T]) -> dict[str, _T]:
+    """Returns the tensors of a request, in the order in which the program takes them."""
+    named: dict[str, _T] = {}
+    for name, value in request._asdict().items():
+        if isinstance(value, list | tuple):
+            named |= {f"{name}.{number}": item for number, item in enumerate(value)}
+        elif value is not None:
+            named[name] = value
+    return named
