@@ -1,0 +1,1 @@
+"""Random Python programs with nested branches, loops and exits."""
