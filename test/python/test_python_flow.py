@@ -347,6 +347,16 @@ def writes_to_sizes_from_data(x):
 
 
 @program
+def size_bounded_on_one_path(x):
+    n = x.sum().long().item()
+    if 0 < n < 60:
+        torch._check(n >= 0)
+        torch._check(n <= 60)
+        return x + torch.arange(n, device=x.device).sum()
+    return x
+
+
+@program
 def facts_hold_on_one_path(x):
     n = x.sum().long().item()
     if n > 0:

@@ -139,11 +139,11 @@ class Recorder:
     def conditionally(self, region: Region) -> Iterator[None]:
         """Records code that may run any number of times."""
         self._forget_values()
-        facts = Facts(self.fake_mode.shape_env)
+        facts, start = Facts(self.fake_mode.shape_env), self.last
         try:
             with self.recording(region):
                 yield
-                self._check_assumptions(facts)
+                self._check_assumptions(facts, start)
         finally:
             facts.restore()
             self.fake_mode.epoch += 1
@@ -158,16 +158,25 @@ class Recorder:
                 if isinstance(tensor, FakeTensor):
                     tensor.constant = None
 
-    def _check_assumptions(self, facts: Facts) -> None:
+    def _check_assumptions(self, facts: Facts, start: fx.Node) -> None:
         """PyTorch would check them in the outermost graph, whichever path is taken."""
-        conditions, tracked = facts.assumptions_since(), self.tracer.sympy_expr_tracker
+        if not (conditions := facts.assumptions_since()):
+            return
         facts.restore()
+        end = self.last
+        # Of equal numbers, the earliest is the one that sizes are made from.
+        numbers = {expr: entry.value for expr, entry in self.tracer.sympy_expr_tracker.items()}
+        for value in map(example, reversed(self.since(start))):
+            if isinstance(value, torch.SymInt) and self.node_of(value):
+                numbers[value.node.expr] = value
         for condition in conditions:
-            # The others are sizes within one op, which checks them itself.
-            if all(symbol in tracked for symbol in condition.free_symbols):
-                numbers = {symbol: tracked[symbol].value for symbol in condition.free_symbols}
+            # The others are about sizes within one op, which checks them itself.
+            if condition.free_symbols <= numbers.keys():
                 holds = sympy_interp(PythonReferenceAnalysis, numbers, condition)
                 aten._assert_scalar.default(holds, f"expected {condition}")
+        # A check may bound a size, so it goes before the ops that rely on it.
+        for node in self.since(end):
+            max([start, *node.all_input_nodes]).append(node)
 
     def parameter(self, region: Region, kind: Kind) -> torch.Tensor:
         """Adds a parameter to the region that is being recorded."""

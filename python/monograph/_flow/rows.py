@@ -93,9 +93,7 @@ class Rows(heap.Transparent):
     def stacked(self) -> torch.Tensor:
         if isinstance(self.length, int):
             return self.stored[: self.length].clone()
-        length = numbers.as_number(numbers.as_tensor(self.length))
-        torch._check(length >= 0)
-        torch._check(length <= len(self.stored))
+        length = torch.sym_min(torch.sym_max(self.length, 0), len(self.stored))
         return self.stored.index_select(0, torch.arange(length, device=self.stored.device))
 
     def __getitem__(self, index: Any) -> Any:
