@@ -9,17 +9,14 @@ class PowerIteration(torch.nn.Module):
     """Finds a matrix's largest eigenvalue, in as many steps as that takes."""
 
     def forward(self, matrix):
-        def keep_going(vector, change, steps):
-            return (change > 1e-4) & (steps < 1000)
-
-        def step(vector, change, steps):
+        vector, change, steps = matrix.new_ones(len(matrix)), 1.0, 0
+        while change > 1e-4 and steps < 1000:
             following = torch.nn.functional.normalize(matrix @ vector, dim=0)
             # A negative eigenvalue flips the vector on every step.
-            following = torch.cond(following @ vector < 0, torch.neg, torch.clone, (following,))
-            return following, (following - vector).norm(), steps + 1
-
-        start = matrix.new_ones(len(matrix)), matrix.new_ones(()), matrix.new_zeros((), dtype=int)
-        vector, _, steps = torch.while_loop(keep_going, step, start)
+            if following @ vector < 0:
+                following = -following
+            vector, change = following, (following - vector).norm()
+            steps += 1
         return vector @ matrix @ vector, steps
 
 

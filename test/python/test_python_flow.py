@@ -348,8 +348,8 @@ def writes_to_sizes_from_data(x):
 
 @program
 def size_bounded_on_one_path(x):
-    n = x.sum().long().item()
-    if 0 < n < 60:
+    if 0 < x.sum() < 60:
+        n = x.sum().long().item()
         torch._check(n >= 0)
         torch._check(n <= 60)
         return x + torch.arange(n, device=x.device).sum()

@@ -16,9 +16,15 @@ from .assignment import AssignmentError
 from .graph import is_user_file
 
 
+def _is_generated(frame: traceback.FrameSummary) -> bool:
+    """Recognizes the wrapper that PyTorch puts around what it traces."""
+    return (frame.filename, frame.name, frame.lineno) == ("<string>", "<lambda>", 1)
+
+
 def _innermost_user_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
     """By itself, export records only the frames that are named `forward`."""
-    return traceback.StackSummary.from_list([f for f in frames if is_user_file(f.filename)][-1:])
+    own = [f for f in frames if is_user_file(f.filename) and not _is_generated(f)]
+    return traceback.StackSummary.from_list(own[-1:])
 
 
 def _is_called_by_user() -> bool:
