@@ -68,7 +68,9 @@ class Profile(list[dict[str, Any]]):
 
 
 def _table(title: str, totals: dict[str, tuple[int, float]]) -> str:
-    def summed(name: str, rows: list[tuple[str, tuple[int, float]]]) -> tuple[str, tuple[int, float]]:
+    def summed(
+        name: str, rows: list[tuple[str, tuple[int, float]]]
+    ) -> tuple[str, tuple[int, float]]:
         return name, (sum(runs for _, (runs, _) in rows), sum(time for _, (_, time) in rows))
 
     rows = list(totals.items())

@@ -1,15 +1,20 @@
 """`monograph.verify`: compares a program with PyTorch eager."""
 
+import contextlib
 import copy
+import linecache
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from ._errors import VerificationError
+from . import _compile
+from ._errors import CompileError, VerificationError
+from ._printed import LOG
+from ._probes import Probed, read_eagerly
 from ._quantized.torchao import is_torchao, to_dense
-from .program import Program
+from .program import DeviceFault, Program
 
 # How many times further from a 64-bit run than eager a float may be.
 _ERROR_FACTOR = 4
@@ -115,6 +120,43 @@ def _owner(function: Callable[..., Any]) -> torch.nn.Module | None:
     return owner if isinstance(owner, torch.nn.Module) else None
 
 
+def _find_first_difference(program: Program, module: Callable[..., Any], inputs: Any) -> str:
+    """Compiles a module again, with probes, to say where a first call of it goes astray."""
+    eager, exact = copy.deepcopy(module), copy.deepcopy(module)
+    if (wide := _owner(exact)) is not None:
+        _widen_weights(wide)
+    readings = read_eagerly(lambda: _run(eager, inputs, torch.clone))
+    references = {}
+    with contextlib.suppress(RuntimeError):
+        references = {
+            (r.site, r.run): r for r in read_eagerly(lambda: _run(exact, inputs, _widened))
+        }
+    sites = list(dict.fromkeys(reading.site for reading in readings))
+    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, inputs)
+    try:
+        probed = _compile.compile(Probed(module, sites, program.device), args, kwargs)
+        probes = dict(zip(sites, probed(*args, **kwargs), strict=True))
+    except (CompileError, DeviceFault):
+        return ""
+    for reading in readings:
+        runs, samples = probes[reading.site]
+        # A trace has no site for what it has worked out in Python.
+        if not runs:
+            continue
+        where = f"{reading.site.file}:{reading.site.line}"
+        if runs <= reading.run:
+            return f"\nThe first difference is that {where} runs only {int(runs)} times."
+        kind = reading.dtype if reading.dtype in _USUAL_TOLERANCES else torch.float64
+        reference = references.get((reading.site, reading.run), reading).sample
+        if difference(samples[reading.run].to(kind), reading.sample.to(kind), reference):
+            source = linecache.getline(reading.site.file, reading.site.line).strip()
+            return (
+                f"\nThe first value to differ is at {where}, from run {reading.run + 1} of"
+                f" {reading.site.function}:\n    {source}"
+            )
+    return ""
+
+
 def verify(
     program: Program,
     module: Callable[..., Any],
@@ -130,7 +172,7 @@ def verify(
     module's buffers, and run on copies, so nothing is changed.
 
     Raises:
-        VerificationError: For the first result that differs.
+        VerificationError: For the first result that differs, with the first line whose value does.
     """
     if calls < 1:
         raise ValueError(f"expected at least one call, but got {calls}")
@@ -141,7 +183,7 @@ def verify(
     if (owner := _owner(module)) is not None:
         stored = dict(owner.named_buffers()) | dict(owner.named_parameters())
         program.set_state({name: stored[name] for name in program.get_state() if name in stored})
-    elif program.get_state():
+    elif program.get_state().keys() - {LOG}:
         raise ValueError("the function has state that cannot be copied; verify a module instead")
     inputs = tuple(args), dict(kwargs or {})
     for call in range(1, calls + 1):
@@ -160,4 +202,5 @@ def verify(
             raise VerificationError(f"the program gives {list(ours)}, but eager {list(expected)}")
         for name, value in ours.items():
             if problem := difference(value, expected[name], reference[name]):
-                raise VerificationError(f"in call {call}, {name} {problem}")
+                line = _find_first_difference(program, module, inputs) if call == 1 else ""
+                raise VerificationError(f"in call {call}, {name} {problem}{line}")

@@ -29,20 +29,27 @@ def _refuse(node: fx.Node, problem: str) -> NoReturn:
     raise Refusal(f"{problem}; use torch.view_as_real", str(node_location(node) or ""))
 
 
-class Splitter:
-    def __init__(self, recorder: Recorder, buffers: Mapping[fx.Node, torch.Tensor]) -> None:
+class _Splitter:
+    def __init__(self, recorder: Recorder, buffers: Mapping[Any, torch.Tensor]) -> None:
         """`buffers` has the real tensor behind each input that is a complex buffer."""
         self._recorder, self._buffers = recorder, buffers
         # What stands for each node that has been replaced.
         self._values: dict[fx.Node, Any] = {}
+        self.stand_ins: dict[fx.Node, Any] = {}
         # The tensors from outside that the trace now reads by way of a real view.
         self.viewed: set[torch.Tensor] = set()
 
     def split(self, graph: fx.Graph, module: torch.nn.Module) -> None:
         nodes = [node for node in graph.nodes if node.op != "output"]
-        memories = {x.untyped_storage() for x in map(example, nodes) if torch.is_tensor(x) and is_complex(x)}
+        memories = {
+            x.untyped_storage() for x in map(example, nodes) if torch.is_tensor(x) and is_complex(x)
+        }
         for node in nodes:
-            if written_arguments(node) and torch.is_tensor(x := example(node)) and x.untyped_storage() in memories:
+            if (
+                written_arguments(node)
+                and torch.is_tensor(x := example(node))
+                and x.untyped_storage() in memories
+            ):
                 _refuse(node, "a complex tensor cannot be written in place")
             with replaced(self._recorder.tracer, "graph", graph), graph.inserting_before(node):
                 if node.target in (BRANCH, LOOP):
@@ -100,6 +107,7 @@ class Splitter:
             mark.meta["stack_trace"] = node.meta.get("stack_trace")
         if not is_complex(example(node)) and value is not None:
             node.replace_all_uses_with(self._recorder.operand(value))
+            self.stand_ins[node] = value
 
     def _converted(self, part: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
         return part if part.dtype == model.dtype.to_real() else part.to(model.dtype.to_real())
@@ -109,7 +117,11 @@ class Splitter:
         if is_complex(example(node)):
             _refuse(node, "a complex tensor cannot leave a branch or loop")
         args: Any = node.args
-        pairs = {n: self._value_of(old, node, module) for n, old in enumerate(args[-1]) if is_complex(example(old))}
+        pairs = {
+            n: self._value_of(old, node, module)
+            for n, old in enumerate(args[-1])
+            if is_complex(example(old))
+        }
         added = [self._recorder.operand(part) for pair in pairs.values() for part in pair]
         kept = [old for number, old in enumerate(args[-1]) if number not in pairs]
         for holder in args[1:3] if node.target is BRANCH else args[:2]:
@@ -128,3 +140,24 @@ class Splitter:
                 body.graph.erase_node(captured[number])
             body.recompile()
         node.args = (*args[:-1], (*kept, *added))
+
+
+def split_complex(
+    recorder: Recorder, result: Any, buffers: Mapping[Any, torch.Tensor]
+) -> set[torch.Tensor]:
+    """Returns the tensors from outside that the program will not notice being replaced."""
+    nodes = recorder.with_nested(list(recorder.graph.nodes))
+    if not any(node.op == "call_function" and is_complex(example(node)) for node in nodes):
+        return set()
+    tensors = [x for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor)]
+    returned = [(x, node) for x in tensors if (node := recorder.node_of(x))]
+    for tensor, node in returned:
+        if tensor.is_complex():
+            _refuse(node, "a complex tensor cannot be a result")
+    splitter = _Splitter(recorder, buffers)
+    splitter.split(recorder.graph, recorder.tracer.root)
+    tracked = recorder.tracer.tensor_tracker
+    tracked.update(
+        {x: tracked[splitter.stand_ins[n]] for x, n in returned if n in splitter.stand_ins}
+    )
+    return splitter.viewed

@@ -8,16 +8,19 @@ import functools
 import logging
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from torch._higher_order_ops.print import print as print_op
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._origin.bytecode import Author, author_of, names_in
-from . import callees, checks, effects, hooks, raising, structured, transforms
+from .._printed import LOG
+from . import callees, checks, effects, hooks, printing, raising, structured, transforms
+from .complex_tensors import split_complex
 from .conversion import Converter, Substitution, functions_beside
 from .errors import Interruption, Refusal, Restart
 from .heap import Heap
@@ -54,10 +57,26 @@ def _check_with(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> 
         original(*args, **kwargs)
 
 
-def _may_have_long_loop(function: types.FunctionType) -> bool:
-    """Such a loop needs no help to be traced, so nothing else would have it rewritten."""
-    code = function.__code__
-    return author_of(code.co_filename) is Author.USER and names_in(code).has_loop
+def _is_rewritten_at_once(function: types.FunctionType) -> bool:
+    """A long loop or a `print` can be traced unaided, so nothing else would have it rewritten."""
+    if author_of(function.__code__.co_filename) is not Author.USER:
+        return False
+    names = names_in(function.__code__)
+    return names.has_loop or "print" in names.globals
+
+
+def _find_complex_buffers(root: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: buffer for name, buffer in root.named_buffers() if buffer.is_complex()}
+
+
+@contextlib.contextmanager
+def _with_log(root: torch.nn.Module) -> Iterator[None]:
+    if (log := current_notes().log) is not None:
+        root._buffers[LOG] = log
+    try:
+        yield
+    finally:
+        root._buffers.pop(LOG, None)
 
 
 @contextlib.contextmanager
@@ -71,11 +90,22 @@ def _room_to_recurse() -> Iterator[None]:
 
 
 class _Driver:
-    def __init__(self, root: torch.nn.Module, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self,
+        root: torch.nn.Module,
+        complex_buffers: Mapping[str, torch.Tensor],
+        args: Any,
+        kwargs: Any,
+    ) -> None:
         mode: Any = get_proxy_mode()
         self._recorder = Recorder(mode.tracer, torch._guards.detect_fake_mode())
         self._call = functools.partial(root._call_impl, *args, **kwargs)
         self._outside = Heap([("self", root), ("args", args), ("kwargs", kwargs)])
+        self._log = root._buffers.get(LOG)
+        self._complex_buffers = {
+            self._recorder.node_of(root.get_buffer(name)): real
+            for name, real in complex_buffers.items()
+        }
         self._substitution = Substitution(_CONVERTER)
         self._rewritten_files: set[str] = set()
         self._must_restart = False
@@ -96,6 +126,7 @@ class _Driver:
 
     def _attempt(self) -> Any:
         session = Session(self._recorder, self._outside, self._undecided, current_notes())
+        session.log = self._log
         roll_back, region, self._must_restart = session.checkpoint(), Region(), False
         try:
             with active(session), session.patches, Interception(session):
@@ -109,6 +140,7 @@ class _Driver:
         self._recorder.keep(region)
         self._recorder.tidy(pytree.tree_leaves(result))
         session.notes.consulted |= session.known.consulted
+        session.notes.consulted |= split_complex(self._recorder, result, self._complex_buffers)
         return result
 
     def _run(self, session: Session) -> Any:
@@ -128,10 +160,11 @@ class _Driver:
         try:
             for function, ours in structured.replacements():
                 substitution.redirect(function, _in_sessions(ours))
+            substitution.redirect(type(print_op).__call__, _in_sessions(printing.trace_print_op))
             substitution.redirect(torch._check_with, _check_with)
             for function in transforms.ENTRIES:
                 substitution.redirect(function, transforms.trace_below)
-            substitution.convert(filter(_may_have_long_loop, self._outside.functions))
+            substitution.convert(filter(_is_rewritten_at_once, self._outside.functions))
             while True:
                 with contextlib.suppress(Restart):
                     return self._attempt()
@@ -143,15 +176,18 @@ class _Driver:
 def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
     """Has an export of `root` trace the branches and loops that depend on tensors."""
 
+    complex_buffers = _find_complex_buffers(root)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         if current():
             return root._call_impl(*args, **kwargs)
         with pythonic_numbers(), _room_to_recurse():
-            return _Driver(root, args, kwargs).trace()
+            return _Driver(root, complex_buffers, args, kwargs).trace()
 
     try:
         with (
             replaced(root, "_compiled_call_impl", call),
+            _with_log(root),
             # It warns of each value that it cannot tell, though we go on to handle that.
             replaced(logging.getLogger("torch.fx.experimental.symbolic_shapes"), "disabled", True),
         ):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import branches, callees, heap, iteration, numbers, raising, sequences
+from . import branches, callees, heap, iteration, numbers, printing, raising, sequences
 from .branches import Block, nothing
 from .exits import Exit, Live
 from .liveness import LoopLiveness
@@ -142,6 +142,12 @@ def message(make: Block) -> Any:
         return make()
     with session.making_message():
         return make()
+
+
+def show(function: Any, call: Callable[[Any], Any]) -> Any:
+    """Is a call of what goes by the name of `print`."""
+    session = current()
+    return printing.trace_print(session, call) if session and function is print else call(function)
 
 
 def require(test: Any, text: Block) -> bool:

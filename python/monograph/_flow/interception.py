@@ -13,7 +13,6 @@ from torch.utils import _pytree as pytree
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
 from .session import Session
-from .symbolic import UNKNOWN_TEXT
 
 _CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
 _TEXTS = {Tensor.__format__, Tensor.__repr__}
@@ -54,8 +53,8 @@ class Interception(TorchFunctionMode):
         session, kwargs = self._session, kwargs or {}
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **kwargs)
-        if function in _TEXTS and session.is_in_message:
-            return UNKNOWN_TEXT
+        if function in _TEXTS and (text := session.text_for(args[0], (*args, "!r")[1])):
+            return text
         is_read = function is Tensor.__getitem__
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:

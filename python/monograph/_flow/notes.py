@@ -18,6 +18,8 @@ class Notes:
     rolled_trips: int = 0
     # The tensors from outside whose values have decided something.
     consulted: set[torch.Tensor] = dataclasses.field(default_factory=set)
+    # The state that the program prints to, once it is known to need one.
+    log: torch.Tensor | None = None
     # The attributes that every call sets before it reads them, by their objects' `id`.
     scratch: set[tuple[int, str]] = dataclasses.field(default_factory=set)
 

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from .._printed import CAPACITY, LOG, WORD
+from .._importer.rewriting import example, placeholders
+from .._printed import CAPACITY, WORD
 from . import numbers
 from .errors import Interruption, Refusal
 from .known import untraced
@@ -25,24 +26,12 @@ class NeedsLog(Interruption):
     """The module has no buffer to print to, so it has to be exported again with one."""
 
 
-class Field:
-    """Stands in a text for a value that only the program will have."""
-
-    def __init__(self, session: Session, value: Any) -> None:
-        self._session, self._value = session, value
-
-    def __format__(self, specification: str) -> str:
-        assert self._session.printed is not None
-        self._session.printed.append((self._value, specification))
-        return f"\0{len(self._session.printed) - 1}\0"
-
-
 def _shown(session: Session, value: Any) -> Any:
     """Returns a value whose text has fields in place of its tensors."""
 
     class Member:
         def __init__(self, member: Any) -> None:
-            self._text = format(Field(session, member), "!r")
+            self._text = session.text_for(member, "!r") or ""
 
         def __repr__(self) -> str:
             return self._text
@@ -57,8 +46,12 @@ def _words(value: Any, device: torch.device) -> torch.Tensor:
 
 
 def _record(session: Session, text: str, values: list[tuple[Any, str]]) -> None:
-    if (log := getattr(session.root, LOG, None)) is None:
-        raise NeedsLog
+    if (log := session.log) is None:
+        inputs = map(example, placeholders(session.recorder.graph))
+        devices = [x.device for x in inputs if isinstance(x, torch.Tensor)] or [torch.device("cpu")]
+        with untraced():
+            session.notes.log = torch.zeros(CAPACITY, dtype=torch.int64, device=devices[0])
+        raise NeedsLog("print is supported only by monograph.compile")
     parts: list[Any] = _FIELD.split(text)
     payload = []
     for place in range(1, len(parts), 2):

@@ -224,6 +224,11 @@ class _Expressions(ast.NodeTransformer):
             node.args = [_load("__class__"), _load(self._self[0].arg)]
         elif name in self._rewriter.replaced_callees:
             node.func = self._hook("callee", node, node.func)
+        elif name == "print":
+            function, node.func = node.func, _load(_ITEM)
+            return self._hook(
+                "show", node, function, _at(ast.Lambda(_parameters(_ITEM), node), node)
+            )
         return node
 
     def iterable(self, node: ast.expr) -> ast.expr:

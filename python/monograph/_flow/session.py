@@ -75,6 +75,9 @@ class Session:
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
         self.is_in_message = False
+        # What the program prints to, and the values in the `print` that is being traced.
+        self.log: torch.Tensor | None = None
+        self.printed: list[tuple[Any, str]] | None = None
         # Whatever is traced again is taken off these.
         self.promises: list[Promise] = []
         self.effects: list[Effect] = []
@@ -113,6 +116,15 @@ class Session:
 
     def making_message(self) -> contextlib.AbstractContextManager[None]:
         return replaced(self, "is_in_message", True)
+
+    def text_for(self, value: Any, specification: str) -> str | None:
+        """Returns what stands in a message or a `print` for a value that the program will have."""
+        if self.is_in_message:
+            return "?"
+        if self.printed is None:
+            return None
+        self.printed.append((value, specification))
+        return f"\0{len(self.printed) - 1}\0"
 
     def truth(self, value: Any) -> Truth:
         """Returns what `bool(value)` would, as a new tensor if only the program can tell."""

@@ -21,8 +21,6 @@ from .session import Session, current
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
-# Stands in a message for a value that only the program will have.
-UNKNOWN_TEXT = "?"
 
 
 def _session_of_caller() -> Session | None:
@@ -50,8 +48,8 @@ def _conversion(original: Callable[[Any], Any], convert: Callable[[Any], Any]) -
 def _text(original: Callable[..., str]) -> Any:
     def method(number: Any, *specification: str) -> str:
         session = _session_of_caller()
-        if session and session.is_in_message:
-            return UNKNOWN_TEXT
+        if session and (text := session.text_for(number, "".join(specification))):
+            return text
         if session and session.has_regions and free_unbacked_symbols(number):
             raise Refusal("a number that depends on a tensor cannot be made a string here")
         return original(number, *specification)

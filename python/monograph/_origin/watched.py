@@ -40,15 +40,20 @@ def _are_alike(first: ExportedProgram, second: ExportedProgram) -> bool:
 def _trace_or_unroll(
     trace: Callable[[], Sequence[ExportedProgram]],
 ) -> tuple[Sequence[ExportedProgram], Notes]:
-    """What follows a long loop may need values that Python would have had, had it run the loop."""
-    try:
-        with taking(notes := Notes()):
-            return trace(), notes
-    except CompileError:
-        if not 0 < notes.rolled_trips <= MAX_UNROLLED_TRIPS:
-            raise
-    with taking(notes := Notes(may_roll=False)):
-        return trace(), notes
+    """Traces again, if a trace that has failed has left notes on what would help."""
+    notes = Notes()
+    while True:
+        had_log = notes.log is not None
+        try:
+            with taking(notes):
+                return trace(), notes
+        except CompileError:
+            # What follows a long loop may need values that Python would have had, had it run that.
+            should_unroll = 0 < notes.rolled_trips <= MAX_UNROLLED_TRIPS
+            needs_log = not had_log and notes.log is not None
+            if not (needs_log or should_unroll):
+                raise
+            notes = Notes(may_roll=notes.may_roll and needs_log, log=notes.log)
 
 
 def trace_watched(
