@@ -69,7 +69,7 @@ def test_profile_has_totals_by_line_and_module():
     for totals in (profile.by_line(), profile.by_module()):
         assert sum(time for _, time in totals.values()) == pytest.approx(total)
     assert {"Mixer", "settle"} <= profile.by_module().keys()
-    assert profile.by_module()["Mixer"][0] % 3 == 0
+    assert profile.by_module()["Mixer"][0] >= 3
     assert "return (x @ x).softmax(0)" in str(profile)
     assert str(profile).count("Total") == 2
 

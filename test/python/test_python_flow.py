@@ -357,6 +357,39 @@ def size_bounded_on_one_path(x):
 
 
 @program
+def integers_and_truths(x):
+    n, odd, is_done = int(x.abs().sum()) + 1, 0, False
+    while not is_done:
+        half, rest = divmod(n, 2)
+        odd += bool(rest)
+        n = 3 * n + 1 if rest else half
+        is_done = n == 1
+    return odd, is_done
+
+
+@program
+def k_means(x):
+    points = torch.stack([x, x * 2, -x, x + 1])
+    centres = points[:2].clone()
+    for rounds in range(100):  # noqa: B007
+        nearest = torch.cdist(points, centres).argmin(1)
+        means = [points[nearest == k].mean(0) if k in nearest else centres[k] for k in range(2)]
+        if torch.allclose(moved := torch.stack(means), centres):
+            break
+        centres = moved
+    return centres, rounds, 1 if torch.equal(centres[0], x) else 2
+
+
+@program
+def autocast_around_a_loop(x):
+    with torch.autocast(x.device.type, dtype=torch.bfloat16):
+        y = x @ torch.eye(3, device=x.device)
+        while y.abs().sum() > 1:
+            y = y @ torch.eye(3, device=x.device) / 4
+    return y
+
+
+@program
 def facts_hold_on_one_path(x):
     n = x.sum().long().item()
     if n > 0:

@@ -172,6 +172,29 @@ def catches_what_depends_on_data(x):
     return x
 
 
+@refused("'total' is a number on one path", "a = a + b")
+def updates_what_may_be_a_number(x):
+    total = 0
+    if x.sum() > 0:
+        total = x.sum()
+    before = total
+    total += 1  # refused
+    return before
+
+
+@refused("writes a tensor from outside", "make it inside")
+def writes_a_global_tensor(x):
+    while x.sum() > 1:
+        x = x / 2
+        X.add_(x)  # refused
+    return x
+
+
+@refused("nest over 100 deep", "as a loop")
+def recurses_by_data(x):
+    return x if x.sum() < 1 else recurses_by_data(x / 2)  # refused
+
+
 @refused("KeyError")
 def catches_an_error_on_one_path(x):
     try:

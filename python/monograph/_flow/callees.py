@@ -50,6 +50,11 @@ def _converter(kind: type) -> Callable[..., Any]:
     return convert
 
 
+def _divmod(dividend: Any, divisor: Any) -> Any:
+    is_symbolic = isinstance(dividend, SYMBOLIC) or isinstance(divisor, SYMBOLIC)
+    return (dividend // divisor, dividend % divisor) if is_symbolic else divmod(dividend, divisor)
+
+
 def _len(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and value.ndim:
         return value.shape[0]
@@ -101,6 +106,19 @@ def _search(stops_at: bool) -> Callable[..., Any]:
     return search
 
 
+def contains(item: Any, container: Any) -> Any:
+    """Is `item in container`."""
+    if isinstance(container, torch.Tensor):
+        return _bool((container == item).any())
+    is_scalar = isinstance(item, SYMBOLIC) or (isinstance(item, torch.Tensor) and item.numel() == 1)
+    is_listed = type(container) in (list, tuple) or (
+        type(container) in (set, frozenset) and isinstance(item, SYMBOLIC)
+    )
+    if is_scalar and is_listed and all(map(numbers.number_type, container)):
+        return _search(stops_at=True)([item == member for member in container])
+    return item in container
+
+
 def _parts_of(items: Iterator[Any]) -> list[Any]:
     """Returns what a generator may change as it goes on."""
     frame = getattr(items, "gi_frame", None)
@@ -125,6 +143,7 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     "bool": _bool,
     "int": _converter(int),
     "float": _converter(float),
+    "divmod": _divmod,
     "len": _len,
     "type": _type,
     "range": make_range,

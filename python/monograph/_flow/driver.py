@@ -38,7 +38,7 @@ _CONVERTER = Converter(lambda: Rewriter(hooks, callees.NAMES))
 _FRAMES_PER_FRAME = 8
 _UNDECIDED = (
     "Python needs a value here that depends on a tensor, and so is not known while compiling; use"
-    " it only in tests, ranges, arithmetic, and operations on tensors"
+    " it only in `if`, `while`, ranges, arithmetic, and operations on tensors"
 )
 
 
@@ -120,6 +120,8 @@ class _Driver:
             self._must_restart = True
         if self._must_restart:
             return Restart()
+        if code.co_name == "<genexpr>":
+            return Refusal(_UNDECIDED)
         if obstacle := _CONVERTER.obstacle(code):
             return Refusal(f"{code.co_name} depends on the value of a tensor, but {obstacle}")
         return Refusal(_UNDECIDED)

@@ -121,6 +121,10 @@ def chain(left: Any, compare: Callable[[Any, Any], Any], operand: Block, *links:
     return _select(_truth(result), arms, [right, result, *links])
 
 
+def contains(item: Any, container: Any) -> Any:
+    return callees.contains(item, container) if current() else item in container
+
+
 def assign(reader: Block, value: Any) -> Any:
     """Is `:=`, for the variable that `reader` encloses."""
     (cell,) = reader.__closure__ or ()

@@ -10,8 +10,11 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from .errors import Refusal, variables_on_stack
+from .heap import VARIABLE, Heap
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
+from .numbers import as_number
 from .session import Session
 
 _CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
@@ -31,6 +34,41 @@ _REVEALING = {
         )
     ),
 }
+
+
+def _equal(first: Tensor, second: Tensor) -> Any:
+    return first.shape == second.shape and as_number((first == second).all())
+
+
+def _all_close(*args: Any, **kwargs: Any) -> Any:
+    return as_number(torch.isclose(*args, **kwargs).all())
+
+
+# They return a plain `bool`, so export refuses them.
+_TESTS: dict[Any, Callable[..., Any]] = {
+    torch.equal: _equal,
+    Tensor.equal: _equal,
+    torch.allclose: _all_close,
+    Tensor.allclose: _all_close,
+}
+_UPDATES = {
+    name
+    for operator in ("add", "sub", "mul", "div", "pow", "floor_divide", "remainder", "and", "or")
+    for name in (f"{operator}_", f"__i{operator}__")
+} | {"__itruediv__", "__ifloordiv__", "__imod__", "__ixor__"}
+
+
+def _require_one_holder(tensor: Tensor, name: str) -> None:
+    """On a number `+=` makes a new one, but on a tensor it changes all that hold it."""
+    variables = variables_on_stack()
+    tables = Heap(variables).saved.values()
+    members = [v for t in tables for (kind, _), v in t.items() if kind != VARIABLE[0]]
+    names = {variable for variable, value in variables if value is tensor}
+    if len(names) + sum(member is tensor for member in members) > 1:
+        raise Refusal(
+            f"{name} is a number on one path and a tensor on another, and is changed in place while"
+            " another variable holds it; write `a = a + b`"
+        )
 
 
 def _has_mask(index: Any) -> bool:
@@ -59,6 +97,9 @@ class Interception(TorchFunctionMode):
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
             return result
+        if function.__name__ in _UPDATES and args and id(args[0]) in session.promoted:
+            _require_one_holder(*session.promoted[id(args[0])])
+        function = _TESTS.get(function, function)
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         if function in _CONVERSIONS:

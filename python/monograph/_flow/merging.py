@@ -6,11 +6,14 @@ import types
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from . import forms, heap
 from .errors import Mismatch, Refusal, here, side_effect, variables_on_stack
 from .exits import Exit, Live
 from .forms import UNUSED, Builder, Compound, Conflict, Constant, Form, Joiner, Leaf
 from .heap import MISSING, Contents, Heap, Key
+from .numbers import number_type
 from .rows import Growth, Rows
 from .scope import Exits, Scope, Truth
 from .session import Effect, Promise, Session
@@ -143,6 +146,11 @@ class Merge:
 
     def assign(self, builder: Builder) -> None:
         """Puts the merged values in their slots."""
+        promoted = self._session.promoted
+        for leaf in self.leaves:
+            has_number = any(number_type(v) or id(v) in promoted for v in leaf.values)
+            if has_number and isinstance(tensor := builder.build(leaf), torch.Tensor):
+                promoted[id(tensor)] = tensor, leaf.name
         tables: dict[int, Contents] = {}
         for (number, key), form in self._slots.items():
             table = tables.setdefault(number, dict(self._before.saved[number]))

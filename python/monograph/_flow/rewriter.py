@@ -206,7 +206,10 @@ class _Expressions(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         if len(node.ops) == 1:
-            return node
+            if not isinstance(node.ops[0], ast.In | ast.NotIn):
+                return node
+            found = self._hook("contains", node, node.left, node.comparators[0])
+            return found if isinstance(node.ops[0], ast.In) else self._hook("negate", node, found)
         links: list[ast.expr] = []
         for op, operand in zip(node.ops, node.comparators, strict=True):
             compare = ast.Lambda(_parameters("a", "b"), ast.Compare(_load("a"), [op], [_load("b")]))

@@ -20,6 +20,8 @@ from .patching import replaced
 from .recording import SYMBOLIC, Recorder, Region
 from .scope import Truth
 
+_MAX_NESTING = 100
+
 
 @dataclasses.dataclass
 class Nest:
@@ -72,6 +74,8 @@ class Session:
         self.patches = contextlib.ExitStack()
         self.indices: set[Any] = set()
         self.nests: list[Nest] = []
+        # The tensors that stand for a Python number on some path, with their names, by `id`.
+        self.promoted: dict[int, tuple[torch.Tensor, str]] = {}
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
         self.is_in_message = False
@@ -105,6 +109,11 @@ class Session:
             raise Refusal(
                 "a branch or loop that depends on a tensor cannot be inside a transform of"
                 " torch.func; use torch.where, or move it outside"
+            )
+        if len(self.nests) == _MAX_NESTING:
+            raise Refusal(
+                f"branches and loops nest over {_MAX_NESTING} deep; write a recursion whose depth"
+                " depends on a tensor as a loop"
             )
         self.has_regions = True
         self.nests.append(nest)

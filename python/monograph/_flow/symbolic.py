@@ -79,6 +79,21 @@ def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bo
     return method
 
 
+def _counting(original: Callable[[Any, Any], Any] | None, name: str, is_reflected: bool) -> Any:
+    """Lets a truth count as 0 or 1."""
+
+    def method(truth: Any, other: Any) -> Any:
+        if not (_session_of_caller() and numbers.number_type(other)):
+            return original(truth, other) if original else NotImplemented
+        first, second = (
+            numbers.as_number(numbers.as_tensor(n).long()) if type(n) is torch.SymBool else n
+            for n in ((other, truth) if is_reflected else (truth, other))
+        )
+        return getattr(operator, name)(first, second)
+
+    return method
+
+
 def _replacements() -> Iterator[tuple[type, str, Any]]:
     conversions: dict[str, Any] = {
         "bool": bool,
@@ -99,6 +114,9 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
         for prefix in ("", "r") if name in _ARITHMETIC else ("",):
             original = getattr(torch.SymFloat, method := f"__{prefix}{name}__")
             yield torch.SymFloat, method, _on_tensors(original, name, bool(prefix))
+            if name in _ARITHMETIC:
+                own = getattr(torch.SymBool, method, None)
+                yield torch.SymBool, method, _counting(own, name, bool(prefix))
 
 
 @contextlib.contextmanager

@@ -61,6 +61,13 @@ def _keeping_symbols_apart() -> contextlib.AbstractContextManager[None]:
     return replaced(PropagateUnbackedSymInts, "run_node", run_afresh)
 
 
+def _without_tokens() -> contextlib.AbstractContextManager[None]:
+    """Our checks keep their order without the token that PyTorch would thread through this one."""
+    fx.has_side_effect(torch.ops.aten._linalg_check_errors.default)
+    entry = torch._library.simple_registry.singleton.find("aten::_linalg_check_errors")
+    return replaced(entry.effect, "_effect", None)
+
+
 def _summary(error: BaseException) -> str:
     """PyTorch's errors go on with graphs, stacks and advice on its own logs."""
     text = re.split(r"\n\s*\n|graph\(\)|\nWhile executing", str(error).strip())[0]
@@ -75,7 +82,7 @@ def tracing(function: Location | None = None) -> Iterator[None]:
             warnings.simplefilter("ignore", FutureWarning)
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
-            with without_second_checks(), _keeping_symbols_apart():
+            with without_second_checks(), _keeping_symbols_apart(), _without_tokens():
                 yield
     except CompileError:
         raise

@@ -35,6 +35,7 @@ from .aliases import (
     subgraphs,
     written_arguments,
 )
+from .duplicates import merge_duplicates
 from .registry import named_arguments, op_name
 from .rewriting import GraphBuilder, attribute, example, placeholders, results, with_graph
 from .views import BASE, Step, View, varies
@@ -363,5 +364,19 @@ class _Capture:
         return list(found)
 
 
+def _refuse_written_constants(program: ExportedProgram, aliases: Aliases) -> None:
+    constants = program.graph_signature.inputs_to_lifted_tensor_constants
+    for root, writer in aliases.written[program.graph].items():
+        if root in aliases.inputs and aliases.inputs[root].name in constants:
+            with refusing_at(writer):
+                raise Unsupported(
+                    "writes a tensor from outside the function; make it inside, pass it as an"
+                    " argument, or register it with register_buffer"
+                )
+
+
 def isolate_writes(program: ExportedProgram, aliases: Aliases) -> ExportedProgram:
+    if (merged := merge_duplicates(program)) is not program:
+        program, aliases = merged, Aliases(merged.graph)
+    _refuse_written_constants(program, aliases)
     return with_graph(program, _Rewriter(aliases).rewrite_program(program.graph))
