@@ -563,3 +563,19 @@ def test_functions_are_left_as_they_were():
     agree(newton, VECTORS[0])
     assert newton.__code__ is code
     assert torch.cond.__code__ is cond
+
+
+def test_sizes_of_arguments_as_tests_and_bounds():
+    def function(x):
+        total = x.new_zeros(3)
+        for i in range(len(x)):
+            total = total * 2 + x[i]
+        for row in x:
+            if row[0] > 0:
+                break
+            total = total - row
+        return total + 1 if x.shape[0] > 3 else total
+
+    torch.manual_seed(0)
+    batches = [torch.randn(n, 3) for n in (5, 0, 1, 2, 8)]
+    agree(function, *batches, dynamic_shapes=({0: torch.export.Dim("rows", max=8)},))

@@ -128,7 +128,7 @@ class _Splitter:
             body = getattr(module, holder.target)
             inputs = placeholders(body.graph)
             captured = inputs[len(inputs) - len(args[-1]) :]
-            parts = []
+            parts: list[fx.Node] = []
             for operand in added:
                 with body.graph.inserting_after((parts or inputs)[-1]):
                     parts.append(body.graph.placeholder(f"part_{len(parts)}"))

@@ -82,12 +82,13 @@ def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bo
 def _counting(original: Callable[[Any, Any], Any] | None, name: str, is_reflected: bool) -> Any:
     """Lets a truth count as 0 or 1."""
 
-    def method(truth: Any, other: Any) -> Any:
-        if not (_session_of_caller() and numbers.number_type(other)):
-            return original(truth, other) if original else NotImplemented
+    def method(number: Any, other: Any) -> Any:
+        has_truth = torch.SymBool in (type(number), type(other)) and numbers.number_type(other)
+        if not (has_truth and _session_of_caller()):
+            return original(number, other) if original else NotImplemented
         first, second = (
             numbers.as_number(numbers.as_tensor(n).long()) if type(n) is torch.SymBool else n
-            for n in ((other, truth) if is_reflected else (truth, other))
+            for n in ((other, number) if is_reflected else (number, other))
         )
         return getattr(operator, name)(first, second)
 
@@ -114,9 +115,8 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
         for prefix in ("", "r") if name in _ARITHMETIC else ("",):
             original = getattr(torch.SymFloat, method := f"__{prefix}{name}__")
             yield torch.SymFloat, method, _on_tensors(original, name, bool(prefix))
-            if name in _ARITHMETIC:
-                own = getattr(torch.SymBool, method, None)
-                yield torch.SymBool, method, _counting(own, name, bool(prefix))
+            for kind in (torch.SymBool, torch.SymInt) if name in _ARITHMETIC else ():
+                yield kind, method, _counting(getattr(kind, method, None), name, bool(prefix))
 
 
 @contextlib.contextmanager
