@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import math
 import operator
+import runpy
 import types
 
 import pytest
@@ -579,3 +580,31 @@ def test_sizes_of_arguments_as_tests_and_bounds():
     torch.manual_seed(0)
     batches = [torch.randn(n, 3) for n in (5, 0, 1, 2, 8)]
     agree(function, *batches, dynamic_shapes=({0: torch.export.Dim("rows", max=8)},))
+
+
+def test_branch_on_the_size_of_an_argument():
+    batches = [torch.ones(n, 3) for n in (5, 0, 1, 3)]
+    shapes = ({0: torch.export.Dim("rows", max=8)},)
+    agree(lambda x: x + 1 if len(x) > 3 else x * 2, *batches, dynamic_shapes=shapes)
+
+
+def test_assertion_bounds_a_size():
+    def ramp(n):
+        count = n.item()
+        assert count >= 0
+        assert count <= 8, "too many"
+        return torch.arange(count, device=n.device)
+
+    program = agree(ramp, torch.tensor(3), torch.tensor(8))
+    with pytest.raises(monograph.DeviceFault, match="too many"):
+        program(torch.tensor(9, device=DEVICE))
+        program.check()
+
+
+def test_long_range_in_an_installed_package(tmp_path):
+    (folder := tmp_path / "site-packages").mkdir()
+    text = "def decay(x):\n    for i in range(100_000):\n        x = x / 2 + i % 3\n    return x\n"
+    (folder / "decay.py").write_text(text)
+    decay = runpy.run_path(str(folder / "decay.py"))["decay"]
+    assert node_counts(decay, VECTORS[0]) == {"if": 0, "while": 1}
+    agree(decay, VECTORS[0])

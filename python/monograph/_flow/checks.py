@@ -40,13 +40,16 @@ def trace_check(
     with session.making_message():
         text = summarize(message())
     aten._assert_async.msg(numbers.as_tensor(cond), text)
+    assume(cond)
 
-    # PyTorch may rely on the condition, and need not check it again unless it drops a symbol.
+
+def assume(cond: torch.SymBool) -> None:
+    """Lets PyTorch rely on what has been checked. It checks again only if it drops a symbol."""
     shapes, symbols = cond.node.shape_env, cond.node.expr.free_symbols
     if _is_flag(cond):
         return
     assertions = {key: [*own] for key, own in shapes.deferred_runtime_asserts.items()}
-    original(kind, cond, message)
+    torch._check(cond)
     if symbols.isdisjoint(shapes.replacements):
         _checked.setdefault(shapes, set()).update(symbols)
         shapes.deferred_runtime_asserts = assertions

@@ -89,7 +89,9 @@ class Substitution:
         self._originals.append((function, function.__code__))
         function.__code__ = code
 
-    def convert(self, functions: Iterable[types.FunctionType]) -> None:
+    def convert(self, functions: Iterable[types.FunctionType]) -> bool:
+        """Returns whether any of the functions has been given other code."""
+        count = len(self._originals)
         for function in functions:
             try:
                 code = self._converter.convert(function.__code__, function.__globals__)
@@ -97,6 +99,7 @@ class Substitution:
                 continue  # It matters only if the function branches on a tensor.
             if code:
                 self._replace(function, code)
+        return len(self._originals) > count
 
     def redirect(self, function: Any, replacement: Callable[..., Any]) -> None:
         """Has calls of a function go to `replacement(original, ...)`, however it was imported."""

@@ -22,7 +22,7 @@ from .._printed import LOG
 from . import callees, checks, effects, hooks, printing, raising, structured, transforms
 from .complex_tensors import split_complex
 from .conversion import Converter, Substitution, functions_beside
-from .errors import Interruption, Refusal, Restart
+from .errors import Interruption, Refusal, Restart, traced_frames
 from .heap import Heap
 from .interception import Interception
 from .notes import current_notes
@@ -108,6 +108,7 @@ class _Driver:
         }
         self._substitution = Substitution(_CONVERTER)
         self._rewritten_files: set[str] = set()
+        self._suspects: set[types.CodeType] = set()
         self._must_restart = False
 
     def _undecided(self, frame: types.FrameType | None) -> BaseException:
@@ -126,12 +127,24 @@ class _Driver:
             return Refusal(f"{code.co_name} depends on the value of a tensor, but {obstacle}")
         return Refusal(_UNDECIDED)
 
+    def _look_for_loops(self) -> None:
+        """Has a function rewritten if it seems to be in a long loop over a range."""
+        for frame in traced_frames():
+            code, names = frame.f_code, names_in(frame.f_code)
+            is_new = code.co_filename not in self._rewritten_files and code not in self._suspects
+            if is_new and names.has_loop and "range" in names.globals:
+                self._suspects.add(code)
+                functions = (f for f in functions_beside(frame) if f.__code__ is code)
+                self._must_restart |= self._substitution.convert(functions)
+        if self._must_restart:
+            raise Restart
+
     def _attempt(self) -> Any:
         session = Session(self._recorder, self._outside, self._undecided, current_notes())
         session.log = self._log
         roll_back, region, self._must_restart = session.checkpoint(), Region(), False
         try:
-            with active(session), session.patches, Interception(session):
+            with active(session), session.patches, Interception(session, self._look_for_loops):
                 with self._recorder.recording(region):
                     result = self._run(session)
                 effects.settle(session, lambda: self._run(session), region.nodes)

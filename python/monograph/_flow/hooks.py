@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from . import branches, callees, heap, iteration, numbers, printing, raising, sequences
+from . import branches, callees, checks, heap, iteration, numbers, printing, raising, sequences
 from .branches import Block, nothing
 from .exits import Exit, Live
 from .liveness import LoopLiveness
@@ -160,7 +161,9 @@ def require(test: Any, text: Block) -> bool:
     if isinstance(truth, bool):
         return truth
     assert session
-    raising.check(session, truth, AssertionError, f"AssertionError: {raising.summarize(text())}")
+    raising.check(truth, AssertionError, f"AssertionError: {raising.summarize(text())}")
+    if isinstance(test, torch.SymBool) and free_unbacked_symbols(test):
+        checks.assume(test)
     return True
 
 

@@ -1,6 +1,7 @@
 """Steps in where the traced code asks for the value of a tensor."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from .known import UNKNOWN, untraced
 from .numbers import as_number
 from .session import Session
 
+_MANY_CALLS = 1000
 _CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
 _TEXTS = {Tensor.__format__, Tensor.__repr__}
 _ARRAYS = {Tensor.numpy, Tensor.__array__}
@@ -77,9 +79,11 @@ def _has_mask(index: Any) -> bool:
 
 
 class Interception(TorchFunctionMode):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, on_long_trace: Callable[[], None]) -> None:
+        """`on_long_trace` is called whenever many more functions of PyTorch have been."""
         super().__init__()
-        self._session = session
+        self._session, self._on_long_trace = session, on_long_trace
+        self._calls = itertools.count(1)
 
     def __torch_function__(
         self,
@@ -91,6 +95,8 @@ class Interception(TorchFunctionMode):
         session, kwargs = self._session, kwargs or {}
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **kwargs)
+        if next(self._calls) % _MANY_CALLS == 0:
+            self._on_long_trace()
         if function in _TEXTS and (text := session.text_for(args[0], (*args, "!r")[1])):
             return text
         is_read = function is Tensor.__getitem__

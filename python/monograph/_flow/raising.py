@@ -68,7 +68,7 @@ def _may_catch(caught: ast.expr | None, kind: type, frame: types.FrameType) -> b
         return True
 
 
-def check(session: Session, holds: torch.Tensor, kind: type, text: str, place: str = "") -> None:
+def check(holds: torch.Tensor, kind: type, text: str, place: str = "") -> None:
     """Traces a check that ends the call with a fault, where eager would raise a `kind`."""
     for frame in traced_frames():
         if any(_may_catch(caught, kind, frame) for caught in _caught_at(frame)):
@@ -92,7 +92,7 @@ def is_deliberate(error: Exception) -> bool:
 
 def trace_raise(session: Session, error: Exception) -> None:
     text = ": ".join(filter(None, (type(error).__name__, summarize(error))))
-    check(session, torch.zeros((), dtype=torch.bool), type(error), text, origin_of(error))
+    check(torch.zeros((), dtype=torch.bool), type(error), text, origin_of(error))
     frames = traceback.StackSummary.extract(frames_of(error)[:1])
     session.recorder.last.meta["stack_trace"] = "".join(frames.format())
 

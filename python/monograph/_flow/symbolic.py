@@ -12,8 +12,9 @@ from torch.fx.experimental.symbolic_shapes import (
     free_unbacked_symbols,
 )
 
+from .._origin.bytecode import Author, author_of
 from . import numbers
-from .errors import Refusal, is_traced
+from .errors import Refusal, Restart, is_traced, traced_frames
 from .known import UNKNOWN
 from .patching import replaced
 from .recording import SYMBOLIC
@@ -31,10 +32,23 @@ def _session_of_caller() -> Session | None:
     return current() if is_traced(frame.f_code) else None
 
 
+def _avoid_guard(session: Session, number: Any) -> None:
+    """Rewritten code can test the size of an argument, where export would restrict that size."""
+    is_truth = isinstance(number, torch.SymBool)
+    if is_truth and (numbers.proven(number) or numbers.proven(torch.sym_not(number))):
+        return
+    is_users = author_of(next(traced_frames()).f_code.co_filename) is Author.USER
+    if is_users and isinstance(restart := session.refuse_undecided(), Restart):
+        raise restart
+
+
 def _conversion(original: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:
     def method(number: Any) -> Any:
         session = _session_of_caller()
-        if session is None or not free_unbacked_symbols(number):
+        if session is None or not number.node.expr.free_symbols:
+            return original(number)
+        if not free_unbacked_symbols(number):
+            _avoid_guard(session, number)
             return original(number)
         if (known := session.known.values(number)) is not UNKNOWN:
             return convert(known[0])
