@@ -40,17 +40,17 @@ def trace_check(
     with session.making_message():
         text = summarize(message())
     aten._assert_async.msg(numbers.as_tensor(cond), text)
-    assume(cond)
+    assume(session, cond)
 
 
-def assume(cond: torch.SymBool) -> None:
-    """Lets PyTorch rely on what has been checked. It checks again only if it drops a symbol."""
+def assume(session: Session, cond: torch.SymBool) -> None:
+    """Tells PyTorch what has been checked. It checks again only if it drops a symbol for good."""
     shapes, symbols = cond.node.shape_env, cond.node.expr.free_symbols
     if _is_flag(cond):
         return
     assertions = {key: [*own] for key, own in shapes.deferred_runtime_asserts.items()}
     torch._check(cond)
-    if symbols.isdisjoint(shapes.replacements):
+    if session.nests or symbols.isdisjoint(shapes.replacements):
         _checked.setdefault(shapes, set()).update(symbols)
         shapes.deferred_runtime_asserts = assertions
 

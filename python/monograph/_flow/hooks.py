@@ -163,7 +163,7 @@ def require(test: Any, text: Block) -> bool:
     assert session
     raising.check(truth, AssertionError, f"AssertionError: {raising.summarize(text())}")
     if isinstance(test, torch.SymBool) and free_unbacked_symbols(test):
-        checks.assume(test)
+        checks.assume(session, test)
     return True
 
 

@@ -46,12 +46,18 @@ def _all_close(*args: Any, **kwargs: Any) -> Any:
     return as_number(torch.isclose(*args, **kwargs).all())
 
 
-# They return a plain `bool`, so export refuses them.
-_TESTS: dict[Any, Callable[..., Any]] = {
+def _masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    return torch.masked_select(*torch.broadcast_tensors(input, mask))
+
+
+# Export refuses those that return a plain `bool`, and bounds a selection without broadcasting.
+_STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.equal: _equal,
     Tensor.equal: _equal,
     torch.allclose: _all_close,
     Tensor.allclose: _all_close,
+    torch.masked_select: _masked_select,
+    Tensor.masked_select: _masked_select,
 }
 _UPDATES = {
     name
@@ -105,7 +111,7 @@ class Interception(TorchFunctionMode):
             return result
         if function.__name__ in _UPDATES and args and id(args[0]) in session.promoted:
             _require_one_holder(*session.promoted[id(args[0])])
-        function = _TESTS.get(function, function)
+        function = function if "out" in kwargs else _STAND_INS.get(function, function)
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         if function in _CONVERSIONS:

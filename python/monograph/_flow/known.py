@@ -62,7 +62,8 @@ class _Memory:
 
 def _tensors_in(value: Any) -> list[torch.Tensor]:
     leaves = pytree.tree_leaves(value)
-    return [x for x in leaves if isinstance(x, torch.Tensor) and x.layout == torch.strided]
+    kinds = (*_PLAIN_TENSORS, torch.nn.Parameter)
+    return [x for x in leaves if type(x) in kinds and x.layout == torch.strided]
 
 
 def _is_repeatable(node: fx.Node) -> bool:
