@@ -106,6 +106,22 @@ func.func @scalar_branch(%p: i1, %n: i32, %d: i32) -> i32 {
   return %r : i32
 }
 
+// CHECK-LABEL: func @divisor_that_is_never_zero
+// CHECK-NOT: mg.check
+// CHECK: return
+func.func @divisor_that_is_never_zero(%x: tensor<4xi32>) -> tensor<4xi32> {
+  %y = mg.map [4] -> tensor<4xi32> {
+    %d = mg.load %x affine_map<(d0) -> (d0)> : tensor<4xi32>
+    %zero = arith.constant 0 : i32
+    %nine = arith.constant 9 : i32
+    %is_zero = arith.cmpi eq, %d, %zero : i32
+    %safe = arith.select %is_zero, %nine, %d : i32
+    %q = arith.divsi %nine, %safe : i32
+    mg.yield %q : i32
+  }
+  return %y : tensor<4xi32>
+}
+
 // Only scf.while obeys the trip limit.
 // CHECK-LABEL: func @scalar_loops
 // CHECK: scf.for

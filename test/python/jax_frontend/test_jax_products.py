@@ -69,6 +69,15 @@ def test_large_attention_goes_to_cudnn(attend):
     assert libraries(attend, *[(2, 1024, 8, 64)] * 3)[0] == ["fused_attention"]
 
 
+def test_a_causal_mask_and_a_gelu_need_no_kernel():
+    def attend(q, k, v):
+        return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+    assert libraries(attend, *[(2, 1024, 8, 64)] * 3) == (["fused_attention"], 0)
+    dense = libraries(lambda x, w, b: jax.nn.gelu(x @ w + b), (4096, 1024), (1024, 4096), (4096,))
+    assert dense == (["matmul"], 0)
+
+
 def test_large_products_and_convolutions_go_to_libraries():
     def convolve(x, w, b):
         layouts = "NHWC", "OHWI", "NHWC"
