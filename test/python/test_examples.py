@@ -84,6 +84,28 @@ def test_transcribe(run_example, tmp_path):
 
 
 @pytest.mark.full
+def test_the_speech_pipeline_on_long_audio(tmp_path):
+    """By default it searches five beams, and detects the language."""
+    name, file = "openai/whisper-tiny", tmp_path / "speech.wav"
+    model = pretrained(transformers.WhisperForConditionalGeneration, name)
+    places = "market", "river", "station", "church", "school", "garden", "harbour", "library"
+    words = " ".join(f"On the next day, the whole family walked to the {x}." for x in places)
+    subprocess.run(["espeak-ng", "-s", "115", "-w", file, words], check=True)
+    audio = runpy.run_path(str(EXAMPLES / "transcribe.py"))["read_wave"](file)
+    assert len(audio) > 30 * 16_000
+
+    parts = transformers.AutoProcessor.from_pretrained(name)
+    parts = {"tokenizer": parts.tokenizer, "feature_extractor": parts.feature_extractor}
+    pipe = transformers.pipeline("automatic-speech-recognition", model, **parts, device=DEVICE)
+    prompt = {"prompt_ids": pipe.tokenizer.get_prompt_ids("A family.", "pt").to(DEVICE)}
+    calls = [{"return_timestamps": True}, {"return_timestamps": True, "generate_kwargs": prompt}]
+    expected = [pipe(audio, **options) for options in calls]
+    model.generate = monograph.hf.compile_generate(model, max_length=448)
+    assert [pipe(audio, **options) for options in calls] == expected
+    assert "family" in expected[0]["text"] and len(expected[0]["chunks"]) > 2
+
+
+@pytest.mark.full
 def test_translate_a_padded_batch():
     name = "google-t5/t5-small"
     model = pretrained(transformers.AutoModelForSeq2SeqLM, name)

@@ -123,10 +123,6 @@ def test_whisper():
     options.update(eos_token_id=stop, pad_token_id=stop)
     assert generate(audio, **options).tolist() == model.generate(audio, **options).tolist()
 
-    with pytest.raises(ValueError, match="cut longer audio"):
-        generate(audio.repeat(1, 1, 2))
-    with pytest.raises(ValueError, match="timestamps are not supported"):
-        generate(audio, return_timestamps=True)
     with pytest.raises(ValueError, match="pass language="):
         generate(audio, temperature=0.5)
 

@@ -260,8 +260,7 @@ def test_the_settings_that_only_whisper_has():
         subject.assert_agrees(eos_token_id=stop, pad_token_id=padding, max_new_tokens=8)
     subject.assert_refuses("several temperatures", temperature=(0.0, 0.2), logprob_threshold=-1.0)
     subject.assert_refuses("no_speech_threshold", {"no_speech_threshold": 0.6})
-    subject.assert_refuses("timestamps", {"return_timestamps": True})
-    subject.assert_refuses("prompt_ids", prompt_ids=tokens(1, 2)[0])
+    subject.assert_refuses("condition_on", return_timestamps=True, condition_on_prev_tokens=True)
     subject.assert_refuses("return_segments", return_segments=True)
 
 

@@ -122,7 +122,7 @@ def _add_main(writer: ProgramWriter, task: Task, job: Job, example: Request[torc
         padding = _export_padding(job, writer.sizes.length, device)
         first = padding.graph.find_nodes(op="placeholder")[0].meta["val"]
     else:
-        first = example.source[0][0]
+        first = task.example_source(1)[0][0]
     inputs = {task.input_name: first, "tokens": example.output} | {
         name: (example.counts if name in _INTEGERS else example.factors)[0]
         for name in _Knobs._fields
@@ -147,7 +147,7 @@ def add_artifact_entries(
     example: Request[torch.Tensor],
 ) -> None:
     """`job` and `example` are of a call with these `options`."""
-    about = describe(task, job, options, writer.method, writer.sizes)
+    about = describe(task, options, writer.method, writer.sizes)
     _add_main(writer, task, job, example._replace(scores=None, logits=None))
     writer.add_request_entry(REQUEST, example)
     writer.add_entry(ABOUT, {}, lambda: Results([about]), 0)

@@ -7,11 +7,13 @@ from .._ir.dtypes import DType
 from .._ir.scalar import Scalar, convert, where
 from .._ir.stages import Tensor, scatter, tabulate
 from . import _choice
+from ._bridge import call_traced
 from ._choice import Rule
 from ._decoder import unpack
 from ._hooks import Hooks
 from ._method import Method
 from ._request import Counts, Factors, Request
+from ._timestamps import TimestampRules
 
 _BEFORE_FORCING = Rule.BAD | Rule.STOPS
 
@@ -84,7 +86,12 @@ class Chooser:
             scores = _choice.ban_repeats(scores, texts, place, method.no_repeat_ngram_size)
         if self.request.phrases:
             scores = _choice.ban_phrases(scores, texts, place, self.request.phrases)
-        return self._apply_processors(self._apply_rules(scores, place), texts, place)
+        scores = self._apply_rules(scores, place)
+        if method.return_timestamps:
+            rules, start = TimestampRules(*method.return_timestamps), self.counts.prompt_length
+            device = self._hooks.device
+            scores = call_traced(self._builder, device, rules, scores, texts, place, start)
+        return self._apply_processors(scores, texts, place)
 
     def choose(self, scores: Tensor) -> Tensor:
         factors, top_k = self.factors, self.counts.top_k

@@ -101,7 +101,8 @@ class Generate:
         """Returns the output, and the length that decoding reached."""
         compiled = self._catalog.find(job)
         text, memory, past = Text.of(job, end, compiled.sizes), compiled.memory, job.past
-        if past is not None and (memory is None or compiled.method.variant.drafts):
+        drafts = compiled.method.variant.drafts > 0
+        if past is not None and (memory is None or drafts):
             raise ValueError(
                 "past_key_values is not supported with beams, inputs_embeds, a recurrent state, or"
                 " an artifact that drafts"
@@ -118,10 +119,10 @@ class Generate:
         results = self._launch(compiled, job, request, streamer, end)
         length, self._checks = results["length"], results.get("checks")
         # The last token has not been read, and an assistant may lag by one more.
-        read = length - 1 - bool(compiled.method.variant.drafts)
+        read = length - 1 - drafts
         if memory and past is None and not compiled.has_other_weights:
             memory.remember(text, request.output, read)
-        if memory and past is None and job.settings.return_dict_in_generate:
+        if memory and past is None and job.settings.return_dict_in_generate and not drafts:
             past = DynamicCache()
         if memory and past is not None:
             memory.store(past, text.counts.sequences, read)
@@ -145,8 +146,10 @@ class Generate:
         end = self._end(job, was_asked)
         if streamer is not None and job.settings.num_beams > 1:
             raise ValueError("beam search knows no token until it ends, so it takes no streamer")
+        if streamer is not None and job.walk:
+            raise ValueError("a streamer is not supported with timestamps or prompt_ids")
         with self._lock:
             output, length = self._run(job, end, streamer)
-        if length == end < job.longest:
-            warnings.warn(f"generation reached the compiled max_length={end}", stacklevel=2)
+        if length == self._max_length < (job.walk.max_length if job.walk else job.longest):
+            warnings.warn(f"generation reached the compiled max_length={length}", stacklevel=2)
         return output

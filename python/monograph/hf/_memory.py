@@ -2,39 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from ._request import Sizes, Text
-
-# How many of the first elements of each weight are compared.
-_SAMPLED = 8
-
-
-class _Stamp(NamedTuple):
-    """Tells whether weights have changed. A write through `.data` shows only in the sample."""
-
-    marks: list[tuple[int, int]]
-    sample: torch.Tensor
-
-    @classmethod
-    @torch.no_grad()
-    def of(cls, weights: Sequence[torch.Tensor]) -> "_Stamp":
-        marks = [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
-        starts = [
-            weight.as_strided((min(weight.numel(), _SAMPLED),), (1,))
-            for weight in weights
-            if type(weight) in (torch.Tensor, torch.nn.Parameter)
-            and weight.is_floating_point()
-            and weight.itemsize > 1
-            and weight.is_contiguous()
-        ]
-        return cls(marks, torch.cat(starts) if starts else torch.empty(0))
-
-    def matches(self, other: "_Stamp") -> bool:
-        return self.marks == other.marks and torch.equal(self.sample, other.sample)
+from ._stamps import Stamp, Stamper
 
 
 def _require_plain(past: Any, caches: Sequence[torch.Tensor], rows: int) -> None:
@@ -61,20 +35,21 @@ class Memory:
                 for slot in sizes.kept
             ]
         self._sizes, self._model = sizes, model
-        self._weights: list[torch.Tensor] | None = None
-        self._stamp: _Stamp | None = None
+        self._stamper: Stamper | None = None
+        self._stamp: Stamp | None = None
         self._text: Text | None = None
         self._length = 0
 
     def forget(self) -> None:
         """Also forgets which tensors the model has."""
-        self._text = self._weights = None
+        self._text = self._stamper = None
 
-    def _take_stamp(self) -> _Stamp:
-        if self._weights is None:
+    def _take_stamp(self) -> Stamp:
+        if self._stamper is None:
             model = self._model
-            self._weights = [] if model is None else [*model.parameters(), *model.buffers()]
-        return _Stamp.of(self._weights)
+            weights = [] if model is None else [*model.parameters(), *model.buffers()]
+            self._stamper = Stamper(weights, self.caches[0].device)
+        return self._stamper.stamp()
 
     def recall(self, text: Text) -> Text:
         """Returns the text with a count of the tokens that need no prefill, for the next call."""

@@ -26,7 +26,7 @@ class Variant(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """A field has the name of the setting that asks for it."""
+    """Most fields have the name of the setting that asks for them."""
 
     variant: Variant = dataclasses.field(default_factory=Variant)
     # With None, a call samples if its temperature is above 0.
@@ -48,6 +48,9 @@ class Method:
     output_scores: int = 0
     output_logits: int = 0
     stop_strings: tuple[str, ...] = ()
+    return_timestamps: tuple[int, ...] = ()
+    # The room for audio, if the program walks through it.
+    windows: int = 0
     # How many of these there are.
     logits_processor: int = 0
     stopping_criteria: int = 0
@@ -100,6 +103,8 @@ def method_for(job: Job, length: int, can_draft: bool) -> Method:
         output_scores=recorded if settings.output_scores else 0,
         output_logits=recorded if settings.output_logits else 0,
         stop_strings=settings.stop_strings,
+        return_timestamps=job.timestamps,
+        windows=job.windows,
         logits_processor=len(settings.logits_processor),
         stopping_criteria=len(settings.stopping_criteria),
     )

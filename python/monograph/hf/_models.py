@@ -23,11 +23,17 @@ def accepts(model: Any, argument: str) -> bool:
     return argument in inspect.signature(core_of(model).forward).parameters
 
 
+def has_our_generate(model: Any) -> bool:
+    """Says whether one of our generators has taken the place of `generate`, as for a pipeline."""
+    return type(vars(model).get("generate")).__module__.startswith(f"{__package__}.")
+
+
 def overridden_methods(model: Any, stock: type) -> set[str]:
     """Returns the methods for generating that a model has in place of those of `stock`."""
     core = core_of(model)
     mixins = [kind for kind in stock.__mro__ if kind.__name__.endswith("GenerationMixin")]
     names = {n for kind in mixins for n, value in vars(kind).items() if inspect.isfunction(value)}
+    names -= {"generate"} if has_our_generate(core) else set()
     return {
         n for n in names if getattr(getattr(core, n), "__func__", None) is not getattr(stock, n)
     }

@@ -29,11 +29,9 @@ def _best_beams(job: Job, output: torch.Tensor, results: Mapping[str, Any]) -> d
     lengths = returned(results["lengths"])
     longest = max(int(lengths.max()), start)
     is_past_end = torch.arange(longest, device=output.device) >= lengths.clamp(min=start)[:, None]
-    # Here Transformers takes a padding token of 0 for none.
-    padding = (settings.padding or settings.eos_token_id[0]) if settings.eos_token_id else -1
     parents = returned(results["origins"])[:, start - 1 : longest - 1]
     return {
-        "sequences": returned(output)[:, :longest].masked_fill(is_past_end, padding),
+        "sequences": returned(output)[:, :longest].masked_fill(is_past_end, settings.after_beam),
         "sequences_scores": returned(results["scores"]) if settings.output_scores else None,
         "beam_indices": parents.masked_fill(is_past_end[:, start:], -1).int(),
     }
@@ -60,18 +58,18 @@ def read_output(
     rows, has_beams = len(job.prompt) * settings.copies, settings.num_beams > 1
     output = request.output.to(task.model.device)
     fields = {"sequences": output[:rows, :length].contiguous()}
-    if has_beams:
+    if has_beams and not job.walk:
         fields = _best_beams(job, output, results)
-    fields["sequences"] = task.finish(job, fields["sequences"])
+    fields["sequences"] = task.finish(job, fields["sequences"], results)
     if not settings.return_dict_in_generate:
         return fields["sequences"]
 
     kind: Any = _KINDS[has_beams, bool(job.source)]
     steps = length - job.prompt.shape[1]
     tables: dict[str, Any] = {}
-    if request.scores is not None:
+    if request.scores is not None and settings.output_scores:
         tables["scores"] = tuple(_as_reported(s, settings) for s in request.scores[:steps, :rows])
-    if request.logits is not None:
+    if request.logits is not None and settings.output_logits:
         tables["logits"] = request.logits[:steps, :rows].unbind()
     # Transformers renamed the field during its fifth version.
     tables["cache" if "cache" in kind.__dataclass_fields__ else "past_key_values"] = past

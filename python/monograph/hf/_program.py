@@ -20,9 +20,12 @@ from ._method import Method
 from ._outcome import Outcome
 from ._request import Request, Sizes, by_name
 from ._tracing import TracedModel
+from ._windows import walk_audio
 
 
 def result_names(method: Method) -> list[str]:
+    if method.windows:
+        return ["length", "transcript", "written"]
     if method.variant.num_beams > 1:
         return ["length", "lengths", "scores", "origins"]
     return ["length", "checks"] if method.variant.drafts else ["length"]
@@ -44,6 +47,12 @@ class ProgramWriter:
 
     def generate(self, request: Request[Tensor]) -> Outcome:
         """Writes all of a generation."""
+        if request.walk is None:
+            return self._decode(request)
+        sizes = self.method.windows, self.method.variant.num_beams
+        return walk_audio(self.builder, self.model.device, self._decode, request, *sizes)
+
+    def _decode(self, request: Request[Tensor]) -> Outcome:
         builder, device, variant = self.builder, self.model.device, self.method.variant
         chooser = Chooser(builder, self.method, self.hooks, request)
         decoders = [Decoder(builder, traced, self.sizes, request) for traced in self.traces]

@@ -1,6 +1,7 @@
 """Runs a model's steps eagerly before they are traced, and refuses a model that they misread."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from transformers import DynamicCache, GenerationMixin
 
 from .._errors import CompileError
 from ._caches import CacheLayout
-from ._models import core_of, overridden_methods
+from ._models import core_of, has_our_generate, overridden_methods
 from ._settings import DEFAULTS, FIELDS
 from ._steps import Encode, Step, left_compressed, positions_of
 
@@ -27,7 +28,8 @@ def _generate_plainly(model: Any, tokens: torch.Tensor, mask: torch.Tensor, coun
     fields = {name: DEFAULTS.get(name) for name in FIELDS if name != "transformers_version"}
     fields |= {"max_length": None, "max_new_tokens": count, "decoder_start_token_id": 0}
     fields |= {"output_logits": True, "return_dict_in_generate": True}
-    return model.generate(input_ids=tokens, attention_mask=mask.long(), **fields)
+    generate = partial(type(model).generate, model) if has_our_generate(model) else model.generate
+    return generate(input_ids=tokens, attention_mask=mask.long(), **fields)
 
 
 def _follows_generate(model: Any, layout: CacheLayout) -> bool:

@@ -45,6 +45,9 @@ class Request(NamedTuple, Generic[_T]):
     # These receive a table for each new token.
     scores: _T | None = None
     logits: _T | None = None
+    # The length of each row's audio, and the `Walk` through it.
+    frames: _T | None = None
+    walk: _T | None = None
 
 
 class Counts(NamedTuple, Generic[_T]):
@@ -186,7 +189,13 @@ def make_request(
         settings.min_p,
         settings.length_penalty,
     )
-    phrases = embeddings = None
+    phrases = embeddings = frames = walk = None
+    source = [_spread(tensor.to(device), job, sizes) for tensor in job.source]
+    if job.walk:
+        frames = _spread(torch.tensor(job.frames, device=device), job, sizes)
+        walk = torch.tensor(job.walk, device=device)
+        room = method.windows * task.example_source(0)[0].shape[2]
+        source = [F.pad(source[0], (0, room - source[0].shape[2]))]
     if method.bad_words_ids:
         phrases = _phrase_table(settings.bad_phrases, *method.bad_words_ids).to(device)
     if job.embeddings is not None:
@@ -207,11 +216,13 @@ def make_request(
         rules=_rules(job, sizes.vocabulary, device),
         counts=torch.tensor(text.counts, dtype=torch.int64, device=device),
         factors=torch.tensor(factors, dtype=torch.float32, device=device),
-        source=[_spread(tensor.to(device), job, sizes) for tensor in job.source],
+        source=source,
         phrases=phrases,
         embeddings=embeddings,
         scores=scores,
         logits=logits,
+        frames=frames,
+        walk=walk,
     )
 
 

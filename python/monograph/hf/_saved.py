@@ -16,6 +16,7 @@ from ._caches import Slot
 from ._catalog import Compiled
 from ._memory import Memory
 from ._method import Method, Variant, method_for
+from ._parakeet import ParakeetTask
 from ._request import Sizes
 from ._tasks import CausalTask, Job, Task, TextToTextTask
 from ._whisper import WhisperTask
@@ -24,7 +25,7 @@ from ._whisper import WhisperTask
 REQUEST, ABOUT = "request", "about"
 # It changes whenever the description or the request does.
 _VERSION = 1
-_TASKS = {kind.__name__: kind for kind in (CausalTask, TextToTextTask, WhisperTask)}
+_TASKS = {kind.__name__: kind for kind in (CausalTask, ParakeetTask, TextToTextTask, WhisperTask)}
 # All that a task reads of the model's config.
 _CONFIG = (
     *("_attn_implementation", "forced_decoder_ids", "is_encoder_decoder"),
@@ -44,7 +45,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a setting that is a {type(value).__name__} cannot be saved")
 
 
-def describe(task: Task, job: Job, options: dict[str, Any], method: Method, sizes: Sizes) -> str:
+def describe(task: Task, options: dict[str, Any], method: Method, sizes: Sizes) -> str:
     """Returns the JSON from which `Saved` does without the model."""
     model, defaults = task.model, {n: v for n, v in options.items() if n not in _OBJECTS}
     fields = dict(vars(model.generation_config))
@@ -94,15 +95,18 @@ def _find_lack(saved: Method, needed: Method) -> str | None:
     """Returns a setting that the saved method cannot follow."""
     has, needs = (vars(method) | method.variant._asdict() for method in (saved, needed.widened()))
     # Drafts change no token, and the user's own code is in the program for good.
-    for name in needs.keys() - {"variant", "drafts", "max_matching_ngram_size", "do_sample"}:
+    idle = ("variant", "drafts", "max_matching_ngram_size", "do_sample")
+    for name in ("num_beams", *(name for name in needs if name not in idle)):
         if name in _OBJECTS:
             lacks = needs[name] > 0
         elif name in ("output_scores", "output_logits"):
             lacks = needs[name] > has[name]
+        elif name == "windows":
+            lacks = needs[name] > has[name] or bool(needs[name]) != bool(has[name])
         else:
             lacks = needs[name] != has[name]
         if lacks:
-            return "num_beams" if has["num_beams"] != needs["num_beams"] else name
+            return "prompt_ids or max_input_length" if name == "windows" else name
     return None
 
 

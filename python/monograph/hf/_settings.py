@@ -110,6 +110,11 @@ class Settings:
         return (*self.eos_token_id, 0)[0] if self.pad_token_id is None else int(self.pad_token_id)
 
     @property
+    def after_beam(self) -> int:
+        """The token that follows the end of a beam. Here Transformers takes a 0 for no padding."""
+        return (self.padding or self.eos_token_id[0]) if self.eos_token_id else -1
+
+    @property
     def pads(self) -> bool:
         """Transformers pads a sequence that has ended only if some token can end one."""
         own = (hasattr(criterion, "eos_token_id") for criterion in self.stopping_criteria)

@@ -1,7 +1,8 @@
 """What a model that takes text is given and returns: a causal decoder, or one with an encoder."""
 
 import dataclasses
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,21 @@ from transformers import GenerationConfig, GenerationMixin
 from ._models import accepts, core_of
 from ._settings import Settings, merge_fields, read_settings
 from ._steps import EMBEDDED
+
+_T = TypeVar("_T")
+
+
+class Walk(NamedTuple, Generic[_T]):
+    """What a walk through audio needs to know."""
+
+    first_time: _T
+    stop_token: _T
+    pad_token: _T
+    # What follows a beam that has ended.
+    after_beam: _T
+    # Transformers raises the length that a text may have with each window, up to a limit.
+    growth: _T
+    max_length: _T
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +44,12 @@ class Job:
     embeddings: torch.Tensor | None = None
     # A cache of Transformers that holds the start of the prompt, and is to get the rest.
     past: Any = None
+    # The arguments of `TimestampRules`, if they apply.
+    timestamps: tuple[int, ...] = ()
+    # For a walk through audio: the frames of each row, and the windows to have room for.
+    walk: Walk[int] | None = None
+    frames: tuple[int, ...] = ()
+    windows: int = 0
 
     @property
     def embedded(self) -> int:
@@ -61,6 +83,16 @@ def _require_tokens(tokens: Any, mask: torch.Tensor | None) -> None:
         )
     if tokens.min() < 0:
         raise ValueError(f"input_ids holds the negative token {int(tokens.min())}")
+
+
+def start_tokens(settings: Settings, batch: int) -> torch.Tensor:
+    """Returns the prompt of a decoder that follows an encoder."""
+    first = settings.decoder_start_token_id or (settings.bos_token_id,)
+    if None in first:
+        raise ValueError("the model has no token to start from; pass decoder_start_token_id")
+    if len(first) not in (1, batch):
+        raise ValueError(f"decoder_start_token_id has {len(first)} tokens, for {batch} texts")
+    return torch.tensor(first, device="cpu").expand(batch)[:, None]
 
 
 def _penalizes_padding(model: Any) -> bool:
@@ -103,7 +135,7 @@ class Task:
         """Returns for each prompt how many of its first tokens the repetition penalty skips."""
         return job.prompt.new_zeros(len(job.prompt))
 
-    def finish(self, job: Job, sequences: torch.Tensor) -> torch.Tensor:
+    def finish(self, job: Job, sequences: torch.Tensor, results: Mapping[str, Any]) -> Any:
         return sequences
 
     def _read_settings(self, options: dict[str, Any]) -> Settings:
@@ -151,7 +183,7 @@ class CausalTask(Task):
         mask, longest = self._read_mask(mask), self._longest(settings, prompt)
         return Job(settings, prompt, mask, longest, embeddings=embeddings, past=past)
 
-    def finish(self, job: Job, sequences: torch.Tensor) -> torch.Tensor:
+    def finish(self, job: Job, sequences: torch.Tensor, results: Mapping[str, Any]) -> Any:
         return sequences[:, job.embedded :].contiguous()
 
     def count_unpenalized(self, job: Job) -> torch.Tensor:
@@ -181,14 +213,7 @@ class TextToTextTask(Task):
                 f"the input has {inputs.shape[1]} tokens, but the limit is {self.input_length};"
                 " shorten it, or call compile_generate with a larger max_input_length"
             )
-        first = settings.decoder_start_token_id or (settings.bos_token_id,)
-        if None in first:
-            raise ValueError("the model has no token to start from; pass decoder_start_token_id")
-        if len(first) not in (1, len(inputs)):
-            raise ValueError(
-                f"decoder_start_token_id has {len(first)} tokens, for {len(inputs)} texts"
-            )
-        prompt = torch.tensor(first, device="cpu").expand(len(inputs))[:, None]
+        prompt = start_tokens(settings, len(inputs))
         mask = self._read_mask(torch.ones_like(inputs) if mask is None else mask)
         source = F.pad(inputs.cpu().long(), (0, room)), F.pad(mask, (0, room))
         visible = torch.ones_like(prompt, dtype=torch.bool)

@@ -86,8 +86,9 @@ def trace(
             encode = export(_steps.Encode(model).eval(), Entry(source))[0]
             return [export_step(1, _result_examples(encode, model.device), decodes=True), encode]
 
-    # Each call reads the settings anew.
-    settings = [(id(owner), "generation_config") for owner in (model, core_of(model))]
+    # Each call reads the settings anew, and `generate` may be replaced by our own.
+    owners, names = (model, core_of(model)), ("generation_config", "generate")
+    settings = [(id(owner), name) for owner in owners for name in names]
     location = definition(model.forward)
     (decode, *others), survey = trace_watched(export_all, model, location, ignored=settings)
     prefill, encode = ({}, others[0]) if source else (dict(zip(chunks, others, strict=True)), None)

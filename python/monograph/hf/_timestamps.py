@@ -1,0 +1,44 @@
+"""The rules by which Whisper writes timestamps, which are the last tokens of its vocabulary."""
+
+import math
+
+import torch
+
+
+class TimestampRules(torch.nn.Module):
+    """A segment has a time at each end, so within a text they come in pairs, and never go back."""
+
+    def __init__(self, first_time: int, text_end: int, latest_start: int, weighs: int) -> None:
+        """Words lie below `text_end`. `latest_start` is the last token that can start a text."""
+        super().__init__()
+        self.first_time, self.text_end = first_time, text_end
+        self.latest_start, self.weighs = latest_start, weighs
+
+    def forward(
+        self, scores: torch.Tensor, texts: torch.Tensor, place: torch.Tensor, start: torch.Tensor
+    ) -> torch.Tensor:
+        """Adjusts the scores for `place`. The prompt ends at `start`."""
+        places = torch.arange(texts.shape[1], device=texts.device)
+        timed = (places >= start) & (places < place) & (texts >= self.first_time)
+        after_time = (timed & (places == place - 1)).any(1, keepdim=True)
+        opened = (timed & (places == place - 2)).any(1, keepdim=True) | (place < start + 2)
+        # The next segment may start at the time when this one has closed.
+        closed = after_time & ~opened
+        latest = torch.where(timed, texts, 0).amax(1, keepdim=True)
+
+        tokens = torch.arange(scores.shape[1], device=scores.device)
+        is_time = tokens >= self.first_time
+        banned = (
+            # The token before the first time says that there are none.
+            (tokens == self.first_time - 1)
+            | (is_time & ((after_time & opened) | (tokens < latest + ~closed)))
+            | (closed & (tokens < self.text_end))
+            | ((place == start) & (~is_time | (tokens > self.latest_start)))
+        )
+        ruled = scores.masked_fill(banned, -math.inf)
+        if self.weighs:
+            # A time comes next if all of them together are likelier than any other token.
+            others, times = ruled.tensor_split([self.first_time], 1)
+            needs_time = times.logsumexp(1, keepdim=True) > others.amax(1, keepdim=True)
+            ruled = ruled.masked_fill(needs_time & ~is_time, -math.inf)
+        return torch.where(place < start, scores, ruled)
