@@ -134,6 +134,25 @@ def test_the_users_own_processor_and_criterion(model, generate):
     assert assert_agrees(generate, model, PROMPTS, **options) != before
 
 
+class FirstEndsWith(transformers.StoppingCriteria):
+    def __call__(self, input_ids, scores, **kwargs):
+        if input_ids[0, -1] == 41:  # noqa: SIM103
+            return True
+        return False
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("beams", [1, 3])
+def test_the_processors_of_transformers_and_a_plain_answer(model, generate, beams):
+    processors = [
+        transformers.RepetitionPenaltyLogitsProcessor(3.0),
+        transformers.MinLengthLogitsProcessor(9, 2, device=PROMPTS.device),
+    ]
+    options = {"logits_processor": processors, "stopping_criteria": [FirstEndsWith()]}
+    for prompts in (PROMPTS, PROMPTS[:, :1]):
+        assert_agrees(generate, model, prompts, **options, num_beams=beams)
+
+
 def test_objects_that_would_replace_a_setting_are_refused(generate):
     with pytest.raises(ValueError, match="both EosTokenCriteria and eos_token_id"):
         generate(PROMPTS, stopping_criteria=[transformers.EosTokenCriteria(5)])

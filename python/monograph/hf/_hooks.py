@@ -48,7 +48,7 @@ def require_traceable(settings: Settings) -> None:
 
 
 def _first(texts: torch.Tensor, count: torch.Tensor) -> torch.Tensor:
-    length = count.item()
+    length = count.clamp(1, texts.shape[1]).item()
     torch._check(length >= 1)
     torch._check(length <= texts.shape[1])
     return texts[:, :length]
@@ -75,7 +75,11 @@ class _Test(torch.nn.Module):
     def forward(self, texts: torch.Tensor, place: torch.Tensor) -> torch.Tensor:
         so_far, stops = _first(texts, place + 1), texts.new_zeros(len(texts), dtype=torch.bool)
         for criterion in self.criteria:
-            stops = stops | criterion(so_far, None)
+            answer = criterion(so_far, None)
+            # Older criteria answer for the whole batch, with a plain truth value.
+            if not isinstance(answer, torch.Tensor):
+                answer = texts.new_full((), torch.sym_ite(answer, 1, 0)) != 0
+            stops = stops | answer
         return stops
 
 
