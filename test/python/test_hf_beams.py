@@ -24,7 +24,10 @@ def model():
 
 @pytest.fixture(scope="module")
 def generate(model):
-    return monograph.hf.compile_generate(model, max_length=24, batch_size=2)
+    """With blocks this short, beams often differ in several."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(monograph.hf._decoder, "_BLOCK", 2)
+        return monograph.hf.compile_generate(model, max_length=24, batch_size=2)
 
 
 @pytest.mark.parametrize("early_stopping", [False, True, "never"])

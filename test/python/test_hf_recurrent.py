@@ -25,13 +25,17 @@ SETTINGS = {
 QUICK = ("mamba", "lfm2")
 
 
+def make(family):
+    config = transformers.AutoConfig.for_model(family, **_SHARED | SETTINGS[family])
+    torch.manual_seed(0)
+    return transformers.AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
+
+
 @pytest.mark.parametrize(
     "family", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.full) for n in SETTINGS]
 )
 def test_a_padded_batch(family):
-    config = transformers.AutoConfig.for_model(family, **_SHARED | SETTINGS[family])
-    torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
+    model = make(family)
     generate = monograph.hf.compile_generate(model, max_length=24, batch_size=2)
     prompts, mask = tokens(2, 9), torch.ones_like(tokens(2, 9))
     mask[1, :4] = 0
@@ -41,5 +45,12 @@ def test_a_padded_batch(family):
         assert expected[:, -10:].diff().any()
     with pytest.raises(ValueError, match="padding only on the left"):
         generate(prompts, mask.flip(1), max_new_tokens=1)
-    with pytest.raises(ValueError, match="num_beams is not supported"):
-        generate(prompts, num_beams=2, max_new_tokens=1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["mamba", "qwen3_5_text"])
+def test_beams(family):
+    model = make(family)
+    vars(model.generation_config).update(num_beams=3, num_return_sequences=3, max_new_tokens=10)
+    generate = monograph.hf.compile_generate(model, max_length=24, batch_size=2)
+    assert generate(tokens(2, 5)).tolist() == model.generate(tokens(2, 5)).tolist()

@@ -1,7 +1,7 @@
 """Beam search.
 
-Each prompt has a row for each of its beams. Keys and values stay in the row that wrote them, and a
-beam notes for each position which row that is. So changing beams copies only tables of integers.
+Each prompt has a row for each of its beams, and a beam notes which row wrote each of its positions.
+A row that takes over another's beam copies keys and values only from where the two went apart.
 """
 
 from collections.abc import Sequence
@@ -82,11 +82,12 @@ class _Search(torch.nn.Module):
         rows = int(request.prompt.shape[0])
         scores = TensorType((rows, request.rules.numel), DType.F32)
 
-        def step(tokens: Tensor, at: Tensor, origins: Tensor, *caches: Tensor) -> list[Tensor]:
-            logits, *written = decoder.step(tokens, at, caches, origins)
+        def step(tokens: Tensor, at: Tensor, *caches: Tensor) -> list[Tensor]:
+            logits, *written = decoder.step(tokens, at, caches)
             return [logits.to(DType.F32), *written]
 
         self.step = Splice(step, scores, *caches)
+        self.take_over = Splice(decoder.take_over, *caches)
         self.adjust = Splice(lambda *inputs: [chooser.adjust(*inputs)], scores)
         ends = TensorType((rows // self.width * self.spare_width,), DType.BOOL)
         self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], ends)
@@ -145,10 +146,10 @@ class _Search(torch.nn.Module):
     def _read(self, state: _State, own_rows: torch.Tensor) -> tuple[_State, torch.Tensor]:
         """Runs the model on each beam's last token, and returns the scores for the next."""
         texts, at = state.live.texts.flatten(0, 1), state.at
-        is_old = torch.arange(texts.shape[1], device=at.device) < at
-        origins = torch.where(is_old, state.live.origins, own_rows)
+        is_read = torch.arange(texts.shape[1], device=at.device) == at
+        origins = torch.where(is_read, own_rows, state.live.origins)
         tokens = texts.index_select(1, at[None])
-        logits, *caches = self.step(tokens, at, origins.flatten(0, 1), *state.caches)
+        logits, *caches = self.step(tokens, at, *state.caches)
         (scores,) = self.adjust(logits.log_softmax(1), texts, at + 1)
         if self.renormalizes:
             scores = scores.log_softmax(1)
@@ -156,6 +157,14 @@ class _Search(torch.nn.Module):
         tables = {n: self.record(table, values[n], at + 1)[0] for n, table in state.tables.items()}
         live = state.live._replace(origins=origins)
         return state._replace(at=at + 1, live=live, tables=tables, caches=caches), scores
+
+    def _move_caches(self, before: _State, after: _State) -> _State:
+        origins, end = after.live.origins.flatten(0, 1), after.at
+        differs = (origins != before.live.origins.flatten(0, 1)).any(0)
+        first = torch.where(differs, torch.arange(len(differs), device=end.device), end).amin()
+        # A beam's parent is the row that read its last token but one.
+        parents = origins.index_select(1, end[None] - 1)[:, 0]
+        return after._replace(caches=self.take_over(parents, first, end, *after.caches))
 
     def forward(
         self,
@@ -172,13 +181,15 @@ class _Search(torch.nn.Module):
         def trip(state: _State) -> _State:
             state, scores = self._read(state, own_rows)
             selected = self._select(state, scores, counts, length_penalty)
-            if not self.reads_prompt:
-                return selected
-            return _choose(state.at < counts.prompt_length, _fill_gaps(state, scores), selected)
+            if self.reads_prompt:
+                is_in_prompt = state.at < counts.prompt_length
+                selected = _choose(is_in_prompt, _fill_gaps(state, scores), selected)
+            return self._move_caches(state, selected)
 
         # The beams of a prompt start alike, so only the first counts.
         texts, zeros = prompt.view_as(own_rows), torch.zeros_like(own_row)
-        live = _Beams((own_row % self.width > 0) * _RULED_OUT, texts, own_rows, zeros)
+        is_copy, first_rows = own_row % self.width > 0, own_rows - own_rows % self.width
+        live = _Beams(is_copy * _RULED_OUT, texts, first_rows, zeros)
         ended, is_open = live._replace(scores=zeros + _RULED_OUT), zeros[:, :1] == 0
         first = _State(is_open.any(), counts.prefilled, live, ended, is_open, tables, caches)
         last = repeat(trip, first, lambda state: state.goes_on)

@@ -56,14 +56,12 @@ class _Layer:
             *(layer.recurrent_states[number] for number in self.scans),
         ]
 
-    def make(self, length: int, origins: torch.Tensor | None) -> Any:
+    def make(self, length: int) -> Any:
         if self.states and self.attends:
             return cache_utils.LinearAttentionAndStaticFullAttentionLayer(length, self.states)
         if self.states:
             return cache_utils.LinearAttentionLayer(self.states)
-        if not self.attends:
-            return cache_utils.DummyLayer()
-        return StaticLayer(length) if origins is None else _BeamLayer(origins)
+        return StaticLayer(length) if self.attends else cache_utils.DummyLayer()
 
     def fill(self, layer: Any, tensors: Iterator[torch.Tensor], filled: Any) -> None:
         def count() -> Any:
@@ -86,21 +84,6 @@ class _Layer:
             # A state of zeros is that of an empty text, so the first token needs no other step.
             layer.has_previous_state = dict.fromkeys(layer.has_previous_state, True)
             layer.cumulative_length_linear = count()
-
-
-class _BeamLayer(StaticLayer):
-    """Leaves keys and values in the row that wrote them. `origins` has that row for each place."""
-
-    def __init__(self, origins: torch.Tensor) -> None:
-        super().__init__(origins.shape[1])
-        self._origins = origins
-
-    def update(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        keys, values = (
-            stored.gather(0, self._origins[:, None, :, None].expand_as(stored))
-            for stored in super().update(*args, **kwargs)
-        )
-        return keys, values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,14 +125,9 @@ class CacheLayout:
             for shape, dtype, is_recurrent in self.slots
         ]
 
-    def wrap(
-        self,
-        tensors: Sequence[torch.Tensor],
-        filled: torch.Tensor | int,
-        origins: torch.Tensor | None = None,
-    ) -> Cache:
+    def wrap(self, tensors: Sequence[torch.Tensor], filled: torch.Tensor | int) -> Cache:
         """Makes a cache of copies of the tensors, of which `filled` positions are in use."""
-        layers, remaining = [kind.make(self.length, origins) for kind in self.layers], iter(tensors)
+        layers, remaining = [kind.make(self.length) for kind in self.layers], iter(tensors)
         for kind, layer in zip(self.layers, layers, strict=True):
             kind.fill(layer, remaining, filled)
         return Cache(layers=layers)

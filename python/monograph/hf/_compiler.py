@@ -109,8 +109,6 @@ class Compiler:
     def require_feasible(self, job: Job) -> None:
         """Refuses settings that cannot go together, or with this model."""
         settings = job.settings
-        if settings.num_beams > 1 and self._layout(self._model).is_recurrent:
-            raise ValueError("num_beams is not supported for a model with a recurrent state")
         if job.embedded and (settings.logits_processor or settings.stopping_criteria):
             raise ValueError("inputs_embeds cannot go with logits_processor or stopping_criteria")
         require_traceable(settings)

@@ -14,9 +14,12 @@ from .._importer.module import ModuleBuilder
 from .._importer.types import element_type
 from .._ir import regions
 from .._ir.scalar import Scalar, where
-from .._ir.stages import Tensor, full, tabulate
+from .._ir.stages import Tensor, full, scatter, tabulate
 from ._request import Counts, Request, Sizes
 from ._tracing import TracedModel
+
+# Keys and values move between rows so many positions at a time. Beams seldom differ in more.
+_BLOCK = 32
 
 
 def scalar(element: Callable[[], Scalar]) -> Tensor:
@@ -29,6 +32,17 @@ def unpack(vector: Tensor) -> list[Tensor]:
 
 def columns(table: Tensor, start: Tensor, count: int) -> Tensor:
     return tabulate((table.shape[0], count), lambda i: table[i[0], i[1] + start[()]])
+
+
+def _copy_block(cache: Tensor, parents: Tensor, start: Tensor) -> Tensor:
+    rows, heads, length, width = map(int, cache.shape)
+    shape = rows, heads, min(_BLOCK, length), width
+    block = tabulate(shape, lambda i: cache[parents[i[0]], i[1], i[2] + start[()], i[3]])
+    return scatter(cache, shape, lambda i: (block[i], [i[0], i[1], i[2] + start[()], i[3]]))
+
+
+def _copy_rows(state: Tensor, parents: Tensor) -> Tensor:
+    return tabulate(state.shape, lambda i: state[[parents[i[0]], *i[1:]]])
 
 
 class Decoder:
@@ -44,23 +58,36 @@ class Decoder:
         self._context = [*encoded, *request.source[1:]]
 
     def _run(
-        self,
-        program: ExportedProgram,
-        tokens: Tensor,
-        start: Tensor,
-        caches: Sequence[Tensor],
-        origins: Tensor | None = None,
+        self, program: ExportedProgram, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]
     ) -> list[Tensor]:
         request = self._request
         positions = columns(request.positions, start, int(tokens.shape[1]))
         inputs = [tokens, positions, request.mask, start, *caches, *self._context]
-        return self._builder.call(program, [*inputs, origins, request.embeddings]).returned
+        return self._builder.call(program, [*inputs, request.embeddings]).returned
 
-    def step(
-        self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor], origins: Tensor | None = None
-    ) -> list[Tensor]:
+    def step(self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]) -> list[Tensor]:
         """Reads tokens from position `start` on. Returns the logits, and then the new caches."""
-        return self._run(self._model.decode, tokens, start, caches, origins)
+        return self._run(self._model.decode, tokens, start, caches)
+
+    def take_over(
+        self, parents: Tensor, first: Tensor, end: Tensor, *caches: Tensor
+    ) -> list[Tensor]:
+        """Gives each row its parent's caches, which differ only from `first` up to `end`."""
+
+        def goes_on(start: Tensor, *_: Tensor) -> Tensor:
+            return start.map(lambda n: n < end[()])
+
+        def trip(start: Tensor, *tables: Tensor) -> list[Tensor]:
+            copied = (_copy_block(table, parents, start) for table in tables)
+            return [start.map(lambda n: n + _BLOCK), *copied]
+
+        pairs = list(zip(caches, self._model.layout.slots, strict=True))
+        tables = [cache for cache, slot in pairs if not slot.is_recurrent]
+        _, *tables = regions.while_loop(goes_on, trip, [first, *tables])
+        return [
+            _copy_rows(cache, parents) if slot.is_recurrent else tables.pop(0)
+            for cache, slot in pairs
+        ]
 
     def _run_chunks(self, chunk: int, *carries: Tensor) -> list[Tensor]:
         """It carries a count of tokens and the caches."""

@@ -16,7 +16,7 @@ def round_up(count: int) -> int:
 
 
 class Variant(NamedTuple):
-    """The choices that also change the trace of the model."""
+    """The choices that also change the model's trace, or its rows."""
 
     num_beams: int = 1
     inputs_embeds: bool = False

@@ -164,10 +164,9 @@ class Step(torch.nn.Module):
         caches: list[torch.Tensor],
         encoded: list[torch.Tensor],
         source_mask: list[torch.Tensor],
-        origins: torch.Tensor | None = None,
         embeddings: torch.Tensor | None = None,
     ) -> list[torch.Tensor]:
-        cache = self.layout.wrap(caches, filled, origins)
+        cache = self.layout.wrap(caches, filled)
         arguments: dict[str, Any]
         if encoded:
             hidden: Any = encoded[0]

@@ -67,12 +67,10 @@ def trace(
             embeddings = model.get_input_embeddings()(table)
 
     def export_step(count: int, encoded: list[torch.Tensor], decodes: bool) -> ExportedProgram:
-        tokens, origins = table.new_zeros((rows, count)), None
-        if decodes and variant.num_beams > 1:
-            origins = table
+        tokens = table.new_zeros((rows, count))
         inputs = (tokens, tokens, table == 0, table.new_zeros(()), caches, encoded)
         step = _steps.Step(model, layout, scores_each=decodes and variant.drafts > 0).eval()
-        program = export(step, Entry((*inputs, list(source[1:]), origins, embeddings)))[0]
+        program = export(step, Entry((*inputs, list(source[1:]), embeddings)))[0]
         # They would keep a second set of caches alive.
         program.example_inputs = None
         return program
