@@ -73,6 +73,7 @@ def test_the_settings_of_a_summarizer():
     assert generate(PROMPTS, MASK.flip(1)).tolist() == expected.tolist()
 
 
+@pytest.mark.full
 def test_whisper_detects_the_language_first():
     model = make_whisper(**FAMILIES["whisper"][2], encoder_layers=1, decoder_layers=1)
     vars(model.generation_config).update(num_beams=2, max_new_tokens=10)

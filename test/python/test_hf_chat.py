@@ -75,6 +75,23 @@ def test_changed_weights_are_noticed(ask, model):
     weight.data.neg_()
     assert ask(prompt)[1] == 0
     assert ask(prompt)[1] > 0
+    model.model.layers[0].self_attn.v_proj.weight = torch.nn.Parameter(-weight, False)
+    assert ask(prompt)[1] == 0
+
+
+@pytest.mark.full
+def test_weights_that_are_set_by_hand_are_never_trusted(model):
+    other = copy.deepcopy(model)
+    generate, prompt = (
+        monograph.hf.compile_generate(model, LENGTH, batch_size=2),
+        tokens(1, 2 * CHUNK),
+    )
+    generate(prompt)
+    generate.programs[0].set_weights(other.state_dict(), strict=False)
+    for _ in range(2):
+        weight = other.model.layers[0].self_attn.v_proj.weight
+        weight.copy_(weight.roll(1, 0))
+        assert generate(prompt).tolist() == other.generate(prompt).tolist()
 
 
 def test_a_bad_call_leaves_nothing_behind(ask, model, generate):

@@ -22,7 +22,7 @@ SETTINGS = {
     "falcon_h1": _ATTENTION
     | {"mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 4},
 }
-QUICK = ("mamba", "lfm2")
+QUICK = ("lfm2",)
 
 
 def make(family):

@@ -102,10 +102,8 @@ class _Search(torch.nn.Module):
         vocabulary = scores.shape[1]
         totals = scores.view(prompts, self.width, vocabulary) + live.scores[..., None]
         totals, picks = totals.flatten(1).topk(self.spare_width)
-        parents, tokens = (
-            (picks // vocabulary)[..., None].expand(-1, -1, length),
-            picks % vocabulary,
-        )
+        parents = (picks // vocabulary)[..., None].expand(-1, -1, length)
+        tokens = picks % vocabulary
         is_new = torch.arange(length, device=place.device) == place
         texts = torch.where(is_new, tokens[..., None], live.texts.gather(1, parents))
         (stops,) = self.stops(tokens.flatten(), texts.flatten(0, 1), place)
@@ -207,8 +205,7 @@ def search_beams(
     request, search = chooser.request, _Search(decoder, chooser, caches)
     tables = {name: table for name in ("scores", "logits") if (table := getattr(request, name))}
     inputs = request.prompt, request.counts, chooser.factors.length_penalty, tables, list(caches)
-    length, (scores, texts, origins, lengths), tables = call_traced(
-        builder, device, search, *inputs
-    )
+    length, ended, tables = call_traced(builder, device, search, *inputs)
+    scores, texts, origins, lengths = ended
     results = {"length": length, "lengths": lengths, "scores": scores, "origins": origins}
     return Outcome(request._replace(output=texts, **tables), results)
