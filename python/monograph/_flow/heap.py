@@ -33,7 +33,7 @@ MISSING: Any = object()
 
 # A longer container is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
-_MAX_ARRAY_BYTES = 1 << 20
+_MAX_ARRAY_BYTES = 1 << 24
 _SEQUENCES = (list, collections.deque)
 _ATOMS = {type(None), bool, int, float, str, bytes}
 _WRAPPED = {
