@@ -119,6 +119,20 @@ def while_else(x):
 
 
 @program
+def break_in_the_else_of_an_inner_loop(x):
+    for _ in range(3):
+        for value in x:
+            if value > 1:
+                break
+        else:
+            break
+        x = x / 4
+    else:
+        x = -x
+    return x
+
+
+@program
 def endless_loop_returns(x):
     while True:
         y = x / 2

@@ -47,9 +47,20 @@ def unless_exited(scope: Scope, block: Block, live: Live) -> None:
 
 
 def _finish_loop(scope: Scope, orelse: Block | None, live: LoopLiveness) -> None:
-    if orelse:
-        unless_exited(scope, orelse, {**live.after_loop, Exit.BREAK: live.after_body[Exit.BREAK]})
-    scope.exits = scope.exits.arriving(Exit.BREAK)
+    """A `break` in the `else` belongs to the loop around this one."""
+    exits = scope.exits
+    if orelse is None:
+        scope.exits = exits.arriving(Exit.BREAK)
+        return
+
+    def skip() -> None:
+        scope.exits = exits.excluding(Exit.NONE).arriving(Exit.BREAK)
+
+    def proceed() -> None:
+        scope.exits = NO_EXIT
+        orelse()
+
+    _select(exits.is_taken(), (skip, proceed), [orelse], scope=scope, live=live.after_loop)
 
 
 def _run_plainly(scope: Scope, items: Iterable[Any], body: Callable[[Any], None]) -> None:
