@@ -133,6 +133,25 @@ def break_in_the_else_of_an_inner_loop(x):
 
 
 @program
+def append_in_an_unrolled_trip(x):
+    rows = [x]
+    for step in (0.25, 1, 2):
+        x = x + step
+        if x.sum() > 3:
+            rows.append(x)
+            break
+    return torch.stack(rows)
+
+
+@program
+def function_chosen_by_data(x):
+    is_large, act = bool(x.sum() > 1), torch.tanh
+    if x[0] > 0:
+        act = torch.sqrt if is_large is True else lambda v: v * 2
+    return act(x) + act(x.abs() + 1)
+
+
+@program
 def endless_loop_returns(x):
     while True:
         y = x / 2

@@ -195,6 +195,14 @@ def recurses_by_data(x):
     return x if x.sum() < 1 else recurses_by_data(x / 2)  # refused
 
 
+@refused("'act'", "can only be called")
+def compares_a_chosen_function(x):
+    act = torch.tanh
+    if x.sum() > 0:  # refused
+        act = torch.relu
+    return x * 2 if act is torch.relu else act(x)
+
+
 @refused("KeyError")
 def catches_an_error_on_one_path(x):
     try:

@@ -44,7 +44,7 @@ def test_odeint_over_given_times(method):
         return odeint(field, start, times, method=method)
 
     start, times = torch.randn(4, 2).double(), torch.tensor([0.0, 0.3, 0.5]).double()
-    agree(solve, (start, times), (start * 3, times * 2))
+    agree(solve, (start, times), (start * 3, times * 2), (start, times.flip(0)))
 
 
 class Denoiser(torch.nn.Module):

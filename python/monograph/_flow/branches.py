@@ -1,27 +1,62 @@
 """Traces both sides of a branch."""
 
+import functools
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from .._importer.aliases import NAMES
 from . import raising
+from .errors import Refusal, here, is_traced
 from .exits import Exit, Live
 from .forms import UNUSED, Builder, Leaf
-from .heap import Heap
+from .heap import Heap, Transparent
 from .merging import Merge, Path, roots_of
 from .operators import emit_branch
 from .recording import Region
 from .rows import with_room_for_appends
 from .scope import NO_EXIT, RAISED, Scope, Truth, negation
-from .session import Nest, Session
+from .session import Nest, Session, current
 
 Block = Callable[[], Any]
 
 
 def nothing() -> None:
     """An empty block."""
+
+
+class Choice(Transparent):
+    """One of two functions or modules. Each call of it is a branch on the same predicate."""
+
+    def __init__(self, predicate: Truth, name: str, if_true: Any, if_false: Any) -> None:
+        self._predicate, self._options = predicate, (if_true, if_false)
+        self._name, self._place = name, here()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        first, second = (functools.partial(option, *args, **kwargs) for option in self._options)
+        session = current() or self.refuse()
+        return branch(session, self._predicate, (first, second), roots=[first, second])
+
+    def refuse(self) -> NoReturn:
+        raise Refusal(
+            f"{self._name} is one function or module on one path and another on the other, so it"
+            f" can only be called, but is used otherwise at {here()}; do that inside the branch",
+            self._place,
+        )
+
+    def __getattribute__(self, name: str) -> Any:
+        """Even `isinstance` goes by way of this."""
+        if is_traced(sys._getframe(1).f_code):
+            object.__getattribute__(self, "refuse")()
+        return object.__getattribute__(self, name)
+
+    def __eq__(self, other: object) -> bool:
+        return self.refuse() if is_traced(sys._getframe(1).f_code) else self is other
+
+    def __hash__(self) -> int:
+        return self.refuse() if is_traced(sys._getframe(1).f_code) else id(self)
 
 
 def _trace_arm(
@@ -95,7 +130,15 @@ def branch(
             ),
             strict=True,
         )
-        merge = Merge(session, scope, before, paths, live, may_unbind=lambda _: True)
+        merge = Merge(
+            session,
+            scope,
+            before,
+            paths,
+            live,
+            lambda _: True,
+            functools.partial(Choice, predicate),
+        )
         tensors = _emit(session, predicate, regions, merge.leaves)
         if all(errors):
             raise errors[0]

@@ -4,7 +4,7 @@ import builtins
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from . import numbers
 from .branches import branch
 from .recording import SYMBOLIC
 from .rows import Rows
-from .sequences import Indexed, make_range
+from .sequences import Indexed, Replay, make_range
 from .session import Session, current
 
 _ELEMENTWISE = (
@@ -86,14 +86,17 @@ def _extremum(name: str, is_better: Callable[[Any, Any], Any]) -> Callable[..., 
 def _search(stops_at: bool) -> Callable[..., Any]:
     """Makes `any` if `stops_at` is true, and else `all`."""
 
-    def go_through(items: Iterator[Any]) -> Any:
+    def go_through(replay: Replay, start: int, roots: list[Any]) -> Any:
         session = _session()
-        for item in items:
+        for position, item in replay.starting_at(start):
             truth = session.truth(item)
             if not isinstance(truth, bool):
-                stop, go_on = (lambda: stops_at), (lambda: go_through(items))
+                stop, go_on = (
+                    (lambda: stops_at),
+                    functools.partial(go_through, replay, position, roots),
+                )
                 arms = (stop, go_on) if stops_at else (go_on, stop)
-                return branch(session, truth, arms, roots=_parts_of(items), is_test=True)
+                return branch(session, truth, arms, roots=roots, is_test=True)
             if truth == stops_at:
                 return stops_at
         return not stops_at
@@ -101,7 +104,7 @@ def _search(stops_at: bool) -> Callable[..., Any]:
     def search(items: Iterable[Any]) -> Any:
         if isinstance(items, torch.Tensor) and items.ndim == 1:
             return _bool(items.any() if stops_at else items.all())
-        return _bool(go_through(iter(items)))
+        return _bool(go_through(Replay(iter(items)), 0, _parts_of(items)))
 
     return search
 
@@ -119,7 +122,7 @@ def contains(item: Any, container: Any) -> Any:
     return item in container
 
 
-def _parts_of(items: Iterator[Any]) -> list[Any]:
+def _parts_of(items: Iterable[Any]) -> list[Any]:
     """Returns what a generator may change as it goes on."""
     frame = getattr(items, "gi_frame", None)
     return [value for name, value in frame.f_locals.items() if name != ".0"] if frame else []

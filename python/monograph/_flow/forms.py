@@ -89,6 +89,13 @@ def _member(name: str, key: Key) -> str:
     return name.removesuffix("'") + heap.step_to(key) + "'" * is_quoted
 
 
+def _is_code(value: Any) -> bool:
+    is_data = heap.is_record(value) and not issubclass(
+        type(value), torch.nn.Module | heap.Transparent
+    )
+    return callable(value) and not is_data and not issubclass(type(value), type)
+
+
 def _are_equal(first: Any, second: Any) -> bool:
     if first is second or type(first) is not type(second):
         return first is second
@@ -105,8 +112,13 @@ class Joiner:
         changes: Sequence[Mapping[int, Contents]],
         before: heap.Heap,
         is_visible: Callable[[torch.Tensor], bool],
+        choose: Callable[..., Any] | None,
     ) -> None:
-        """`changes` has for each path the contents that it gave to the holders of `before`."""
+        """`changes` has for each path the contents that it gave to the holders of `before`.
+
+        `choose` makes one callable of a name and those of the paths, where that is possible.
+        """
+        self._choose = choose
         self._changes, self._before, self._is_visible = changes, before, is_visible
         self._joined: dict[tuple[int, ...], Form] = {}
 
@@ -168,6 +180,8 @@ class Joiner:
     def _join_compounds(
         self, name: str, values: Sequence[Any], used: Sequence[Any], depth: int
     ) -> Form:
+        if self._choose and len(used) == len(values) and all(map(_is_code, used)):
+            return Constant(self._choose(name, *used))
         model = used[0]
         other = next((v for v in used if type(v) is not type(model)), used[-1])
         is_data = isinstance(model, tuple) or heap.is_record(model)

@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from . import branches, callees, checks, heap, iteration, numbers, printing, raising, sequences
-from .branches import Block, nothing
+from .branches import Block, Choice, nothing
 from .exits import Exit, Live
 from .liveness import LoopLiveness
 from .rows import Rows
@@ -135,6 +135,18 @@ def chain(left: Any, compare: Callable[[Any, Any], Any], operand: Block, *links:
 
 def contains(item: Any, container: Any) -> Any:
     return callees.contains(item, container) if current() else item in container
+
+
+def is_same(first: Any, second: Any) -> Any:
+    """Is `first is second`."""
+    if first is second:
+        return True
+    for one, other in ((first, second), (second, first)):
+        if type(one) is Choice:
+            one.refuse()
+        if type(one) is torch.SymBool and numbers.number_type(other) is bool:
+            return numbers.as_number(numbers.as_tensor(one) == numbers.as_tensor(other))
+    return False
 
 
 def assign(reader: Block, value: Any) -> Any:

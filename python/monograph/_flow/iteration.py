@@ -28,7 +28,7 @@ from .notes import MAX_UNROLLED_TRIPS
 from .numbers import as_tensor
 from .recording import Region
 from .scope import Scope, Truth
-from .sequences import Indexed, as_indexed
+from .sequences import Indexed, Replay, as_indexed
 from .session import Session
 
 # A loop of more trips is long.
@@ -202,32 +202,34 @@ def _unroll(
     live: LoopLiveness,
 ) -> None:
     """Puts the trips after one that may exit in a branch, so that an exit skips them at once."""
-    is_finished, guarded_trips = False, 0
+    replay = Replay(items)
+    # Where the trips that nest too deeply begin, or None once all have been traced.
+    rest: int | None = 0
 
-    def guard(depth: int) -> None:
-        nonlocal guarded_trips
-        guarded_trips += 1
-        if guarded_trips > _MAX_GUARDED_TRIPS:
-            raise Refusal(
-                f"this loop may stop at any of over {_MAX_GUARDED_TRIPS} Python objects; go over a"
-                " range or a tensor instead"
-            )
-        unless_exited(session, scope, lambda: run(depth), roots=[body], live=live.after_body)
+    def guard(position: int, depth: int) -> None:
+        unless_exited(
+            session, scope, lambda: run(position, depth), roots=[body], live=live.after_body
+        )
 
-    def run(depth: int) -> None:
-        nonlocal is_finished
-        for item in items:
+    def run(start: int, depth: int) -> None:
+        nonlocal rest
+        rest = None
+        for position, item in replay.starting_at(start):
             body(item)
             scope.exits = scope.exits.arriving(Exit.CONTINUE)
-            if (is_taken := scope.exits.is_taken()) is True:
-                break
-            if is_taken is not False:
-                if depth < _MAX_NESTED_TRIPS:
-                    guard(depth + 1)
-                return
-        is_finished = True
+            if (is_taken := scope.exits.is_taken()) is False:
+                continue
+            if is_taken is not True and depth < _MAX_NESTED_TRIPS:
+                guard(position, depth + 1)
+            elif is_taken is not True:
+                rest = position
+            return
 
-    if scope.exits.is_taken() is False:
-        run(0)
-    while not is_finished and scope.exits.is_taken() is not True:
-        guard(1)
+    for _ in range(_MAX_GUARDED_TRIPS // _MAX_NESTED_TRIPS + 1):
+        if rest is None or scope.exits.is_taken() is True:
+            return
+        guard(rest, 1)
+    raise Refusal(
+        f"this loop may stop at any of over {_MAX_GUARDED_TRIPS} Python objects; go over a range or"
+        " a tensor instead"
+    )

@@ -53,6 +53,7 @@ class Merge:
         paths: Sequence[Path],
         live: Live | None,
         may_unbind: Callable[[Sequence[Any]], bool],
+        choose: Callable[..., Any] | None = None,
     ) -> None:
         """A variable that cannot be merged is unbound if `may_unbind` says so for its values.
 
@@ -61,7 +62,9 @@ class Merge:
         self._session, self._scope, self._before, self._paths = session, scope, before, paths
         self._live, self._may_unbind = live, may_unbind
         self._names = {id(cell): name for name, cell in scope.cells.items()}
-        self._joiner = Joiner([path.changes for path in paths], before, session.recorder.is_visible)
+        self._joiner = Joiner(
+            [path.changes for path in paths], before, session.recorder.is_visible, choose
+        )
         self._place = here()
         self._slots: dict[Slot, Form] = {}
         for number in dict.fromkeys(number for path in paths for number in path.changes):

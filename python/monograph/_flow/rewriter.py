@@ -206,15 +206,21 @@ class _Expressions(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         if len(node.ops) == 1:
-            if not isinstance(node.ops[0], ast.In | ast.NotIn):
-                return node
-            found = self._hook("contains", node, node.left, node.comparators[0])
-            return found if isinstance(node.ops[0], ast.In) else self._hook("negate", node, found)
+            return self._comparison(node, node.ops[0], node.comparators[0])
         links: list[ast.expr] = []
         for op, operand in zip(node.ops, node.comparators, strict=True):
             compare = ast.Lambda(_parameters("a", "b"), ast.Compare(_load("a"), [op], [_load("b")]))
             links += [compare, _deferred(operand)]
         return self._hook("chain", node, node.left, *links)
+
+    def _comparison(self, node: ast.Compare, op: ast.cmpop, right: ast.expr) -> ast.expr:
+        """Python insists that these give a plain truth."""
+        is_none = isinstance(right, ast.Constant) and right.value is None
+        if not isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot) or is_none:
+            return node
+        name = "contains" if isinstance(op, ast.In | ast.NotIn) else "is_same"
+        holds = self._hook(name, node, node.left, right)
+        return holds if isinstance(op, ast.In | ast.Is) else self._hook("negate", node, holds)
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         # In a deferred operand, `:=` would set a variable of the lambda.

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .errors import Refusal
+from .errors import Refusal, is_traced
 from .numbers import is_integer_scalar
 from .rows import Rows
 
@@ -30,6 +30,24 @@ class Indexed:
         return map(
             self.at, itertools.count(position) if is_endless else range(position, self.length)
         )
+
+
+class Replay:
+    """Gives out an iterator's items again, since the branch that takes one may be traced again."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._iterator = iterator
+        self._items: list[Any] = []
+
+    def starting_at(self, position: int) -> Iterator[tuple[int, Any]]:
+        """Yields items, each with the position after it."""
+        code = getattr(self._iterator, "gi_code", None)
+        if position < len(self._items) and code and is_traced(code):
+            raise Refusal("a generator cannot be run again for each path; make a list of it first")
+        yield from enumerate(self._items[position:], position + 1)
+        for item in self._iterator:
+            self._items.append(item)
+            yield len(self._items), item
 
 
 def make_range(*bounds: Any) -> Any:
