@@ -31,11 +31,12 @@ class Choice(Transparent):
     """One of two functions or modules. Each call of it is a branch on the same predicate."""
 
     def __init__(self, predicate: Truth, name: str, if_true: Any, if_false: Any) -> None:
-        self._predicate, self._options = predicate, (if_true, if_false)
+        self._predicate, self.if_true, self.if_false = predicate, if_true, if_false
         self._name, self._place = name, here()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        first, second = (functools.partial(option, *args, **kwargs) for option in self._options)
+        first = functools.partial(self.if_true, *args, **kwargs)
+        second = functools.partial(self.if_false, *args, **kwargs)
         session = current() or self.refuse()
         return branch(session, self._predicate, (first, second), roots=[first, second])
 

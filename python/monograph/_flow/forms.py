@@ -153,7 +153,8 @@ class Joiner:
         value = used[0]
         if isinstance(value, torch.Tensor):
             return self._is_visible(value)
-        is_new = heap.is_record(value) and value not in self._before
+        is_data = heap.is_record(value) and not isinstance(value, torch.nn.Module)
+        is_new = is_data and value not in self._before
         return not (is_new or isinstance(value, (tuple, *SYMBOLIC)))
 
     def _join_numbers(self, name: str, values: Sequence[Any], used: Sequence[Any]) -> Form:
@@ -177,11 +178,18 @@ class Joiner:
                 raise _conflict(name, model, value, "give it one type and shape on all paths")
         return Leaf(Kind.common_to(tensors, len(tensors) == len(values) > 1), values, name)
 
+    def _join_code(self, name: str, choice: Any) -> Form:
+        """An option may be a choice too, whose predicate has to leave the branch."""
+        parts: dict[Key, Form] = {k: Constant(v) for k, v in heap.contents(choice).items()}
+        parts[heap.ATTRIBUTE, "if_true"] = self.join(name, [choice.if_true, UNUSED])
+        parts[heap.ATTRIBUTE, "if_false"] = self.join(name, [UNUSED, choice.if_false])
+        return Compound([choice], name, parts)
+
     def _join_compounds(
         self, name: str, values: Sequence[Any], used: Sequence[Any], depth: int
     ) -> Form:
         if self._choose and len(used) == len(values) and all(map(_is_code, used)):
-            return Constant(self._choose(name, *used))
+            return self._join_code(name, self._choose(name, *used))
         model = used[0]
         other = next((v for v in used if type(v) is not type(model)), used[-1])
         is_data = isinstance(model, tuple) or heap.is_record(model)

@@ -39,7 +39,8 @@ _ADVICE = {
     "DataDependentOutputException": _PYTHON_BRANCH,
     "transformers.cache_utils": "it returns a cache; pass use_cache=False, or use compile_generate",
     "found a fake tensor in the exported": (
-        "a call keeps a tensor in a cache, such as lru_cache; call the function once in eager first"
+        "a tensor outlives its branch, loop or trace in a cache or a closure; assign it to a"
+        " variable, or fill the cache by a call in eager first"
     ),
     "expected compiled_fn to be GraphModule": SHARED_STATE,
     "non-differentiable view input mutations": SHARED_STATE,
