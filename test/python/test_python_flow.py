@@ -641,3 +641,12 @@ def test_long_range_in_an_installed_package(tmp_path):
     decay = runpy.run_path(str(folder / "decay.py"))["decay"]
     assert node_counts(decay, VECTORS[0]) == {"if": 0, "while": 1}
     agree(decay, VECTORS[0])
+
+
+def test_associative_scan():
+    def running_maximum(x):
+        op = torch.ops.higher_order.associative_scan
+        return op(lambda a, b: [torch.maximum(a, b)], [x], ())[0]
+
+    x = torch.randn(11, 2, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    assert torch.equal(monograph.compile(running_maximum, (x,))(x), x.cummax(0).values)

@@ -203,6 +203,36 @@ def compares_a_chosen_function(x):
     return x * 2 if act is torch.relu else act(x)
 
 
+@refused("which tensor 'y' is depends on data")
+def compares_identities(x):
+    y = x
+    if x.sum() > 0:
+        y = x * 2
+    return x + 1 if y is x else x  # refused
+
+
+@refused("the same members, in one order")
+def orders_keys_differently(x):
+    parts = {"a": x, "b": -x} if x.sum() > 0 else {"b": x, "a": -x}  # refused
+    return torch.cat(list(parts.values()))
+
+
+@refused("'scale' is a float16 tensor", "0.1")
+def would_round_a_number(x):
+    scale = 0.1
+    if x.sum() > 0:  # refused
+        scale = x.sum().half()
+    return x * scale
+
+
+@refused("after its numpy() was taken")
+def writes_what_numpy_sees(x):
+    weights = torch.arange(3.0)
+    array = weights.numpy()
+    weights += 1  # refused
+    return x * float(array[1])
+
+
 @refused("KeyError")
 def catches_an_error_on_one_path(x):
     try:

@@ -158,3 +158,22 @@ def test_gradient_descent_with_transforms():
 
     torch.manual_seed(0)
     agree(descend, *((torch.randn(2, 3), torch.randn(3)) for _ in range(2)))
+
+
+def test_cache_whose_tensors_are_also_buffers():
+    class Cache:
+        def __init__(self):
+            self.total = torch.zeros(3, device=DEVICE)
+
+    class Step(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cache = Cache()
+            self.register_buffer("total", self.cache.total, persistent=False)
+
+        def forward(self, x):
+            return self.cache.total.add_(x) * 2
+
+    x = torch.ones(3, device=DEVICE)
+    program = monograph.compile(Step(), (x,))
+    assert [program(x)[0].item() for _ in range(3)] == [2, 4, 6]

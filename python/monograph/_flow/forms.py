@@ -204,8 +204,8 @@ class Joiner:
         ]
         first, *others = (table for table in tables if table is not None)
         for table, value in zip(others, used[1:], strict=True):
-            if table.keys() != first.keys():
-                raise _conflict(name, model, value, "give it the same members on all paths")
+            if not heap.have_same_keys(table, first):
+                raise _conflict(name, model, value, "give it the same members, in one order")
         parts = {
             key: self.join(
                 _member(name, key), [UNUSED if t is None else t[key] for t in tables], depth + 1

@@ -185,6 +185,12 @@ def differences(old: Contents, new: Contents) -> list[Key]:
     return [key for key in old | new if old.get(key, MISSING) is not new.get(key, MISSING)]
 
 
+def have_same_keys(first: Contents, second: Contents) -> bool:
+    """The order of items shows when a dictionary is gone through."""
+    orders = [[key for key in table if key[0] == ITEM] for table in (first, second)]
+    return first.keys() == second.keys() and orders[0] == orders[1]
+
+
 def step_to(key: Key) -> str:
     """Returns the text that leads from a holder to one of its slots."""
     kind, name = key

@@ -141,6 +141,8 @@ def is_same(first: Any, second: Any) -> Any:
     """Is `first is second`."""
     if first is second:
         return True
+    if session := current():
+        session.identities.require_distinct(first, second)
     for one, other in ((first, second), (second, first)):
         if type(one) is Choice:
             one.refuse()

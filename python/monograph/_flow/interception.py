@@ -11,8 +11,6 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from .errors import Refusal, variables_on_stack
-from .heap import VARIABLE, Heap
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
 from .numbers import as_number
@@ -66,19 +64,6 @@ _UPDATES = {
 } | {"__itruediv__", "__ifloordiv__", "__imod__", "__ixor__"}
 
 
-def _require_one_holder(tensor: Tensor, name: str) -> None:
-    """On a number `+=` makes a new one, but on a tensor it changes all that hold it."""
-    variables = variables_on_stack()
-    tables = Heap(variables).saved.values()
-    members = [v for t in tables for (kind, _), v in t.items() if kind != VARIABLE[0]]
-    names = {variable for variable, value in variables if value is tensor}
-    if len(names) + sum(member is tensor for member in members) > 1:
-        raise Refusal(
-            f"{name} is a number on one path and a tensor on another, and is changed in place while"
-            " another variable holds it; write `a = a + b`"
-        )
-
-
 def _has_mask(index: Any) -> bool:
     items = index if type(index) is tuple else [index]
     return any(isinstance(item, Tensor) and item.dtype == torch.bool for item in items)
@@ -109,8 +94,8 @@ class Interception(TorchFunctionMode):
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
             return result
-        if function.__name__ in _UPDATES and args and id(args[0]) in session.promoted:
-            _require_one_holder(*session.promoted[id(args[0])])
+        if function.__name__ in _UPDATES and args:
+            session.identities.check_update(args[0])
         function = function if "out" in kwargs else _STAND_INS.get(function, function)
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
@@ -130,10 +115,11 @@ class Interception(TorchFunctionMode):
             return UNKNOWN
         values = iter(known)
         leaves = [next(values) if isinstance(x, Tensor) else x for x in leaves]
-        args, kwargs = pytree.tree_unflatten(leaves, structure)
+        real_args, real_kwargs = pytree.tree_unflatten(leaves, structure)
         with untraced():
-            result = function(*args, **kwargs)
-        if function in _ARRAYS:
+            result = function(*real_args, **real_kwargs)
+        if function in _ARRAYS and not result.flags.owndata:
+            self._session.known.expose(args[0])
             # A write to it would not reach the tensor.
             result = result.view()
             result.flags.writeable = False

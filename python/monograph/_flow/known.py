@@ -18,8 +18,10 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils import _pytree as pytree
 
 from .._importer.aliases import written_arguments
+from .._importer.graph import node_location
 from .._importer.registry import named_arguments, op_name
 from .._importer.rewriting import example
+from .errors import Refusal
 from .recording import Recorder, Region
 
 _Plain = TypeVar("_Plain")
@@ -58,6 +60,8 @@ class _Memory:
     # The tensors from outside the trace that its contents come from.
     sources: frozenset[torch.Tensor] = frozenset()
     is_outside: bool = False
+    # Whether NumPy has an array of it, which would not see a write.
+    is_exposed: bool = False
 
 
 def _tensors_in(value: Any) -> list[torch.Tensor]:
@@ -129,6 +133,12 @@ class Known:
         is_candidate = node.op == "call_function" and _is_repeatable(node)
         sources = self._sources_of(node.all_input_nodes) if is_candidate else None
         for memory in self._written_by(node):
+            if memory.is_exposed:
+                memory.is_exposed = False
+                raise Refusal(
+                    "a tensor is written after its numpy() was taken; call that on a clone()",
+                    str(node_location(node) or ""),
+                )
             if sources is not None and memory.region is self._region and not memory.is_outside:
                 memory.sources |= sources
                 continue
@@ -168,6 +178,9 @@ class Known:
         finally:
             self.catch_up()
             self._region = outer
+
+    def expose(self, tensor: torch.Tensor) -> None:
+        self._memory_of(tensor).is_exposed = True
 
     def watch(self) -> Callable[[], bool]:
         """Returns a function that says whether a second trip could get other answers than this."""

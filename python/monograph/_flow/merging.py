@@ -13,7 +13,6 @@ from .errors import Mismatch, Refusal, here, side_effect, variables_on_stack
 from .exits import Exit, Live
 from .forms import UNUSED, Builder, Compound, Conflict, Constant, Form, Joiner, Leaf
 from .heap import MISSING, Contents, Heap, Key
-from .numbers import number_type
 from .rows import Growth, Rows
 from .scope import Exits, Scope, Truth
 from .session import Effect, Promise, Session
@@ -99,6 +98,9 @@ class Merge:
         is_resized = isinstance(holder, list | collections.deque) and len(set(map(len, used))) > 1
         if is_resized and type(holder) is list:
             raise Growth(holder, self._before.name_of(holder), used, self._place)
+        if any(t.keys() == used[0].keys() and not heap.have_same_keys(t, used[0]) for t in used):
+            name = self._before.name_of(holder)
+            raise Mismatch(f"'{name}' gets its keys in different orders; set them before this line")
         for key in dict.fromkeys(key for table in used for key in heap.differences(old, table)):
             name = f"'{self._before.name_of(holder, key)}'"
             values = [t if t is UNUSED else t.get(key, MISSING) for t in tables]
@@ -149,11 +151,9 @@ class Merge:
 
     def assign(self, builder: Builder) -> None:
         """Puts the merged values in their slots."""
-        promoted = self._session.promoted
         for leaf in self.leaves:
-            has_number = any(number_type(v) or id(v) in promoted for v in leaf.values)
-            if has_number and isinstance(tensor := builder.build(leaf), torch.Tensor):
-                promoted[id(tensor)] = tensor, leaf.name
+            if isinstance(tensor := builder.build(leaf), torch.Tensor):
+                self._session.identities.add(tensor, leaf.name, leaf.values)
         tables: dict[int, Contents] = {}
         for (number, key), form in self._slots.items():
             table = tables.setdefault(number, dict(self._before.saved[number]))

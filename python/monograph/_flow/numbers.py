@@ -35,7 +35,7 @@ def is_integer_scalar(value: Any) -> bool:
 
 
 def fits(number: Any, dtype: torch.dtype) -> bool:
-    """Says whether a type holds a number, but for rounding."""
+    """Says whether a type holds a number, but for a rounding to 32 bits."""
     kind = number_type(number)
     if kind is bool or dtype == torch.bool:
         return kind is bool
@@ -48,6 +48,8 @@ def fits(number: Any, dtype: torch.dtype) -> bool:
     if not dtype.is_floating_point:
         return kind is int and torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max
     limits = torch.finfo(dtype)
+    if dtype.itemsize < 4 and math.isfinite(number) and math.frexp(number)[0] * 2 / limits.eps % 1:
+        return False
     return bool(number == 0 or limits.tiny <= abs(number) <= limits.max) or (
         kind is float and not math.isfinite(number)
     )

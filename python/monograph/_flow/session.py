@@ -13,6 +13,7 @@ from torch.utils._sympy.numbers import int_oo
 from . import heap
 from .errors import Refusal, traced_frames
 from .heap import Heap
+from .identities import Identities
 from .known import UNKNOWN, Known, plain
 from .notes import Notes
 from .numbers import as_tensor, proven
@@ -74,8 +75,7 @@ class Session:
         self.patches = contextlib.ExitStack()
         self.indices: set[Any] = set()
         self.nests: list[Nest] = []
-        # The tensors that stand for a Python number on some path, with their names, by `id`.
-        self.promoted: dict[int, tuple[torch.Tensor, str]] = {}
+        self.identities = Identities()
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
         self.is_in_message = False
