@@ -136,6 +136,8 @@ def _guess_bound(last: _Pass, leaves: Sequence[Leaf], nodes: Sequence[fx.Node]) 
 
     It only sizes the lists that the loop appends to, and the program checks each append.
     """
+    if last.path.truth is False:
+        return 1
     bounds = [
         n.bound + 1 for f in leaves for n in f.kind.sizes if isinstance(n, Varying) and n.bound
     ]
