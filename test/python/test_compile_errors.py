@@ -57,7 +57,7 @@ def test_values_that_do_not_fit_their_places(function):
 
 
 def test_an_unsupported_type():
-    assert "torch.complex64; use one of bool" in message(torch.neg, X.to(torch.complex64))
+    assert "torch.uint16; use one of bool" in message(torch.clone, X.to(torch.uint16))
 
 
 @pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(3)], ids=type)
