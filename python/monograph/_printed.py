@@ -12,6 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .runtime._calls import Instance
+from .runtime._state import read_state, write_states
+
 LOG = "monograph_printed"
 # In words, of so many bytes.
 CAPACITY, WORD = 1 << 17, 8
@@ -41,9 +44,9 @@ def _texts(log: NDArray[np.int64]) -> Iterator[str]:
         yield "[the call printed more than there is room for]\n"
 
 
-def flush_printed(program: Any) -> None:
+def flush_printed(instance: Instance) -> None:
     """Waits for the calls of a program that prints, and writes out what they have printed."""
-    log = program.get_state()[LOG]
-    words = np.array(log.cpu() if hasattr(log, "cpu") else log)
+    log = read_state(instance, LOG)
+    words = np.from_dlpack(log.cpu() if hasattr(log, "cpu") else log)
     print("".join(_texts(words)), end="")
-    program.set_state({LOG: np.zeros_like(words)})
+    write_states(instance, {LOG: np.zeros_like(words)})

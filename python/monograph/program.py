@@ -1,21 +1,23 @@
 """A compiled program, loaded on a device."""
 
 import copy
-import ctypes
 import operator
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ._printed import LOG, flush_printed
+from ._profile import Profile
 from .runtime import _capi, _devices, _graphs, _streams
-from .runtime._calls import EntryPoint, Instance, choose_default_module, to_arrays
+from .runtime._calls import EntryPoint, Instance, to_arrays
 from .runtime._capi import library
 from .runtime._devices import DeviceLike
 from .runtime._errors import DeadInputError, DeviceFault
 from .runtime._graphs import Bound
 from .runtime._loaded import Artifact, Loaded, Path, Weights
-from .runtime._pools import Buffer, MemPool
-from .runtime._tensors import TensorType, is_torch
+from .runtime._pools import MemPool
+from .runtime._state import read_state, write_states
+from .runtime._tensors import is_torch
 
 __all__ = ["Bound", "DeadInputError", "DeviceFault", "Function", "Program", "load"]
 
@@ -91,16 +93,27 @@ class Function:
         """Fixes the addresses of a call, which `replay` then makes at the least cost."""
         return Bound(*self._choose(args, kwargs))
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Makes a call with its control flow driven from the host, one node at a time.
 
         Returns each node's `name`, source `location`, number of `runs` and total `microseconds`.
+        That list prints as tables of source lines and modules.
         """
         entry, inputs, out = self._choose(args, kwargs)
         self._instance.loaded.check_call("the program was called")
         stream = _streams.current_handle(self._instance.device)
         frame, _results, _ = entry.prepare(inputs, out, stream)
-        return list(_capi.output_json(library().mgProfile, frame.address, stream))
+        return Profile(_capi.output_json(library().mgProfile, frame.address, stream))
+
+
+class _PrintingFunction(Function):
+    """A function of a program that prints. A call waits, and shows what was printed."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        results = super().__call__(*args, **kwargs)
+        if not _graphs.active.recording:
+            flush_printed(self._instance)
+        return results
 
 
 class Program:
@@ -165,7 +178,8 @@ class Program:
         for index in range(len(self._artifact.description["entries"])):
             entry = EntryPoint(running, index)
             by_name.setdefault(entry.name, []).append(entry)
-        self._functions = {name: Function(entries) for name, entries in by_name.items()}
+        kind = _PrintingFunction if LOG in self._artifact.globals else Function
+        self._functions = {name: kind(entries) for name, entries in by_name.items()}
         self._loaded, self._running = loaded, running
 
     @property
@@ -203,7 +217,7 @@ class Program:
     def bind(self, /, *args: Any, **kwargs: Any) -> Bound:
         return self.entry().bind(*args, **kwargs)
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         return self.entry().profile(*args, **kwargs)
 
     @property
@@ -218,6 +232,8 @@ class Program:
     def check(self) -> None:
         """Waits for the calls so far, and raises the DeviceFault of the first that had one."""
         _devices.cancel_on_interrupt()
+        if LOG in self._artifact.globals:
+            flush_printed(self._instance)
         library().mgInstanceCheck(self._instance.handle)
         self._instance.in_flight.drop_finished()
 
@@ -239,28 +255,12 @@ class Program:
 
     def get_state(self) -> dict[str, Any]:
         """Waits for the calls so far, and returns a copy of each state."""
-        instance = self._instance
-        stream = _streams.get_current(instance.device)
-        state = {}
-        for name, declared in self._artifact.globals.items():
-            if not declared["is_state"]:
-                continue
-            kind = TensorType.parse(declared["type"])
-            buffer = Buffer(MemPool._of_device(instance.device), kind, stream.cuda_stream)
-            _streams.wait_for_current(instance.device, "state cannot be read")
-            tensor = kind.at(buffer.address, instance.device.dlpack)
-            library().mgInstanceGetState(instance.handle, name.encode(), ctypes.byref(tensor))
-            state[name] = buffer.to_array(choose_default_module(instance))
-        return state
+        states = (name for name, entry in self._artifact.globals.items() if entry["is_state"])
+        return {name: read_state(self._instance, name) for name in states}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Copies tensors into the states of those names."""
-        views = self._artifact.view_globals(self._artifact.match_globals(state, strict=True))
-        if weights := [name for name in views if not self._artifact.globals[name]["is_state"]]:
-            raise ValueError(f"{weights[0]!r} is a weight, not a state; use set_weights")
-        handle = self._instance.handle
-        for name, view in views.items():
-            library().mgInstanceSetState(handle, name.encode(), ctypes.byref(view.tensor))
+        write_states(self._instance, state)
 
     def reset_state(self) -> None:
         """Gives each state its first contents again."""

@@ -259,3 +259,19 @@ def test_bert_is_one_graph_with_a_switch_among_buckets():
         ids, mask = make(*shape)
         mask[:, 0] = 1
         monograph.verify(program, model, (ids, mask))
+
+
+def test_writes_through_views_of_a_varying_shape():
+    def function(x):
+        y = x * 2
+        y[:, 1:].add_(1)
+        y.t()[0] = 5
+        x.mul_(3)
+        return y
+
+    shapes = ({0: Dim("n", max=8)},)
+    program = monograph.compile(
+        function, (torch.randn(4, 3, device=DEVICE),), dynamic_shapes=shapes
+    )
+    for size in (0, 1, 5, 8):
+        monograph.verify(program, function, (torch.randn(size, 3, device=DEVICE),))

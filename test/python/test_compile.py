@@ -114,7 +114,7 @@ def test_exported_program_and_saved_file(tmp_path):
 def test_examples_fix_the_shapes_of_a_dynamic_export():
     module = nn.Linear(3, 2).to(DEVICE)
     exported = torch.export.export(module, (rows(2),), dynamic_shapes=[{0: torch.export.Dim("n")}])
-    with pytest.raises(monograph.CompileError, match="argument 'input' has the dynamic shape"):
+    with pytest.raises(monograph.CompileError, match="argument 'input' has no bound"):
         monograph.compile(exported)
     monograph.verify(monograph.compile(exported, (rows(5),)), module, (rows(5),))
 
@@ -200,3 +200,15 @@ def test_a_file_of_mlir(tmp_path):
 def test_running_sums_that_cancel():
     x = torch.tensor([2.0**24, 1, 1, -(2.0**24), 0.5] * 20)
     assert torch.equal(monograph.compile(lambda x: x.cumsum(0), (x,))(x), x.cumsum(0))
+
+
+def test_arguments_go_by_position_or_by_name():
+    def function(x, y, z=None):
+        return x - 2 * y + 3 * z
+
+    x, y, z = torch.randn(3, 4, device=DEVICE)
+    program = monograph.compile(function, (x, y), {"z": z})
+    for result in (program(x, y, z), program(x, z=z, y=y), program(z=z, y=y, x=x)):
+        torch.testing.assert_close(result, function(x, y, z))
+    with pytest.raises(TypeError, match="two values for 'x'"):
+        program(x, y, x=x)

@@ -33,16 +33,6 @@ def test_all_unsupported_ops_are_listed_at_once():
     assert len(text.splitlines()) == 4
 
 
-def test_a_shape_that_depends_on_data():
-    def function(x):
-        picked = x[x > 0]
-        return (picked * 2).sum()
-
-    text = message(function, X)
-    assert line(function, 1) in text and "torch.where" in text
-    assert len(text.splitlines()) == 2
-
-
 @pytest.mark.parametrize(
     "function",
     [

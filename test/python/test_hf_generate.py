@@ -52,7 +52,7 @@ def test_several_stop_tokens(model, generate, shortest):
 def test_the_caches_and_the_output_are_updated_in_place(generate):
     """Streaming depends on that too."""
     report = generate.programs[0].report()
-    assert report["nodes"]["while"] == 2
+    assert report["nodes"]["while"] + report["nodes"]["resident"] == 2
     assert all(copy["bytes"] <= 16 for copy in report["copies"])
 
 

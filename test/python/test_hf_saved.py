@@ -8,6 +8,7 @@ from doc_pages import ROOT
 from hf_models import FAMILIES, make, make_small, make_whisper, sounds, tokens
 
 import monograph
+from monograph._paths import find_library, find_tool
 
 LENGTH = 40
 PROMPT = tokens(1, 5)
@@ -94,14 +95,14 @@ def test_the_main_entry(model, path):
 def test_monograph_run(model, path):
     inputs = [f"5xi64={','.join(map(str, PROMPT[0].tolist()))}", f"2x{LENGTH}xi64=-1", "i64=4"]
     inputs += ["f32=-1", "i64=-1", "f32=-1", "f32=-1", "f32=-1"]
-    command = [ROOT / "build/bin/monograph-run", path, *(f"--input={text}" for text in inputs)]
+    command = [find_tool("monograph-run"), path, *(f"--input={text}" for text in inputs)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     expected = model.generate(PROMPT, **DEFAULTS | {"max_new_tokens": 4})[0].tolist()
     assert f"={','.join(map(str, expected))},-1," in printed
 
 
 def test_the_c_example(model, path, tmp_path):
-    library, tool = ROOT / "build/lib", tmp_path / "generate"
+    library, tool = find_library().parent, tmp_path / "generate"
     flags = ["-Wall", "-Werror", f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}"]
     source = ROOT / "examples/generate.c"
     subprocess.run(["cc", source, *flags, "-lmonograph", "-pthread", "-o", tool], check=True)

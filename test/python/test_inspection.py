@@ -6,8 +6,6 @@ from flow_helpers import line_marked
 from torch_helpers import DEVICE
 
 import monograph
-from monograph._printed import flush_printed
-from monograph._profile import Profile
 
 
 def chatty(x):
@@ -31,7 +29,6 @@ def test_print_shows_what_eager_does(capsys):
         chatty(x.cpu())
         expected = capsys.readouterr().out
         program(x)
-        flush_printed(program)
         assert capsys.readouterr().out == expected
 
 
@@ -44,7 +41,6 @@ def test_print_says_when_it_runs_out_of_room(capsys):
     x = torch.ones((), device=DEVICE)
     program = monograph.compile(count, (x,))
     program(x)
-    flush_printed(program)
     *lines, last = capsys.readouterr().out.splitlines()
     assert len(lines) > 5000
     assert lines == [f"{i} tensor(1.)" for i in range(len(lines))]
@@ -64,7 +60,7 @@ def settle(x, mixer=Mixer()):  # noqa: B008
 
 def test_profile_has_totals_by_line_and_module():
     x = torch.full((64, 64), 3.0, device=DEVICE)
-    profile = Profile(monograph.compile(settle, (x,)).profile(x))
+    profile = monograph.compile(settle, (x,), cond="graph").profile(x)
     total = sum(node["microseconds"] for node in profile)
     for totals in (profile.by_line(), profile.by_module()):
         assert sum(time for _, time in totals.values()) == pytest.approx(total)

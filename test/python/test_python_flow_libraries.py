@@ -72,7 +72,8 @@ def test_sampling_loop(name, steps):
         return latents
 
     program = agree(sample, *torch.randn(2, 1, 2, 4, 4))
-    assert program.report()["nodes"]["while"] == (steps == 50)
+    nodes = program.report()["nodes"]
+    assert nodes["while"] + nodes["resident"] == (steps == 50)
 
 
 def test_scheduler_that_is_not_reset_is_refused():

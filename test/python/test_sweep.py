@@ -16,7 +16,7 @@ def add(name, traced, eager):
     cases.CASES[name] = cases.Case(name, function, [((4, 5), torch.float32)])
 
 add("bad_result", lambda x: x.sum(1) + 0.001, lambda x: x.sum(1))
-add("bad_trace", lambda x: x.nonzero(), None)
+add("bad_trace", lambda x: x.to_sparse(), None)
 add("bad_call", lambda x: x.sum(1), lambda x: x.sum(7))
 add("bad_process", lambda x: x.sum(1), lambda x: os._exit(1))
 

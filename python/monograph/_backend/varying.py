@@ -107,7 +107,7 @@ class VaryingGraph:
         )
 
     def _compile(self, args: Sequence[Any]) -> tuple[Program, set[int]]:
-        sizes = [x.shape for x in self._inputs if isinstance(x, torch.Tensor)]
+        sizes: list[Sequence[Any]] = [x.shape for x in self._inputs if isinstance(x, torch.Tensor)]
         sizes += [[self._inputs[number]] for number in self._integers]
         shapes = tuple(
             {

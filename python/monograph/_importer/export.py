@@ -16,7 +16,7 @@ from .._errors import CompileError
 from .._ir.text import Location
 from .assignment import write_assignments_back
 from .dynamic_shapes import dims_of, enlarged, tensors_of, with_tensors
-from .functionalize import functionalize
+from .functionalize import PARAMETERS, functionalize
 from .graph import user_location
 from .patches import patched_for_export
 from .python_state import WRITTEN_ATTRIBUTES, Change, watch_python_state
@@ -160,6 +160,11 @@ def _find_frozen_state(
     return None if is_harmless else doubtful
 
 
+def _parameters(method: Any) -> list[str]:
+    parameters = inspect.signature(method).parameters.values()
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
 def export(module: torch.nn.Module, *entries: Entry) -> list[ExportedProgram]:
     """Traces methods of a module to functional programs."""
     traces = [_trace(module, entry) for entry in entries]
@@ -174,7 +179,8 @@ def export(module: torch.nn.Module, *entries: Entry) -> list[ExportedProgram]:
     may_be_training = any(part.training for part in module.modules())
     decisive = [_find_decisive(module, *pair) for pair in zip(entries, traces, strict=True)]
     programs = [functionalize(trace.program, may_be_training) for trace in traces]
-    for program, trace, decisions in zip(programs, traces, decisive, strict=True):
+    for entry, program, trace, decisions in zip(entries, programs, traces, decisive, strict=True):
+        program.graph_module.meta[PARAMETERS] = _parameters(getattr(module, entry.method))
         program.graph_module.meta[DECISIONS] = decisions
         program.graph_module.meta[WRITTEN_ATTRIBUTES] = [change.holder for change in trace.changes]
     return programs

@@ -27,6 +27,8 @@ aten = torch.ops.aten
 
 # The key in the metadata of an input for the layout that every call must give it.
 REQUIRED_LAYOUT = "required_layout"
+# The key in that of a program for the names of the parameters that can be passed by position.
+PARAMETERS = "parameters"
 
 
 @functools.cache
@@ -125,8 +127,10 @@ def _required_layout(aliases: Aliases, node: fx.Node) -> dict[str, Any] | None:
     if node not in aliases.fixed_strides:
         return None
     x, reason = aliases.values[node].example, aliases.fixed_strides[node]
+    with refusing_at(reason):
+        shape = static_shape(x)
     return {
-        "shape": list(x.shape),
+        "shape": list(shape),
         "strides": list(x.stride()),
         "offset": x.storage_offset() if node in aliases.fixed_offsets else None,
         "reason": f"{op_name(reason.target)} at {node_location(reason) or Location()}",
@@ -141,10 +145,6 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
         program, layouts = resolve_autocast(correct_scales(program)), []
         with without_autocast():
             if any(map(uses_memory, all_nodes(program.graph_module))):
-                for node in placeholders(program.graph):
-                    if isinstance(example(node), torch.Tensor):
-                        with refusing_at(node):
-                            static_shape(example(node))
                 aliases = Aliases(program.graph)
                 layouts = [_required_layout(aliases, node) for node in placeholders(program.graph)]
                 program = isolate_writes(program, aliases)

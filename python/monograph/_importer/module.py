@@ -30,7 +30,7 @@ from .._origin.survey import Survey
 from .bounds import BoundedArguments, Ranges
 from .export import METHOD_PREFIX
 from .float8 import casts_saturate
-from .functionalize import REQUIRED_LAYOUT
+from .functionalize import PARAMETERS, REQUIRED_LAYOUT
 from .graph import FAILED, GraphImporter, node_location
 from .layout import share_memory
 from .ops.creation import literal_tensor
@@ -246,8 +246,9 @@ class ModuleBuilder:
         bounded = self.add_function(
             name, inputs, body, structure, location, program.range_constraints
         )
-        leaves = next(reversed(self._entries.values()))["in_leaves"]
-        for leaf, argument in zip(leaves, inputs, strict=True):
+        entry = next(reversed(self._entries.values()))
+        entry["parameters"] = program.graph_module.meta.get(PARAMETERS, [])
+        for leaf, argument in zip(entry["in_leaves"], inputs, strict=True):
             if layout := notes[argument].get(REQUIRED_LAYOUT):
                 leaf["layout"] = layout
         return bounded

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from .. import runtime
+from .._profile import Profile
 from ..program import Program
 from . import _internals
 from ._arrays import AskingForBuffers, to_input
@@ -79,7 +80,7 @@ class JaxProgram(Program):
         """Runs the program. On a GPU it waits only if the program can raise an Equinox error."""
         return self.call_with_leaves(self._flatten(args, kwargs))
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         return super().profile(*self._to_inputs(self._flatten(args, kwargs)))
 
     def instance(self, *, pools: Mapping[str, Any] | None = None) -> JaxProgram:

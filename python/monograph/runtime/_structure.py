@@ -8,6 +8,7 @@ a process that does not know it.
 import contextlib
 import functools
 import importlib
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -111,6 +112,7 @@ class Structure:
         self._name = name
         self._input_count = input_count
         self._is_positional = True
+        self._parameters: list[str] = description.get("parameters", []) if description else []
         self.takes_out = False
         if description is None:
             return
@@ -123,8 +125,23 @@ class Structure:
             and description["in_leaves"] == [{"input": i} for i in range(input_count)]
         )
 
+    def _as_traced(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Passes each argument by position or by name, as its example was."""
+        count, named = len(self._args.children), dict(kwargs)
+        if len(args) > len(self._parameters):
+            return args, kwargs
+        if twice := named.keys() & self._parameters[: len(args)]:
+            raise TypeError(f"{self._name} got two values for {min(twice)!r}")
+        named.update(zip(self._parameters[count:], args[count:], strict=False))
+        following = itertools.takewhile(named.__contains__, self._parameters[len(args) : count])
+        return (*args[:count], *map(named.pop, following)), named
+
     def flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         """Returns the entry's inputs."""
+        if self._parameters and (kwargs or len(args) != len(self._args.children)):
+            args, kwargs = self._as_traced(args, kwargs)
         if self._is_positional:
             if kwargs:
                 raise TypeError(f"{self._name} takes no keyword arguments, got {list(kwargs)}")

@@ -175,7 +175,7 @@ def test_a_program_for_a_gpu_can_only_be_saved(tmp_path):
 def test_a_saved_program_runs_without_python(tmp_path):
     weights = np.arange(2000, dtype=np.float32)
     program = compile(lambda p: halve(p["x"] * weights[::-1].copy())[1], ({"x": np.float32(1)},))
-    assert program.report()["nodes"]["while"] == 1
+    assert sum(program.report()["nodes"][kind] for kind in ("while", "resident")) == 1
     assert program.instance()({"x": np.float32(2)}) == 12
     program.save(tmp_path / "p.mgx")
     command = [find_tool("monograph-run"), tmp_path / "p.mgx", "--input=f32=4"]

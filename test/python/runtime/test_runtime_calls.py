@@ -242,7 +242,7 @@ def test_eight_threads_give_the_results_of_one(samples, device, shares_instance)
         assert list(threads.map(work, range(8))) == [[number + 140] for number in range(8)]
 
 
-@pytest.mark.parametrize("cond", ["auto", "native"])
+@pytest.mark.parametrize("cond", ["graph", "native"])
 def test_profile(device, cond):
     spin = load_text(SAMPLES, device, cond).entry("spin")
     x, out = torch.zeros(2, 64, 64, device=device)

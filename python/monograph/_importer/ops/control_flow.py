@@ -15,7 +15,7 @@ from ..registry import lowers
 
 Subgraph = Callable[..., list[Any]]
 
-_NUMBER_TYPES = {bool: DType.BOOL, float: DType.F64}
+_NUMBER_TYPES: dict[type, DType] = {bool: DType.BOOL, float: DType.F64}
 
 
 def _on_device(value: Value) -> Tensor:

@@ -93,13 +93,6 @@ def categorical(weights: Tensor) -> Tensor:
     return out.named(emit(f"mg.random_categorical {weights.name} : {weights.type} -> {out.type}"))
 
 
-def sample(scores: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
-    """Draws from the softmax of each row, as far as top-k and then top-p keep it."""
-    noise, out = _draw("gumbel", scores), TensorType(scores.shape[:1], DType.I64)
-    operands = f"{scores.name}, {noise.name} top_k {top_k.name} top_p {top_p.name}"
-    return out.named(emit(f"mg.sample {operands} : {scores.type} -> {out.type}"))
-
-
 @lowers("multinomial")
 def multinomial(out: TensorType, weights: Tensor, count: Extent, replacement: bool) -> Tensor:
     if replacement or count == 1:
