@@ -434,6 +434,8 @@ def facts_hold_on_one_path(x):
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_agrees_with_eager(function):
+    if function is writes_to_sizes_from_data and torch.__version__ < "2.12":
+        pytest.skip("this PyTorch cannot trace an assignment to such a slice")
     agree(function, *VECTORS)
 
 

@@ -72,6 +72,16 @@ def _without_tokens() -> contextlib.AbstractContextManager[None]:
     return replaced(entry.effect, "_effect", None)
 
 
+def _keeping_effects() -> contextlib.AbstractContextManager[None]:
+    """PyTorch 2.11 drops a branch or loop without results, even if it is marked to have effects."""
+    original = fx.Node.is_impure
+
+    def is_impure(node: fx.Node, *args: Any, **kwargs: Any) -> bool:
+        return node.target in fx.node._side_effectful_functions or original(node, *args, **kwargs)
+
+    return replaced(fx.Node, "is_impure", is_impure)
+
+
 def _summary(error: BaseException) -> str:
     """PyTorch's errors go on with graphs, stacks and advice on its own logs."""
     text = re.split(r"\n\s*\n|graph\(\)|\nWhile executing", str(error).strip())[0]
@@ -86,7 +96,12 @@ def tracing(function: Location | None = None) -> Iterator[None]:
             warnings.simplefilter("ignore", FutureWarning)
             # We refuse the assignments that matter.
             warnings.filterwarnings("ignore", "The tensor attribute.* assigned during export")
-            with without_second_checks(), _keeping_symbols_apart(), _without_tokens():
+            with (
+                without_second_checks(),
+                _keeping_symbols_apart(),
+                _without_tokens(),
+                _keeping_effects(),
+            ):
                 yield
     except CompileError:
         raise

@@ -58,7 +58,9 @@ class Transducer(torch.nn.Module):
                 bidirectional=False,
                 batch_first=True,
             )
-            new = decoder.decoder_projector(output[:, 0]), *state
+            # Traced by PyTorch 2.11, each has a dimension too many.
+            hidden, cell = (part.reshape(old.cell.shape) for part in state)
+            new = decoder.decoder_projector(output[:, 0]), hidden, cell
             return tuple(torch.where(is_new[:, None], *pair) for pair in zip(new, old, strict=True))
 
         return _Prediction(*torch.cond(is_new.any(), run, lambda: tuple(old)))
