@@ -265,7 +265,8 @@ MG_API MgStatus mgProgramSignature(const MgProgram *program, size_t entry,
 
 /// Writes to `shape` the extents that a result has for such inputs, whose
 /// `data` is not read. One that depends on data is given as its bound. It fails
-/// as a call would if the entry does not take their shapes. With a NULL `shape`, that check is all that it does.
+/// as a call would if the entry does not take their shapes. With a NULL
+/// `shape`, that check is all that it does.
 MG_API MgStatus mgProgramResultShape(const MgProgram *program, size_t entry,
                                      const DLTensor *inputs, size_t inputCount,
                                      size_t result, int64_t *shape);
@@ -277,6 +278,42 @@ typedef struct MgLoan {
   void *context;
   void (*release)(void *context, void *memory);
 } MgLoan;
+
+/// One call of an op that the host supplies. It lasts until `run` returns.
+typedef struct MgOutsideCall {
+  /// `group` is empty unless the op is a collective.
+  const char *name, *config, *group;
+  /// All are dense. The inputs that it writes are also its first results.
+  const DLTensor *inputs;
+  size_t inputCount;
+  const DLTensor *results;
+  size_t resultCount;
+  MgStream stream;
+  /// If this is not 0, the stream is being captured, and the work may be only
+  /// kernels, fills and copies on the device. The calls that share a number
+  /// never run at once, so they may share temporaries.
+  uint64_t graph;
+  /// If the op fills this in, it is released, with NULL for the memory, once
+  /// the captured work can no longer run.
+  MgLoan *temporaries;
+} MgOutsideCall;
+
+/// On the CPU, and for an op that cannot be in a graph, `run` is called each
+/// time that the op runs. On a GPU it is otherwise called when an instance is
+/// made, and again only if a weight or an arena that it uses has moved. It
+/// returns NULL or a message, and may not use the instance.
+typedef struct MgOutsideOp {
+  const char *name;
+  /// It must outlast the program and all that is made from it.
+  void *context;
+  const char *(*run)(void *context, const MgOutsideCall *call);
+} MgOutsideOp;
+
+/// Like mgProgramLoad, for an artifact whose description lists outside ops.
+MG_API MgStatus mgProgramLoadWithOps(MgArtifact *artifact,
+                                     const MgLoadOptions *options,
+                                     const MgOutsideOp *ops, size_t opCount,
+                                     MgProgram **program);
 
 /// Sets a weight for later calls, or the first contents of a state. No work may
 /// still be writing `tensor`. With a `loan`, a weight that is dense, aligned to

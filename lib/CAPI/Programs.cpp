@@ -62,13 +62,26 @@ MgStatus mgArtifactSave(const MgArtifact *artifact, const char *path,
   });
 }
 
-MgStatus mgProgramLoad(MgArtifact *artifact, const MgLoadOptions *options,
-                       MgProgram **program) {
+MgStatus mgProgramLoadWithOps(MgArtifact *artifact,
+                              const MgLoadOptions *options,
+                              const MgOutsideOp *ops, size_t opCount,
+                              MgProgram **program) {
   return guard([&] {
     REQUIRE(program);
+    std::span<const MgOutsideOp> supplied = requireArray(ops, opCount, "ops");
+    for (const MgOutsideOp &op : supplied) {
+      REQUIRE(op.name);
+      REQUIRE(op.run);
+    }
     *program = new MgProgram{std::make_shared<Program>(
-        REQUIRE(artifact)->object, options ? *options : MgLoadOptions())};
+        REQUIRE(artifact)->object, options ? *options : MgLoadOptions(),
+        supplied)};
   });
+}
+
+MgStatus mgProgramLoad(MgArtifact *artifact, const MgLoadOptions *options,
+                       MgProgram **program) {
+  return mgProgramLoadWithOps(artifact, options, nullptr, 0, program);
 }
 
 void mgProgramRelease(MgProgram *program) { delete program; }

@@ -66,7 +66,7 @@ static bool isTensorLevelOp(Operation *op) {
   return isBufferizationHint(op) || isArithmetic(op) ||
          isStructuredControlFlow(op) || isBranchOrLoop(op) ||
          canLowerTensorOp(op) || isIndexingOp(op) || canLowerLinalgOp(op) ||
-         isa<StageOp, ReshapeOp, ArgReduceOp, CompositeOp, RandomOp,
+         isa<StageOp, ReshapeOp, ArgReduceOp, CompositeOp, OutsideOp, RandomOp,
              RandomIntegerOp, RandomCategoricalOp, YieldOp, func::ReturnOp,
              ml_program::GlobalLoadOp, ml_program::GlobalLoadConstOp,
              ml_program::GlobalStoreOp, scf::ForallOp, scf::InParallelOp,

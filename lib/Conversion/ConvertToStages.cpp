@@ -169,7 +169,8 @@ bool Converter::finish(Operation *op) {
   }
   if (!isBranchOrLoop(op) &&
       !isa<YieldOp, func::ReturnOp, ml_program::GlobalStoreOp>(op))
-    return isStandIn(op) || (isa<CompositeOp>(op) && !hasNoWork(op));
+    return isStandIn(op) || isa<OutsideOp>(op) ||
+           (isa<CompositeOp>(op) && !hasNoWork(op));
 
   makeOperandsTensors(op);
   OpBuilder builder(op->getContext());

@@ -7,6 +7,7 @@ add_monograph_library(MonographDialect
   Dialect.cpp
   GraphOps.cpp
   MemoryOps.cpp
+  Outside.cpp
   StageOps.cpp
   Target.cpp
   TensorOps.cpp)

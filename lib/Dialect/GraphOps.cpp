@@ -41,6 +41,9 @@ static bool isPrivateCounter(Value counter, ResidentOp node) {
 }
 
 LogicalResult ResidentOp::verifyRegions() {
+  if ((getScope() == Scope::Block) != (getBlocks() == 1))
+    return emitOpError(
+        "expected several blocks in a cluster or a grid, and else one");
   WalkResult result = getBody()->walk([&](Operation *op) -> WalkResult {
     auto launch = dyn_cast<LaunchOp>(op);
     if (isa<CallNode, ResidentOp>(op))
@@ -64,7 +67,14 @@ LogicalResult ResidentOp::verifyRegions() {
   return failure(result.wasInterrupted());
 }
 
+int64_t HoldOp::getBytes() {
+  return getSlice().value_or(getNumElements(getBuffer())) *
+         getByteSize(getElementTypeOrSelf(getBuffer()));
+}
+
 LogicalResult HoldOp::verify() {
+  if (getSlice() > getNumElements(getBuffer()))
+    return emitOpError("expected a slice that is no larger than the buffer");
   if (!(*this)->getParentOfType<ResidentOp>())
     return emitOpError("expected to be in a resident node");
   return success();

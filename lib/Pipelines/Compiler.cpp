@@ -154,6 +154,20 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options,
   }
 }
 
+static LogicalResult refuseOutsideOps(ModuleOp module) {
+  LogicalResult result = success();
+  module.walk([&](Operation *op) {
+    auto onTensors = dyn_cast<OutsideOp>(op);
+    if (OutsideAttr callee = onTensors
+                                 ? cast<OutsideAttr>(onTensors.getCallee())
+                                 : getOutsideCallee(op))
+      result = emitError(op->getLoc())
+               << '\'' << callee.getOp()
+               << "' is an outside op, which --no-outside forbids";
+  });
+  return result;
+}
+
 static LogicalResult write(ModuleOp module, const CompileOptions &options,
                            const OutputFiles &files) {
   raw_ostream &output = files.front()->getStream();
@@ -208,7 +222,8 @@ static LogicalResult compileOnThisThread(const CompileOptions &options) {
   OwningOpRef<ModuleOp> module = parse(sources, context, located);
   parsing.stop();
   if (!module || failed(verify(*module)) ||
-      failed(lower(*module, options, timing)))
+      failed(lower(*module, options, timing)) ||
+      (!options.allowsOutsideOps && failed(refuseOutsideOps(*module))))
     return failure();
   TimingScope writing = timing.nest("kernels and output");
   if (failed(write(*module, options, *files)))

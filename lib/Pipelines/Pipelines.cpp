@@ -93,10 +93,14 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createMergeLaunches());
     break;
   case Level::Graph:
-    if (cond == CondLowering::Auto || cond == CondLowering::Resident)
-      passes.addPass(
-          createMakeResident({.always = cond == CondLowering::Resident}));
+    if (isChosenByCost(cond) && cond != CondLowering::Graph)
+      passes.addPass(createMakeResident(
+          {.always = cond != CondLowering::Auto,
+           .scope = cond == CondLowering::Cluster ? Scope::Cluster
+                    : cond == CondLowering::Grid  ? Scope::Grid
+                                                  : Scope::Block}));
     passes.addPass(createLowerCond({.cond = cond}));
+    passes.addPass(createAgreeRanks());
     break;
   case Level::Planned:
     passes.addPass(createPlanMemory());

@@ -285,8 +285,8 @@ static Levels getLevels(Operation *op) {
       .Case<YieldOp, func::ReturnOp>(span(Input, Scheduled))
       .Case<MemPoolBeginOp, MemPoolEndOp, func::CallOp>(span(Input, Input))
       .Case<StageOp, CompositeOp>(span(Input, Staged))
-      .Case<ReshapeOp, GlobalLoadOp, GlobalLoadConstOp, GlobalStoreOp>(
-          span(Input, Fused))
+      .Case<ReshapeOp, OutsideOp, GlobalLoadOp, GlobalLoadConstOp,
+            GlobalStoreOp>(span(Input, Fused))
       .Case<CondOp, SwitchOp, WhileOp>(span(Input, Buffered))
       .Case<DispatchOp, LibraryOp, CopyOp>(span(Fused, Fused))
       .Case<HandleOp, SignalOp, LoopSignalOp, IfNodeOp, IfElseNodeOp,

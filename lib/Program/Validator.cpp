@@ -78,6 +78,7 @@ private:
   bool checkIntegers(int64_t buffer, int64_t count);
   bool checkAttention(const fb::AttentionNode &attention);
   bool checkConvolution(const fb::ConvolutionNode &convolution);
+  bool checkOutside(const fb::OutsideNode &node);
   bool checkConditional(const fb::ConditionalNode &node, uint32_t graph);
   const fb::Buffer *findBuffer(int64_t index);
 
@@ -110,7 +111,11 @@ bool Validator::checkCode(const fb::Code &code) {
                   require(function.blocks() - 1 < INT32_MAX &&
                               function.threads() - 1 < maxThreads &&
                               function.shared_bytes() <= maxSharedBytes,
-                          "its launch size is out of range");
+                          "its launch size is out of range") &&
+                  require(function.cooperation() == fb::Cooperation::None ||
+                              (function.cooperation() <= fb::Cooperation::MAX &&
+                               code.machine() != fb::Machine::Host),
+                          "its blocks cannot wait for each other");
          });
 }
 
@@ -270,6 +275,8 @@ bool Validator::checkNode(const fb::Node &node, uint32_t index,
     return checkAttention(*attention);
   if (const auto *convolution = node.operation_as_ConvolutionNode())
     return checkConvolution(*convolution);
+  if (const auto *outside = node.operation_as_OutsideNode())
+    return checkOutside(*outside);
   const auto *conditional = node.operation_as_ConditionalNode();
   return require(conditional, "its operation is unknown") &&
          checkConditional(*conditional, graph);
@@ -463,6 +470,32 @@ bool Validator::checkConvolution(const fb::ConvolutionNode &convolution) {
                      (!residual ||
                       std::ranges::equal(view(residual->shape()), result)),
                  "its shapes do not agree");
+}
+
+bool Validator::checkOutside(const fb::OutsideNode &node) {
+  auto checkTensor = [&](const fb::OutsideTensor &tensor, uint32_t) {
+    const fb::Buffer *buffer = findBuffer(tensor.buffer());
+    return buffer && checkType(*tensor.type()) &&
+           require(getByteSize(*tensor.type()) <= buffer->size(),
+                   "it ends beyond its buffer");
+  };
+  if (!checkEach("input", node.inputs(), checkTensor) ||
+      !checkEach("result", node.results(), checkTensor))
+    return false;
+  const fb::PtxKernel *kernel = node.kernel();
+  if (!kernel)
+    return true;
+  int64_t numTensors =
+      int64_t(Items(node.inputs()).size()) + Items(node.results()).size();
+  return require(program.code()->machine() == fb::Machine::CUDA &&
+                     kernel->grid()->size() == 3 &&
+                     isAligned(kernel->arguments()),
+                 "its kernel cannot be launched") &&
+         checkEach("argument", kernel->arguments(), [&](auto &argument, auto) {
+           return require(argument.tensor() >= -1 &&
+                              argument.tensor() < numTensors,
+                          "its tensor does not exist");
+         });
 }
 
 bool Validator::checkConditional(const fb::ConditionalNode &node,

@@ -153,6 +153,27 @@ static JSON describeEach(const flatbuffers::Vector<T> *vector,
   return list;
 }
 
+static JSON describeOutsideOps(const fb::Program &root) {
+  auto describeTensor = [](const fb::OutsideTensor &tensor) {
+    return formatType(*tensor.type());
+  };
+  JSON ops = JSON::array();
+  for (const fb::Entry *entry : Items(root.entries()))
+    forEachNode(*entry, [&](const fb::Node &node) {
+      if (const fb::OutsideNode *op = getSuppliedOp(node))
+        ops.push_back(
+            {{"name", view(op->name())},
+             {"config", view(op->config())},
+             {"group", view(op->group())},
+             {"on_host", op->on_host()},
+             {"location", view(node.location())},
+             {"writes", view(op->writes())},
+             {"inputs", describeEach(op->inputs(), describeTensor)},
+             {"results", describeEach(op->results(), describeTensor)}});
+    });
+  return ops;
+}
+
 std::string Artifact::describe() const {
   const fb::Program &root = getRoot();
   const fb::Code &code = *root.code();
@@ -211,6 +232,7 @@ std::string Artifact::describe() const {
                 {"pools", describeEach(root.pools(), describePool)},
                 {"globals", describeEach(root.globals(), describeGlobal)},
                 {"entries", describeEach(root.entries(), describeEntry)},
+                {"outside", describeOutsideOps(root)},
                 {"metadata", view(root.metadata())}},
                /*indent=*/2);
 }
@@ -227,6 +249,8 @@ std::string Artifact::describe(const fb::Entry &entry,
     if (const auto *kernel = node.operation_as_KernelNode())
       name = view(
           getRoot().code()->functions()->Get(kernel->function())->symbol());
+    if (const auto *outside = node.operation_as_OutsideNode())
+      name = view(outside->name());
     auto found = profile.find(&node);
     NodeTime time = found == profile.end() ? NodeTime() : found->second;
     rows.push_back({{"name", name},

@@ -11,6 +11,7 @@ add_library(MonographRuntime STATIC
   Interrupt.cpp
   Ledger.cpp
   Monitor.cpp
+  Outside.cpp
   Pool.cpp
   Program.cpp
   Shapes.cpp
@@ -49,10 +50,12 @@ if(CUDAToolkit_FOUND)
     CUDA/Driver.cpp
     CUDA/GraphBuilder.cpp
     CUDA/GraphQueue.cpp
+    CUDA/HostDriver.cpp
     CUDA/LibraryCall.cpp
     CUDA/LibraryNode.cpp
     CUDA/Matmul.cpp
-    CUDA/Profiler.cpp
+    CUDA/OutsideCaptures.cpp
+    CUDA/PtxCall.cpp
   )
   target_include_directories(MonographRuntime SYSTEM PRIVATE
     ${CUDAToolkit_INCLUDE_DIRS})

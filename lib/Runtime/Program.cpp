@@ -63,11 +63,12 @@ static DLTensor makeTensor(const fb::TensorType &type, DLDevice device) {
 }
 
 Program::Program(std::shared_ptr<const Artifact> source,
-                 const MgLoadOptions &options)
+                 const MgLoadOptions &options, std::span<const MgOutsideOp> ops)
     : artifact(std::move(source)),
       device(chooseDevice(getRoot(), options.device)),
-      checkSeed(getCheckSeed(options)), module(device.makeWithRetry([&] {
-        return device.backend->load(getRoot(), checkSeed);
+      checkSeed(getCheckSeed(options)), outsideOps(getRoot(), ops, device.id),
+      module(device.makeWithRetry([&] {
+        return device.backend->load(getRoot(), outsideOps, checkSeed);
       })),
       contents(
           std::make_shared<ContentsTable>(Items(getRoot().globals()).size())) {

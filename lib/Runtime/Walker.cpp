@@ -79,6 +79,19 @@ std::vector<uint32_t> runtime::getBuffers(const fb::Node &node) {
     add({call->input(), call->filter(), call->result(), call->bias(),
          call->residual()});
     add({call->workspace()});
+  } else if (const auto *call = node.operation_as_OutsideNode()) {
+    for (const auto *list : {call->inputs(), call->results()})
+      for (const fb::OutsideTensor *tensor : Items(list))
+        buffers.push_back(tensor->buffer());
   }
   return buffers;
+}
+
+std::vector<char *> runtime::getAddresses(const fb::Entry &entry,
+                                          const fb::Node &node,
+                                          const Slots &slots, Bases bases) {
+  std::vector<char *> addresses;
+  for (uint32_t buffer : getBuffers(node))
+    addresses.push_back(slots.locate(*entry.buffers()->Get(buffer), bases));
+  return addresses;
 }

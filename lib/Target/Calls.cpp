@@ -153,6 +153,57 @@ CallSerializer::serialize(FusedConvolutionAttr convolution) {
   return node;
 }
 
+static std::unique_ptr<fb::PtxKernelT> serializeKernel(OutsideAttr callee) {
+  PtxKernelAttr kernel = callee.getKernel();
+  auto table = std::make_unique<fb::PtxKernelT>();
+  table->ptx = kernel.getPtx();
+  table->symbol = kernel.getSymbol();
+  llvm::append_range(table->grid, kernel.getGrid().asArrayRef());
+  table->threads = kernel.getThreads();
+  table->shared_bytes = kernel.getSharedBytes();
+  int64_t numInputs = callee.getSignature().getNumInputs();
+  for (Attribute argument : kernel.getArguments()) {
+    auto integer = dyn_cast<IntegerAttr>(argument);
+    if (integer && integer.getType().isIndex()) {
+      int64_t tensor = integer.getInt();
+      table->arguments.emplace_back(
+          0, tensor < numInputs ? tensor : tensor + callee.getWrites().size());
+      continue;
+    }
+    APInt bits = integer
+                     ? integer.getValue()
+                     : cast<FloatAttr>(argument).getValue().bitcastToAPInt();
+    table->arguments.emplace_back(bits.getZExtValue(), -1);
+  }
+  return table;
+}
+
+static fb::OutsideNodeT
+serializeOutside(CallNode call, OutsideAttr callee,
+                 const DenseMap<Value, uint32_t> &numbers) {
+  auto describe = [&](ValueRange buffers, TypeRange types) {
+    std::vector<std::unique_ptr<fb::OutsideTensorT>> tensors;
+    for (auto [buffer, type] : llvm::zip_equal(buffers, types)) {
+      tensors.push_back(std::make_unique<fb::OutsideTensorT>());
+      tensors.back()->buffer = numbers.at(buffer);
+      tensors.back()->type = serializeType(type);
+    }
+    return tensors;
+  };
+  fb::OutsideNodeT node;
+  node.name = callee.getOp();
+  node.config = callee.getConfig();
+  node.group = callee.getGroup();
+  node.on_host = callee.getOnHost();
+  FunctionType signature = callee.getSignature();
+  node.inputs = describe(call.getInputBuffers(), signature.getInputs());
+  node.results = describe(call.getOutputBuffers(), signature.getResults());
+  llvm::append_range(node.writes, callee.getWrites().asArrayRef());
+  if (callee.getKernel())
+    node.kernel = serializeKernel(callee);
+  return node;
+}
+
 LogicalResult monograph::serializeCall(CallNode call,
                                        const DenseMap<Value, uint32_t> &numbers,
                                        fb::OperationUnion &operation) {
@@ -162,6 +213,14 @@ LogicalResult monograph::serializeCall(CallNode call,
             operation.Set(CallSerializer(call, numbers).serialize(callee));
             return success();
           })
+      .Case([&](OutsideAttr callee) -> LogicalResult {
+        if (callee.getKernel() && getTarget(call).kind != Target::Kind::CUDA)
+          return emitError(call.getLoc())
+                 << "the outside op '" << callee.getOp()
+                 << "' is a GPU's kernel, so it needs a target such as sm_90";
+        operation.Set(serializeOutside(call, callee, numbers));
+        return success();
+      })
       .Default([&](Attribute callee) {
         return call.emitOpError()
                << "calls " << callee << ", which the runtime does not have";

@@ -43,6 +43,9 @@ static int runCompiler(int argc, char **argv) {
   cl::opt<bool> noCudnn("no-cudnn",
                         cl::desc("Make a program that runs without cuDNN"),
                         cl::cat(category));
+  cl::opt<bool> noOutside("no-outside",
+                          cl::desc("Refuse a program that has outside ops"),
+                          cl::cat(category));
   cl::opt<CondLowering> cond("cond", cl::desc("How to lower control flow"),
                              cl::init(CondLowering::Auto),
                              getCondLoweringValues(), cl::cat(category));
@@ -107,6 +110,7 @@ static int runCompiler(int argc, char **argv) {
   options.cond = cond;
   options.from = from;
   options.kind = emit;
+  options.allowsOutsideOps = !noOutside;
   options.showsProgress = progress;
   mlir::DefaultTimingManager timing;
   mlir::applyDefaultTimingManagerCLOptions(timing);

@@ -185,4 +185,17 @@ def Monograph_BarriersAttr : Monograph_Attr<"Barriers", "barriers"> {
                         Monograph_Flag:$store);
 }
 
+def Monograph_ExchangesAttr : Monograph_Attr<"Exchanges", "exchanges"> {
+  let summary = "Where the blocks of a resident node wait for each other";
+  let description = [{
+    `mg.exchanges` on a launch in such a node: at its `start`, and between its
+    runs and its `signals`. Each block then sees all that the others have written.
+
+    ```text
+    #mg.exchanges<start = true>
+    ```
+  }];
+  let parameters = (ins Monograph_Flag:$start, Monograph_Flag:$signals);
+}
+
 #endif // MONOGRAPH_DIALECT_ATTRIBUTES_TD

@@ -105,4 +105,42 @@ def Monograph_FusedConvolutionAttr : Monograph_Callee<"FusedConvolution", "fused
                         Monograph_Flag:$residual, Monograph_Flag:$relu);
 }
 
+def Monograph_PtxKernelAttr : Monograph_Attr<"PtxKernel", "ptx_kernel"> {
+  let summary = "A kernel that another compiler has made, and how to launch it";
+  let description = [{
+    An argument of type `index` is the address of that operand of the call. The
+    numbers past the operands are the results that are not written over one. Any
+    other argument is an integer or a float of up to 64 bits.
+
+    ```text
+    #mg.ptx_kernel<ptx = "...", symbol = "scale", grid = [8, 1, 1], threads = 128,
+                   arguments = [0 : index, 1 : index, 2.0 : f32]>
+    ```
+  }];
+  let parameters = (ins StringRefParameter<>:$ptx, StringRefParameter<>:$symbol,
+                        Monograph_Numbers:$grid, "int64_t":$threads,
+                        Monograph_Number<0>:$shared_bytes, "::mlir::ArrayAttr":$arguments);
+  let genVerifyDecl = 1;
+}
+
+def Monograph_OutsideAttr : Monograph_Callee<"Outside", "outside"> {
+  let summary = "The callee of an `mg.outside`";
+  let description = [{
+    It keeps the types of the tensors, since a buffer may have any shape. See
+    `mg.outside` for the rest.
+
+    ```text
+    #mg.outside<op = "fft", signature = (tensor<16xf32>) -> tensor<9x2xf32>, writes = []>
+    ```
+  }];
+  let parameters = (ins StringRefParameter<>:$op, "::mlir::FunctionType":$signature,
+                        Monograph_Numbers:$writes, StringRefParameter<"", "\"\"">:$config,
+                        StringRefParameter<"", "\"\"">:$group, Monograph_Flag:$on_host,
+                        OptionalParameter<"::monograph::PtxKernelAttr">:$kernel);
+  let extraClassDeclaration = [{
+    /// The op that leaves in an `i32` the least that any rank has there.
+    static constexpr llvm::StringLiteral agreeOp = "monograph::agree";
+  }];
+}
+
 #endif // MONOGRAPH_DIALECT_CALLEES_TD

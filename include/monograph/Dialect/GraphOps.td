@@ -244,29 +244,41 @@ def Monograph_WhileNodeOp : Monograph_ConditionalNodeOp<"while_node", "$region">
   let regions = (region SizedRegion<1>:$region);
 }
 
+def Monograph_Scope : Monograph_Enum<"Scope", "the blocks that run a resident node", [
+  I32EnumAttrCase<"Block", 0, "block">,
+  I32EnumAttrCase<"Cluster", 1, "cluster">,
+  I32EnumAttrCase<"Grid", 2, "grid">]>;
+
 def Monograph_ResidentOp : Monograph_RegionOp<"resident", [
     NoRegionArguments, Monograph_NodeOpInterface]> {
-  let summary = "A kernel node that runs a whole graph in one block";
+  let summary = "A kernel node that runs a whole graph";
   let description = [{
-    The nodes in the body run in order, and the block's threads meet after each.
-    The blocks of a run take turns. Handles and trip counts are in registers, so
-    they must be declared in the body. It holds no library call and no guard.
-    `mg-schedule` sets the `threads`, which all its kernels have.
+    The nodes in the body run in order, and a block's threads meet after each.
+    Handles and trip counts are in registers, so they must be declared in the
+    body. It holds no library call and no guard. `mg-schedule` sets the
+    `threads`, which all its kernels have.
+
+    It is one block, unless it names a `cluster` or a `grid` of `blocks` that all
+    run at once. Each follows the control flow for itself, and they meet only at
+    `mg.exchanges`. The blocks of a run are dealt out to the node's in turn. A run
+    of one block whose results are all held whole is repeated by each of them.
 
     ```mlir
-    %done = mg.resident threads 64 after(%earlier) {
-      mg.hold %carry at 0 : memref<64xf32>
+    %done = mg.resident cluster blocks 8 threads 64 after(%earlier) {
+      mg.hold %carry at 16 slice 64 : memref<512xf32>
       ...
       %loop = mg.while_node %handle after(%signalled) { ... }
     }
     ```
   }];
-  let arguments = (ins OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$threads,
+  let arguments = (ins DefaultValuedAttr<Monograph_Scope, "Scope::Block">:$scope,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$blocks,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$threads,
                        Variadic<Monograph_TokenType>:$after);
   let results = (outs Monograph_TokenType:$token);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`threads` $threads^)? (`after` `(` $after^ `)`)? $region attr-dict
+    ($scope^ `blocks` $blocks)? (`threads` $threads^)? (`after` `(` $after^ `)`)? $region attr-dict
   }];
   let extraClassDeclaration = [{
     /// Returns true if `value` is declared in the body.
@@ -280,16 +292,24 @@ def Monograph_ResidentOp : Monograph_RegionOp<"resident", [
 def Monograph_HoldOp : Monograph_Op<"hold"> {
   let summary = "Keeps a buffer in shared memory throughout a resident node";
   let description = [{
-    A buffer from outside the node is copied there when the node starts, and
-    back when it ends.
+    Each block has all of it, or with `slice` only its own run of that many
+    elements. A buffer from outside the node is copied there when the node
+    starts, and if the node writes it, back when it ends.
 
     ```mlir
     mg.hold %carry at 256 : memref<64xf32>
     ```
   }];
   let arguments = (ins Monograph_Buffer:$buffer,
-                       ConfinedAttr<I64Attr, [IntNonNegative]>:$offset);
-  let assemblyFormat = "$buffer `at` $offset attr-dict `:` type($buffer)";
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$offset,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$slice);
+  let assemblyFormat = [{
+    $buffer `at` $offset (`slice` $slice^)? attr-dict `:` type($buffer)
+  }];
+  let extraClassDeclaration = [{
+    /// Returns the shared memory that it takes in each block.
+    int64_t getBytes();
+  }];
   let hasVerifier = 1;
 }
 

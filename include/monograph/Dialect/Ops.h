@@ -121,6 +121,12 @@ inline int64_t countWindows(int64_t extent, int64_t size, int64_t stride,
   return slack < 0 ? 0 : slack / stride + 1;
 }
 
+/// Returns the callee of `op` if that is a node for an outside op.
+inline OutsideAttr getOutsideCallee(mlir::Operation *op) {
+  auto call = llvm::dyn_cast<CallNodeOp>(op);
+  return call ? llvm::dyn_cast<OutsideAttr>(call.getCallee()) : OutsideAttr();
+}
+
 /// Returns the mg dialect, which has accessors for its attributes.
 inline MonographDialect *getMonographDialect(mlir::Operation *op) {
   return op->getContext()->getOrLoadDialect<MonographDialect>();

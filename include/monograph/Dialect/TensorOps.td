@@ -9,7 +9,7 @@
 #define MONOGRAPH_DIALECT_TENSOROPS_TD
 
 include "mlir/Interfaces/InferTypeOpInterface.td"
-include "monograph/Dialect/Base.td"
+include "monograph/Dialect/Callees.td"
 
 def Monograph_ReshapeOp : Monograph_Op<"reshape", [
     Pure, AllElementTypesMatch<["source", "result"]>]> {
@@ -177,6 +177,36 @@ def Monograph_LibraryCallOp : Monograph_Op<"library_call", [
   let results = (outs Variadic<Monograph_Tensor>:$results);
   let assemblyFormat = [{
     $callee ` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Monograph_OutsideOp : Monograph_Op<"outside", [
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+    DeclareOpInterfaceMethods<Monograph_LibraryOpInterface>]> {
+  let summary = "An op that the host supplies by name";
+  let description = [{
+    The host gets the dense tensors and the `config`. The op changes the operands
+    that `writes` numbers in place, and their new values are its first results.
+
+    An op that is `ordered` has effects of its own, so it is never dropped or
+    moved past another. So is a collective, which names its `group` of ranks. If
+    it cannot be in a graph it is `on_host`, and the host then drives the
+    function. With a `kernel`, it needs nothing of the host.
+
+    ```mlir
+    %sum = mg.outside "all_reduce" (%x) {group = "world", writes = array<i64: 0>}
+        : (tensor<4xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$op_name, Variadic<Monograph_Tensor>:$inputs,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$writes,
+                       OptionalAttr<StrAttr>:$config, OptionalAttr<StrAttr>:$group,
+                       UnitAttr:$ordered, UnitAttr:$on_host,
+                       OptionalAttr<Monograph_PtxKernelAttr>:$kernel);
+  let results = (outs Variadic<Monograph_Tensor>:$results);
+  let assemblyFormat = [{
+    $op_name ` ` `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
   }];
   let hasVerifier = 1;
 }

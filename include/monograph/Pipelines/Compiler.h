@@ -28,6 +28,7 @@ struct CompileOptions {
   /// If set, the output is the MLIR at this level.
   std::optional<Level> to;
   OutputKind kind = OutputKind::Artifact;
+  bool allowsOutsideOps = true;
   bool showsProgress = false;
   /// If set, it times each pass and phase.
   mlir::TimingManager *timing = nullptr;

@@ -43,6 +43,11 @@ struct Status {
   /// A loop that wants more trips than this ends with a fault.
   int64_t tripLimit;
   FaultRecord *record;
+  /// Counts the blocks of a grid that wait for each other. Its top bit flips,
+  /// and the rest is 0 again, when all have come.
+  uint32_t arrivals;
+  /// What the first block of a resident node has decided for all.
+  uint32_t verdict;
 };
 
 /// Where a host function runs. Only emulated GPU threads make the calls.
@@ -57,6 +62,8 @@ struct HostThread {
   uint32_t (*shuffle)(HostThread *self, uint32_t value, uint32_t lane);
   /// Waits for the kernels before this one, if edges are programmatic.
   void (*wait)(HostThread *self);
+  /// Waits for every thread of every block.
+  void (*exchange)(HostThread *self);
 };
 
 using HostFunction = void (*)(void *const *arguments, HostThread *thread);

@@ -23,6 +23,8 @@
 
 namespace monograph::runtime {
 
+class OutsideOps;
+
 using Stream = MgStream;
 using Event = MgEvent;
 
@@ -159,6 +161,7 @@ public:
 
   /// With a seed, the module runs in checking mode if the back end has one.
   virtual std::unique_ptr<Module> load(const fb::Program &program,
+                                       const OutsideOps &outsideOps,
                                        std::optional<uint64_t> checkSeed) = 0;
 
   /// Returns memory aligned to 256 bytes, or null.

@@ -10,6 +10,7 @@
 
 #include "monograph/Program/Artifact.h"
 #include "monograph/Runtime/Device.h"
+#include "monograph/Runtime/Outside.h"
 #include "monograph/Runtime/Tensor.h"
 
 namespace monograph::runtime {
@@ -86,7 +87,7 @@ public:
   };
 
   Program(std::shared_ptr<const Artifact> artifact,
-          const MgLoadOptions &options);
+          const MgLoadOptions &options, std::span<const MgOutsideOp> ops = {});
 
   const fb::Program &getRoot() const { return artifact->getRoot(); }
   const Signature &getSignature(size_t entry) const;
@@ -111,6 +112,7 @@ public:
   Device &device;
   /// Present in checking mode.
   const std::optional<uint64_t> checkSeed;
+  const OutsideOps outsideOps;
   const std::unique_ptr<Module> module;
 
 private:

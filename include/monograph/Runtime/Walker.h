@@ -13,7 +13,7 @@
 namespace monograph::runtime {
 
 /// Runs an entry one node at a time. It is how the CPU runs every call, and how
-/// a GPU is profiled.
+/// a GPU runs what cannot be a graph, or is profiled.
 class Walker {
 public:
   explicit Walker(const fb::Entry &entry) : entry(entry) {}
@@ -49,6 +49,8 @@ void forEachNode(const fb::Entry &entry, Visit visit) {
 
 /// The indices of the buffers that a node itself reads or writes.
 std::vector<uint32_t> getBuffers(const fb::Node &node);
+std::vector<char *> getAddresses(const fb::Entry &entry, const fb::Node &node,
+                                 const Slots &slots, Bases bases);
 
 } // namespace monograph::runtime
 

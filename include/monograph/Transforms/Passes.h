@@ -20,7 +20,15 @@
 
 namespace monograph {
 
-enum class CondLowering { Auto, Native, Paired, Resident, Graph };
+enum class CondLowering {
+  Auto,
+  Native,
+  Paired,
+  Resident,
+  Cluster,
+  Grid,
+  Graph
+};
 
 /// Returns true if branches and loops may take any form that is fast.
 inline bool isChosenByCost(CondLowering cond) {
@@ -36,6 +44,10 @@ inline llvm::cl::ValuesClass getCondLoweringValues() {
       clEnumValN(CondLowering::Paired, "paired", "An IF node for each arm"),
       clEnumValN(CondLowering::Resident, "resident",
                  "As auto, but every loop that can be is resident"),
+      clEnumValN(CondLowering::Cluster, "cluster",
+                 "As resident, but in a cluster of blocks"),
+      clEnumValN(CondLowering::Grid, "grid",
+                 "As resident, but across the grid"),
       clEnumValN(CondLowering::Graph, "graph",
                  "As auto, but no loop is resident"));
 }

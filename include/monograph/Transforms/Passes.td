@@ -285,12 +285,18 @@ def MakeResident : InputPass<"mg-make-resident"> {
   let summary = "Keep small loops in one kernel";
   let description = [{
     Puts a loop, with all the branches and loops in it, in an `mg.resident` if
-    one block of a GPU would run it faster than a graph does. A module on
-    tensors is first taken to the buffered level.
+    that would run it faster than a graph does. In a cluster or a grid, the
+    number of blocks is that for which work and exchanges take the least time. A
+    module on tensors is first taken to the buffered level.
   }];
   let options = [
     Option<"always", "always", "bool", "false",
-           "Take every loop that can be resident, on any target">];
+           "Take every loop that can be resident, on any target">,
+    Option<"scope", "scope", "::monograph::Scope", "::monograph::Scope::Block",
+           "What runs a loop, if the target has it", [{::llvm::cl::values(
+             clEnumValN(::monograph::Scope::Block, "block", "One block"),
+             clEnumValN(::monograph::Scope::Cluster, "cluster", "A cluster of blocks"),
+             clEnumValN(::monograph::Scope::Grid, "grid", "Up to a block for each multiprocessor"))}]>];
 }
 
 def LowerCond : InputPass<"mg-lower-cond"> {
@@ -304,6 +310,16 @@ def LowerCond : InputPass<"mg-lower-cond"> {
     Option<"cond", "cond", "::monograph::CondLowering",
            "::monograph::CondLowering::Paired", "How to lower control flow",
            "::monograph::getCondLoweringValues()">];
+}
+
+def AgreeRanks : MonographPass<"mg-agree-ranks"> {
+  let summary = "Make all ranks take the same path through collectives";
+  let description = [{
+    A conditional node that holds a collective is steered by the least value
+    that any rank of its groups has for it, and a rank that wanted another value
+    faults. The ranks also agree at the end on whether any has faulted. So a
+    fault, the trip limit or a cancellation on one ends the call on all.
+  }];
 }
 
 def PlanMemory : InputPass<"mg-plan-memory"> {

@@ -171,9 +171,10 @@ void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   auto *frame = reinterpret_cast<void **>(top) - 2;
   frame[0] = reinterpret_cast<void *>(&start);
   frame[1] = nullptr;
-  fiber = {{block->index, thread, block->shared, barrier, shuffle, wait},
-           this,
-           static_cast<void *>(frame - savedRegisters)};
+  fiber = {
+      {block->index, thread, block->shared, barrier, shuffle, wait, nullptr},
+      this,
+      static_cast<void *>(frame - savedRegisters)};
 }
 
 std::optional<std::string> Scheduler::run(const cpu::Block &next,

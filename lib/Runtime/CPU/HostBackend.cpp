@@ -34,8 +34,9 @@ public:
   }
 
   std::unique_ptr<Module> load(const fb::Program &program,
+                               const OutsideOps &outsideOps,
                                std::optional<uint64_t> checkSeed) override {
-    return std::make_unique<cpu::HostModule>(program, checkSeed);
+    return std::make_unique<cpu::HostModule>(program, outsideOps, checkSeed);
   }
 
   void *allocate(size_t bytes) override {

@@ -11,6 +11,7 @@
 #include "Library.h"
 #include "Overlap.h"
 #include "ThreadPool.h"
+#include "monograph/Runtime/Outside.h"
 #include "monograph/Runtime/Walker.h"
 
 #include <array>
@@ -67,6 +68,7 @@ public:
 
 private:
   void call(Bases addresses, Profile *times);
+  void runOutside(const fb::Node &node);
   void runKernel(const fb::Node &node);
   void runBlocks(const fb::Node &node, size_t bytes);
   char *locate(uint32_t buffer) const {
@@ -89,6 +91,8 @@ private:
   Overlap overlap;
   Bases bases;
   std::vector<void *> arguments;
+  /// An outside op's error, while it stands in for the call's first fault.
+  std::exception_ptr failure;
 };
 } // namespace
 
@@ -100,7 +104,16 @@ void HostExecutable::call(Bases addresses, Profile *times) {
   std::fill(handles.begin(), handles.end(), checker ? unsetHandle : 0);
   if (checker)
     checker->startCall(bases);
-  walk(times);
+  try {
+    walk(times);
+  } catch (...) {
+    if (!failure)
+      throw;
+  }
+  if (failure) {
+    status->recordClaimed = 0;
+    std::rethrow_exception(std::exchange(failure, nullptr));
+  }
 }
 
 uint32_t HostExecutable::readHandle(const fb::Node &node) {
@@ -136,8 +149,27 @@ void HostExecutable::run(const fb::Node &node) {
     runAttention(*attention, find);
   else if (const auto *convolution = node.operation_as_ConvolutionNode())
     runConvolution(*convolution, find);
+  else if (node.operation_as_OutsideNode())
+    runOutside(node);
   else
     runKernel(node);
+}
+
+/// After an error the call goes on as after a fault, so that other ranks learn
+/// of it. If it is a collective that fails, they cannot be told.
+void HostExecutable::runOutside(const fb::Node &node) {
+  try {
+    module.outsideOps.run(node, getAddresses(entry, node, slots, bases),
+                          /*stream=*/nullptr);
+  } catch (const Error &) {
+    // After a fault, the op may well have been given nonsense.
+    if (std::exchange(status->recordClaimed, 1) == 0)
+      failure = std::current_exception();
+    status->stopped = 1;
+    if (failure && (!module.outsideOps.hasCollectives() ||
+                    !view(node.operation_as_OutsideNode()->group()).empty()))
+      throw;
+  }
 }
 
 void HostExecutable::runKernel(const fb::Node &node) {
@@ -166,7 +198,8 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
     void *shared =
         getSharedMemory(function.shared_bytes(), isEmulated || checker);
     if (!isEmulated) {
-      abi::HostThread thread = {block, 0, shared, nullptr, nullptr, nullptr};
+      abi::HostThread thread = {block,   0,       shared, nullptr,
+                                nullptr, nullptr, nullptr};
       return body(arguments.data(), &thread);
     }
     // Some blocks from all parts of the grid start as early as they could.

@@ -52,9 +52,9 @@ static std::shared_ptr<void> loadLibrary(Bytes binary) {
   return {library, dlclose};
 }
 
-HostModule::HostModule(const fb::Program &program,
+HostModule::HostModule(const fb::Program &program, const OutsideOps &outsideOps,
                        std::optional<uint64_t> checkSeed)
-    : program(program), checkSeed(checkSeed) {
+    : program(program), outsideOps(outsideOps), checkSeed(checkSeed) {
   const fb::Code &code = *program.code();
   checkArchitecture(view(code.architecture()));
   for (const fb::Function *function : Items(code.functions())) {

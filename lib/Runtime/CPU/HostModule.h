@@ -14,13 +14,15 @@ namespace monograph::runtime::cpu {
 
 class HostModule : public Module {
 public:
-  HostModule(const fb::Program &program, std::optional<uint64_t> checkSeed);
+  HostModule(const fb::Program &program, const OutsideOps &outsideOps,
+             std::optional<uint64_t> checkSeed);
 
   std::unique_ptr<Executable> instantiate(const fb::Entry &entry,
                                           abi::Status *status,
                                           Bases known) override;
 
   const fb::Program &program;
+  const OutsideOps &outsideOps;
   const std::optional<uint64_t> checkSeed;
   std::vector<abi::HostFunction> functions;
 

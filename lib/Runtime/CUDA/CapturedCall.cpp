@@ -46,6 +46,8 @@ CapturedCall::CapturedCall(Context &context, std::unique_ptr<LibraryCall> given,
     second.push_back(first.back() + spacing * first.size());
   }
   nodes = capture(first);
+  if (nodes.empty())
+    fail(MG_INTERNAL_ERROR, "a library call left nothing to capture");
   isRelocatable = findRelocations(first, second);
 }
 

@@ -8,6 +8,8 @@
 #include "Context.h"
 #include "monograph/Runtime/Backend.h"
 
+#include <array>
+
 using namespace monograph::runtime;
 using namespace monograph::runtime::cuda;
 
@@ -112,17 +114,21 @@ Owned<CUgraph> Context::capture(const std::function<void(CUstream)> &work) {
   std::lock_guard lock(captureMutex);
   if (!captureStream)
     captureStream = createCaptureStream();
+  return capture(captureStream, work);
+}
 
+Owned<CUgraph>
+Context::capture(CUstream stream,
+                 const std::function<void(CUstream)> &work) const {
   std::exception_ptr failure;
-  CALL_DRIVER(cuStreamBeginCapture, captureStream,
-              CU_STREAM_CAPTURE_MODE_RELAXED);
+  CALL_DRIVER(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   try {
-    work(captureStream);
+    work(stream);
   } catch (...) {
     failure = std::current_exception();
   }
   CUgraph graph = nullptr;
-  CUresult result = TRY_DRIVER(cuStreamEndCapture, captureStream, &graph);
+  CUresult result = TRY_DRIVER(cuStreamEndCapture, stream, &graph);
   Owned<CUgraph> owned =
       own(handle, graph, Driver::get().cuGraphDestroyPointer);
   if (failure)
@@ -139,4 +145,37 @@ Owned<CUgraphExec> Context::instantiate(CUgraph graph) const {
   CALL_DRIVER(cuGraphUpload, executable, sideStream);
   CALL_DRIVER(cuStreamSynchronize, sideStream);
   return owned;
+}
+
+Owned<CUmodule> Context::loadImage(const void *image,
+                                   std::string &reason) const {
+  std::array<char, 1024> log = {};
+  std::array options = {CU_JIT_ERROR_LOG_BUFFER,
+                        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<void *, 2> values = {log.data(),
+                                  reinterpret_cast<void *>(log.size() - 1)};
+  CUmodule module = nullptr;
+  CUresult result = TRY_DRIVER(cuModuleLoadDataEx, &module, image,
+                               options.size(), options.data(), values.data());
+  if (result == CUDA_SUCCESS)
+    return own(handle, module, Driver::get().cuModuleUnloadPointer);
+  reason = concat(describe(result), log[0] ? ": " : "", log.data());
+  return nullptr;
+}
+
+CUfunction Context::getFunction(CUmodule module, const char *symbol,
+                                uint32_t sharedBytes) const {
+  CUfunction function;
+  CALL_DRIVER(cuModuleGetFunction, &function, module, symbol);
+  if (sharedBytes == 0)
+    return function;
+  uint32_t limit =
+      getAttribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  if (sharedBytes > limit)
+    fail(MG_UNAVAILABLE, "kernel ", symbol, " needs ", sharedBytes,
+         " bytes of shared memory, and this GPU has ", limit,
+         "; compile the program for this GPU");
+  CALL_DRIVER(cuFuncSetAttribute, function,
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sharedBytes);
+  return function;
 }

@@ -37,6 +37,15 @@ public:
 
   /// Returns the graph of what `work` enqueues, and runs nothing.
   Owned<CUgraph> capture(const std::function<void(CUstream)> &work);
+  /// Does the same on a stream of the caller's.
+  Owned<CUgraph> capture(CUstream stream,
+                         const std::function<void(CUstream)> &work) const;
+
+  /// Returns null, and says why, if the device cannot run the image.
+  Owned<CUmodule> loadImage(const void *image, std::string &reason) const;
+  /// Throws if a block cannot have so much dynamic shared memory.
+  CUfunction getFunction(CUmodule module, const char *symbol,
+                         uint32_t sharedBytes) const;
 
   /// Returns a graph that is ready to launch, with nothing left to upload.
   Owned<CUgraphExec> instantiate(CUgraph graph) const;

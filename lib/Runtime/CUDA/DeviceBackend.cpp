@@ -28,8 +28,9 @@ public:
   void checkIsReachable() override { Driver::get(); }
 
   std::unique_ptr<Module> load(const fb::Program &program,
+                               const OutsideOps &outsideOps,
                                std::optional<uint64_t>) override {
-    return std::make_unique<DeviceModule>(context, program);
+    return std::make_unique<DeviceModule>(context, program, outsideOps);
   }
 
   void *allocate(size_t bytes) override {

@@ -15,6 +15,7 @@
 #include "GraphBuilder.h"
 #include "GraphQueue.h"
 #include "Range.h"
+#include "monograph/Runtime/Walker.h"
 
 #include <deque>
 
@@ -44,7 +45,7 @@ public:
 
   void launch(Bases bases, Stream stream) override;
   Profile profile(Bases bases, Stream stream) override {
-    return profileEntry(*this, bases, static_cast<CUstream>(stream));
+    return driveFromHost(module, entry, status)->profile(bases, stream);
   }
 
 private:
@@ -111,5 +112,12 @@ void DeviceExecutable::launch(Bases bases, Stream stream) {
 std::unique_ptr<Executable> DeviceModule::instantiate(const fb::Entry &entry,
                                                       abi::Status *status,
                                                       Bases known) {
+  bool needsHost = false;
+  forEachNode(entry, [&](const fb::Node &node) {
+    const fb::OutsideNode *op = getSuppliedOp(node);
+    needsHost |= op && op->on_host();
+  });
+  if (needsHost)
+    return driveFromHost(*this, entry, status);
   return std::make_unique<DeviceExecutable>(*this, entry, status, known);
 }

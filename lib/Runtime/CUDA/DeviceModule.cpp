@@ -8,9 +8,8 @@
 #include "DeviceModule.h"
 #include "Cudnn.h"
 #include "Matmul.h"
+#include "PtxCall.h"
 #include "monograph/Runtime/Walker.h"
-
-#include <array>
 
 using namespace monograph;
 using namespace monograph::runtime;
@@ -31,20 +30,37 @@ static void checkDriver(const fb::Program &program) {
     });
 }
 
-/// Returns null, and says why, if the device cannot run the image.
-static CUmodule loadImage(const void *image, std::string &reason) {
-  std::array<char, 1024> log = {};
-  std::array options = {CU_JIT_ERROR_LOG_BUFFER,
-                        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  std::array<void *, 2> values = {log.data(),
-                                  reinterpret_cast<void *>(log.size() - 1)};
-  CUmodule module = nullptr;
-  CUresult result = TRY_DRIVER(cuModuleLoadDataEx, &module, image,
-                               options.size(), options.data(), values.data());
-  if (result == CUDA_SUCCESS)
-    return module;
-  reason = concat(describe(result), log[0] ? ": " : "", log.data());
-  return nullptr;
+/// Blocks that wait for each other would hang unless all of them run at once.
+static void checkCooperation(Context &context, const fb::Function &declared,
+                             CUfunction function) {
+  int room = 0;
+  if (declared.cooperation() == fb::Cooperation::Cluster) {
+    constexpr uint32_t portableBlocks = 8;
+    if (declared.blocks() > portableBlocks)
+      CALL_DRIVER(cuFuncSetAttribute, function,
+                  CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    CUlaunchConfig launch = {declared.blocks(),
+                             1,
+                             1,
+                             declared.threads(),
+                             1,
+                             1,
+                             declared.shared_bytes(),
+                             nullptr,
+                             nullptr,
+                             0};
+    CALL_DRIVER(cuOccupancyMaxActiveClusters, &room, function, &launch);
+    room *= declared.blocks();
+  } else if (context.getAttribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)) {
+    CALL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &room, function,
+                declared.threads(), declared.shared_bytes());
+    room *= context.getAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  }
+  if (uint32_t(room) < declared.blocks())
+    fail(MG_UNAVAILABLE, "kernel ", view(declared.symbol()), " needs ",
+         declared.blocks(),
+         " blocks to run at once, and this GPU has room for ", room,
+         "; compile the program for this GPU, or with --cond=graph");
 }
 
 static Kernels loadKernels(Context &context, const fb::Code &code, Bytes cubin,
@@ -53,11 +69,12 @@ static Kernels loadKernels(Context &context, const fb::Code &code, Bytes cubin,
     return {};
   RelaxedScope scope(context.handle);
   std::string reason = "it holds no PTX";
-  CUmodule module = nullptr;
+  Owned<CUmodule> module;
   if (!cubin.empty()) // The copy is aligned, as an ELF file must be.
-    module = loadImage(std::vector(cubin.begin(), cubin.end()).data(), reason);
+    module = context.loadImage(std::vector(cubin.begin(), cubin.end()).data(),
+                               reason);
   if (!module && ptx)
-    module = loadImage(ptx, reason);
+    module = context.loadImage(ptx, reason);
   if (!module)
     fail(MG_UNAVAILABLE, "the program was compiled for ",
          view(code.architecture()), ", and cannot be loaded on this sm_",
@@ -65,29 +82,19 @@ static Kernels loadKernels(Context &context, const fb::Code &code, Bytes cubin,
          context.getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
          " GPU: ", reason);
 
-  Kernels kernels = {
-      own(context.handle, module, Driver::get().cuModuleUnloadPointer), {}};
-  uint32_t sharedLimit = context.getAttribute(
-      CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  Kernels kernels = {module, {}};
   for (const fb::Function *declared : *code.functions()) {
-    CUfunction &function = kernels.functions.emplace_back();
-    CALL_DRIVER(cuModuleGetFunction, &function, module,
-                declared->symbol()->c_str());
-    if (declared->shared_bytes() > sharedLimit)
-      fail(MG_UNAVAILABLE, "kernel ", view(declared->symbol()), " needs ",
-           declared->shared_bytes(),
-           " bytes of shared memory, and this GPU has ", sharedLimit,
-           "; compile the program for this GPU");
-    if (declared->shared_bytes() != 0)
-      CALL_DRIVER(cuFuncSetAttribute, function,
-                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                  declared->shared_bytes());
+    kernels.functions.push_back(context.getFunction(
+        module.get(), declared->symbol()->c_str(), declared->shared_bytes()));
+    if (declared->cooperation() != fb::Cooperation::None)
+      checkCooperation(context, *declared, kernels.functions.back());
   }
   return kernels;
 }
 
-DeviceModule::DeviceModule(Context &context, const fb::Program &program)
-    : context(context), program(program) {
+DeviceModule::DeviceModule(Context &context, const fb::Program &program,
+                           const OutsideOps &outsideOps)
+    : context(context), program(program), outsideOps(outsideOps) {
   checkDriver(program);
   const fb::Code &code = *program.code();
   kernels = loadKernels(context, code, view(code.binary()),
@@ -105,6 +112,8 @@ static std::unique_ptr<LibraryCall> makeLibraryCall(Context &context,
   case fb::Operation::AttentionNode:
   case fb::Operation::ConvolutionNode:
     return makeCudnnCall(context, entry, node);
+  case fb::Operation::OutsideNode:
+    return getSuppliedOp(node) ? nullptr : makePtxCall(context, entry, node);
   default:
     return nullptr;
   }
@@ -191,4 +200,28 @@ KernelLaunch::KernelLaunch(const EntryCode &code, const Kernels &kernels,
   parameters.blockDimY = parameters.blockDimZ = 1;
   parameters.sharedMemBytes = function.shared_bytes();
   parameters.kernelParams = pointers.data();
+  isCooperative = function.cooperation() == fb::Cooperation::Grid;
+}
+
+CUgraphNode KernelLaunch::addTo(CUgraph graph) const {
+  CUgraphNode node;
+  CALL_DRIVER(cuGraphAddKernelNode, &node, graph, nullptr, 0, &parameters);
+  if (isCooperative) {
+    CUkernelNodeAttrValue value = {};
+    value.cooperative = 1;
+    CALL_DRIVER(cuGraphKernelNodeSetAttribute, node,
+                CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value);
+  }
+  return node;
+}
+
+void KernelLaunch::enqueue(CUstream stream) const {
+  if (isCooperative)
+    CALL_DRIVER(cuLaunchCooperativeKernel, parameters.func, parameters.gridDimX,
+                1, 1, parameters.blockDimX, 1, 1, parameters.sharedMemBytes,
+                stream, parameters.kernelParams);
+  else
+    CALL_DRIVER(cuLaunchKernel, parameters.func, parameters.gridDimX, 1, 1,
+                parameters.blockDimX, 1, 1, parameters.sharedMemBytes, stream,
+                parameters.kernelParams, nullptr);
 }

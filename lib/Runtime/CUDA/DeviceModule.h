@@ -9,6 +9,7 @@
 #define MONOGRAPH_LIB_RUNTIME_CUDA_DEVICEMODULE_H
 
 #include "CapturedCall.h"
+#include "OutsideCaptures.h"
 
 namespace monograph::runtime::cuda {
 
@@ -20,7 +21,8 @@ struct Kernels {
 
 class DeviceModule : public Module {
 public:
-  DeviceModule(Context &context, const fb::Program &program);
+  DeviceModule(Context &context, const fb::Program &program,
+               const OutsideOps &outsideOps);
 
   std::unique_ptr<Executable> instantiate(const fb::Entry &entry,
                                           abi::Status *status,
@@ -32,6 +34,7 @@ public:
 
   Context &context;
   const fb::Program &program;
+  const OutsideOps &outsideOps;
   Kernels kernels;
   std::map<const fb::Node *, CapturedCall> libraryCalls;
 
@@ -46,12 +49,13 @@ private:
 struct EntryCode : Executable {
   EntryCode(DeviceModule &module, const fb::Entry &entry, abi::Status *status)
       : module(module), entry(entry), slots(module.program, &entry),
-        status(status) {}
+        status(status), outsideCaptures(module.context, module.outsideOps) {}
 
   DeviceModule &module;
   const fb::Entry &entry;
   Slots slots;
   abi::Status *status;
+  OutsideCaptures outsideCaptures;
 };
 
 /// A kernel node's launch, with its arguments.
@@ -62,15 +66,23 @@ public:
                std::span<const cuuint64_t> handles);
   KernelLaunch(const KernelLaunch &) = delete;
 
+  /// Adds a node with no edges.
+  CUgraphNode addTo(CUgraph graph) const;
+  void enqueue(CUstream stream) const;
+
   CUDA_KERNEL_NODE_PARAMS parameters = {};
 
 private:
+  bool isCooperative;
   std::vector<cuuint64_t> values;
   std::vector<void *> pointers;
 };
 
-/// Runs an entry one node at a time, with the host reading each handle.
-Profile profileEntry(EntryCode &code, Bases bases, CUstream stream);
+/// Returns what runs an entry one node at a time, with the host reading each
+/// handle.
+std::unique_ptr<Executable> driveFromHost(DeviceModule &module,
+                                          const fb::Entry &entry,
+                                          abi::Status *status);
 
 } // namespace monograph::runtime::cuda
 

@@ -66,6 +66,7 @@
   X(cuGraphUpload, cuGraphUpload)                                              \
   X(cuGreenCtxCreate, cuGreenCtxCreate)                                        \
   X(cuInit, cuInit)                                                            \
+  X(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel)                      \
   X(cuLaunchKernel, cuLaunchKernel)                                            \
   X(cuMemAlloc, cuMemAlloc_v2)                                                 \
   X(cuMemFree, cuMemFree_v2)                                                   \
@@ -78,6 +79,9 @@
   X(cuModuleGetFunction, cuModuleGetFunction)                                  \
   X(cuModuleLoadDataEx, cuModuleLoadDataEx)                                    \
   X(cuModuleUnload, cuModuleUnload)                                            \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor,                               \
+    cuOccupancyMaxActiveBlocksPerMultiprocessor)                               \
+  X(cuOccupancyMaxActiveClusters, cuOccupancyMaxActiveClusters)                \
   X(cuPointerGetAttribute, cuPointerGetAttribute)                              \
   X(cuStreamBeginCapture, cuStreamBeginCapture_v2)                             \
   X(cuStreamCreateWithPriority, cuStreamCreateWithPriority)                    \

@@ -96,6 +96,9 @@ void GraphBuilder::addConditionals() {
 
 std::vector<LibraryNode>
 GraphBuilder::getLibraryNodes(const fb::Node &node) const {
+  if (getSuppliedOp(node))
+    return code.outsideCaptures.getNodes(
+        node, getAddresses(code.entry, node, code.slots, bases));
   const CapturedCall &captured = code.module.libraryCalls.at(&node);
   return captured.getNodes(captured.call->locate(code.slots, bases));
 }
@@ -108,14 +111,16 @@ const std::vector<CUgraphNode> &GraphBuilder::addSite(CUgraph graph,
   std::vector<CUgraphNode> &nodes =
       sites.emplace_back(Site{&node, {}, {}}).nodes;
   if (node.operation_as_KernelNode()) {
-    KernelLaunch launch(code, code.module.kernels, node, bases, handles);
-    CALL_DRIVER(cuGraphAddKernelNode, &nodes.emplace_back(), graph, nullptr, 0,
-                &launch.parameters);
+    nodes.push_back(
+        KernelLaunch(code, code.module.kernels, node, bases, handles)
+            .addTo(graph));
     return nodes;
   }
   sites.back().library = getLibraryNodes(node);
   for (const LibraryNode &made : sites.back().library)
     nodes.push_back(made.addTo(graph, code.module.context));
+  if (nodes.empty())
+    CALL_DRIVER(cuGraphAddEmptyNode, &nodes.emplace_back(), graph, nullptr, 0);
   for (size_t i = 1; i < nodes.size(); ++i)
     addEdge(graph, nodes[i - 1], nodes[i]);
   return nodes;
@@ -128,6 +133,14 @@ GraphBuilder::addNodes(uint32_t index, std::vector<CUgraphNode> roots) {
   if (nodes.size() == 0)
     return roots;
 
+  // Blocks that must all run at once do not share the device with early ones.
+  auto cooperates = [&](const fb::Node &node) {
+    const fb::KernelNode *kernel = node.operation_as_KernelNode();
+    return kernel && code.module.program.code()
+                             ->functions()
+                             ->Get(kernel->function())
+                             ->cooperation() != fb::Cooperation::None;
+  };
   std::vector<CUgraphNode> lasts;
   std::vector<bool> hasDependent(nodes.size());
   for (const fb::Node *node : nodes) {
@@ -146,11 +159,12 @@ GraphBuilder::addNodes(uint32_t index, std::vector<CUgraphNode> roots) {
         addEdge(graph, root, first);
     // Only our own kernels are known to wait for their producers.
     bool waits = code.module.program.code()->programmatic_edges() &&
-                 node->operation_as_KernelNode();
+                 node->operation_as_KernelNode() && !cooperates(*node);
     for (uint32_t dependency : dependencies) {
       hasDependent[dependency] = true;
       addEdge(graph, lasts[dependency], first,
-              waits && isKernel(lasts[dependency]));
+              waits && isKernel(lasts[dependency]) &&
+                  !cooperates(*nodes[dependency]));
     }
   }
 
@@ -162,7 +176,7 @@ GraphBuilder::addNodes(uint32_t index, std::vector<CUgraphNode> roots) {
 }
 
 bool GraphBuilder::updateSite(CUgraphExec executable, const Site &site) {
-  if (!site.library.empty()) {
+  if (!site.source->operation_as_KernelNode()) {
     std::vector<LibraryNode> moved = getLibraryNodes(*site.source);
     return std::ranges::equal(moved, site.library, &LibraryNode::isLike) &&
            std::ranges::equal(moved, site.nodes,

@@ -174,10 +174,16 @@ std::vector<LibraryNode> cuda::readNodes(CUgraph graph) {
   size_t count = 0;
   CALL_DRIVER(cuGraphGetNodes, graph, nullptr, &count);
   if (count == 0)
-    fail(MG_INTERNAL_ERROR, "a library call left nothing to capture");
+    return {};
   std::vector<CUgraphNode> unordered(count), ordered;
   CALL_DRIVER(cuGraphGetNodes, graph, unordered.data(), &count);
   for (CUgraphNode node : unordered)
     appendAfterDependencies(node, ordered);
+  // These only join branches, which a chain has no need of.
+  std::erase_if(ordered, [](CUgraphNode node) {
+    CUgraphNodeType type;
+    CALL_DRIVER(cuGraphNodeGetType, node, &type);
+    return type == CU_GRAPH_NODE_TYPE_EMPTY;
+  });
   return {ordered.begin(), ordered.end()};
 }

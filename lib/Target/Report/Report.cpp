@@ -87,6 +87,19 @@ static json::Array listCopies(func::FuncOp function) {
   return copies;
 }
 
+static json::Array listOutsideOps(func::FuncOp function) {
+  json::Array ops;
+  function.walk([&](CallNodeOp call) {
+    OutsideAttr callee = getOutsideCallee(call);
+    if (callee && callee.getOp() != OutsideAttr::agreeOp)
+      ops.push_back(json::Object{{"name", toText(callee.getOp())},
+                                 {"location", toText(call.getLoc())},
+                                 {"embedded", callee.getKernel() != nullptr},
+                                 {"on_host", callee.getOnHost()}});
+  });
+  return ops;
+}
+
 static json::Object describeProduct(Operation *op, ArrayRef<int64_t> sizes,
                                     ProductLowering lowering) {
   auto product = getAnnotation<ProductAttr>(op);
@@ -324,6 +337,7 @@ json::Object EntryReport::build() {
                       {"profile", describeProfile()},
                       {"buffers", std::move(buffers)},
                       {"copies", listCopies(function)},
+                      {"outside", listOutsideOps(function)},
                       {"decisions", listDecisions(function)},
                       {"graph", describeGraph(function.getBody())}};
   for (Kind kind : {Kind::Input, Kind::Result, Kind::Weight, Kind::State}) {

@@ -96,7 +96,7 @@ void GroupGraph::add(Operation &op) {
 
   // What an op overwrites is first read by all the ops before it, or it would
   // have to be copied.
-  if (isa<ScatterOp, WhileOp>(op))
+  if (isa<ScatterOp, WhileOp, OutsideOp>(op))
     for (Value tensor : op.getOperands())
       for (Operation *reader :
            std::exchange(readers[lookThroughReshapes(tensor)], {}))

@@ -35,6 +35,11 @@ SmallVector<Access> monograph::getAccesses(Operation *op) {
         add(operand, /*isWrite=*/false);
     if (isa<LoopSignalOp>(nested))
       add(nullptr, /*isWrite=*/false);
+    // Outside ops share their temporaries, and collectives must keep their
+    // order. Blocks that wait for each other do so in the status.
+    if (auto resident = dyn_cast<ResidentOp>(nested);
+        getOutsideCallee(nested) || (resident && resident.getBlocks() > 1))
+      add(nullptr, /*isWrite=*/true);
 
     SmallVector<MemoryEffects::EffectInstance> effects;
     if (auto interface = dyn_cast<MemoryEffectOpInterface>(nested))

@@ -21,6 +21,7 @@
 
 #include "Bufferize/Coalescing.h"
 #include "Bufferize/Scheduling.h"
+#include "Nodes.h"
 
 #include "monograph/Transforms/Passes.h"
 #include "monograph/Transforms/StageBuilder.h"
@@ -73,11 +74,14 @@ private:
   SmallVector<Value> getBuffers(ValueRange tensors) {
     return llvm::map_to_vector(tensors, [&](Value v) { return getBuffer(v); });
   }
+  RunOp createRun(Location location, FlatSymbolRefAttr kernel,
+                  ValueRange inputs, ValueRange outputs);
   RunOp emitRun(Location location, FlatSymbolRefAttr kernel, ValueRange inputs,
                 ValueRange outputs);
   void emitCall(LibraryOp call);
   void emitControlFlow(Operation *op);
   void emitOps(Block &block);
+  void keepFromOutsideOps(BlockArgument argument);
 
   func::FuncOp function;
   SymbolTable &symbols;
@@ -93,6 +97,8 @@ private:
   SmallVector<GlobalOp> globals;
   SmallVector<DictionaryAttr> argumentAttrs;
 
+  /// These are taken while operands still have their shapes.
+  DenseMap<Operation *, Callee> callees;
   BufferNumbers numbers;
   DenseMap<unsigned, FlatSymbolRefAttr> pools;
   DenseMap<unsigned, Value> buffers;
@@ -284,30 +290,31 @@ Value FunctionBufferizer::getBuffer(Value tensor) {
   return buffer;
 }
 
+RunOp FunctionBufferizer::createRun(Location location, FlatSymbolRefAttr kernel,
+                                    ValueRange inputs, ValueRange outputs) {
+  auto inside =
+      OpBuilder::atBlockBegin(createLaunch(builder, location).getBody());
+  return RunOp::create(inside, location, kernel, inputs, outputs,
+                       /*can_fault=*/nullptr, /*copy=*/nullptr);
+}
+
 RunOp FunctionBufferizer::emitRun(Location location, FlatSymbolRefAttr kernel,
                                   ValueRange inputs, ValueRange outputs) {
-  auto launch =
-      LaunchOp::create(builder, location, builder.getType<TokenType>(),
-                       /*guard=*/nullptr, /*after=*/ValueRange());
-  LaunchOp::ensureTerminator(launch.getRegion(), builder, location);
-  auto inside = OpBuilder::atBlockBegin(launch.getBody());
   SmallVector<Value> inputBuffers = getBuffers(inputs);
-  return RunOp::create(inside, location, kernel, inputBuffers,
-                       getBuffers(outputs), /*can_fault=*/nullptr,
-                       /*copy=*/nullptr);
+  return createRun(location, kernel, inputBuffers, getBuffers(outputs));
 }
 
 void FunctionBufferizer::emitCall(LibraryOp call) {
   SmallVector<Value> inputs = getBuffers(call->getOperands());
+  Callee callee = callees.at(call);
   Value workspace;
-  if (int64_t bytes = call.getCallee().getWorkspaceBytes(getTarget(function)))
+  if (int64_t bytes = callee.getWorkspaceBytes(getTarget(function)))
     workspace = AllocOp::create(builder, call.getLoc(),
                                 MemRefType::get(bytes, builder.getI8Type()),
                                 getPool(call), /*offset=*/nullptr);
-  auto node = CallNodeOp::create(builder, call.getLoc(),
-                                 builder.getType<TokenType>(), call.getCallee(),
-                                 inputs, getBuffers(call->getResults()),
-                                 workspace, /*after=*/ValueRange());
+  auto node = CallNodeOp::create(
+      builder, call.getLoc(), builder.getType<TokenType>(), callee, inputs,
+      getBuffers(call->getResults()), workspace, /*after=*/ValueRange());
   annotate(node, getAnnotation<ProductAttr>(call));
 }
 
@@ -366,6 +373,35 @@ void FunctionBufferizer::emitOps(Block &block) {
   }
 }
 
+/// An outside op is captured once, but an argument moves from call to call. So
+/// if such an op uses it, the body works on a copy in the arena.
+void FunctionBufferizer::keepFromOutsideOps(BlockArgument argument) {
+  if (llvm::none_of(argument.getUsers(), [](Operation *user) {
+        OutsideAttr callee = getOutsideCallee(user);
+        return callee && !callee.getKernel() && !callee.getOnHost();
+      }))
+    return;
+  Block &entry = body.front();
+  builder.setInsertionPointToStart(&entry);
+  Value standIn =
+      AllocOp::create(builder, argument.getLoc(), argument.getType(),
+                      /*pool=*/nullptr, /*offset=*/nullptr);
+  argument.replaceAllUsesWith(standIn);
+  auto copy = [&](Value from, Value to) {
+    if (getNumElements(from) != 0)
+      createRun(argument.getLoc(),
+                SymbolRefAttr::get(copyKernels.get(from, function)), from, to)
+          .setCopy("an outside op needs an address that does not change");
+  };
+  DictionaryAttr attrs = argumentAttrs[argument.getArgNumber()];
+  bool isResult = attrs.contains(MonographDialect::resultAttrName);
+  if (!isResult)
+    copy(argument, standIn);
+  builder.setInsertionPointToEnd(&entry);
+  if (isResult || attrs.contains(MonographDialect::mutatedAttrName))
+    copy(standIn, argument);
+}
+
 /// Moves `alloc` to the top of the innermost block that holds all its uses.
 static void sinkAllocation(AllocOp alloc) {
   Region *scope = nullptr;
@@ -383,6 +419,7 @@ static void sinkAllocation(AllocOp alloc) {
 LogicalResult FunctionBufferizer::run() {
   if (failed(expectFused(function)))
     return failure();
+  function.walk([&](LibraryOp call) { callees[call] = call.getCallee(); });
   function.walk([](ReshapeOp reshape) {
     reshape.getResult().replaceAllUsesWith(reshape.getSource());
     reshape.erase();
@@ -414,6 +451,10 @@ LogicalResult FunctionBufferizer::run() {
 
   bindFixedBuffers();
   emitOps(function.front());
+  if (getTarget(function).hasThreads())
+    for (BlockArgument argument : body.getArguments())
+      keepFromOutsideOps(argument);
+  builder.setInsertionPointToEnd(&body.front());
   func::ReturnOp::create(builder, terminator->getLoc());
   function.getBody().takeBody(body);
   function.setFunctionType(

@@ -1,5 +1,6 @@
 add_monograph_library(MonographGraphTransforms
   Accesses.cpp
+  AgreeRanks.cpp
   Bufferize.cpp
   Bufferize/Coalescing.cpp
   Bufferize/CopyInsertion.cpp

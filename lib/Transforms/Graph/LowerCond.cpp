@@ -17,6 +17,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accesses.h"
+#include "Nodes.h"
 #include "Prerequisites.h"
 
 #include "monograph/Transforms/Decisions.h"
@@ -97,11 +98,7 @@ static unsigned chooseBodyCopies(const GuardCost &body, double trips) {
 
 static LaunchOp createEmptyLaunch(Operation *before, Location location) {
   OpBuilder builder(before);
-  auto launch =
-      LaunchOp::create(builder, location, builder.getType<TokenType>(),
-                       /*guard=*/nullptr, /*after=*/ValueRange());
-  LaunchOp::ensureTerminator(launch.getRegion(), builder, location);
-  return launch;
+  return createLaunch(builder, location);
 }
 
 namespace {
@@ -202,6 +199,7 @@ private:
 
   CondLowering mode;
   const SymbolTable &symbols;
+  bool isDrivenFromHost = false;
   unsigned loopDepth = 0;
   SmallVector<Attribute> decisions;
 };
@@ -215,18 +213,6 @@ struct LowerCondPass : monograph::impl::LowerCondBase<LowerCondPass> {
 static Value createHandle(Operation *before, Location location) {
   OpBuilder builder(before);
   return HandleOp::create(builder, location, builder.getType<HandleType>());
-}
-
-static Value createScalar(Operation *before, Location location,
-                          unsigned width) {
-  OpBuilder builder(before);
-  return AllocOp::create(builder, location,
-                         MemRefType::get({}, builder.getIntegerType(width)),
-                         /*pool=*/nullptr, /*offset=*/nullptr);
-}
-
-static Value createFlag(Operation *before, Location location) {
-  return createScalar(before, location, 32);
 }
 
 /// Makes `sender` tell `target` whether `branch` takes `arm`, or without one,
@@ -399,6 +385,8 @@ auto FunctionLowering::lowerLoop(WhileOp loop, Senders &senders) -> Decision {
   body.getTerminator()->setOperands({});
   createNode<WhileNodeOp>(loop, handle, loop.getRegion());
 
+  if (isDrivenFromHost)
+    return {"driven from the host", "an outside op cannot be in a graph"};
   if (mode != CondLowering::Auto)
     return {"WHILE node",
             mode == CondLowering::Native ? "--cond=native" : "--cond=paired"};
@@ -450,6 +438,11 @@ Senders FunctionLowering::lowerBlock(Block &block) {
 }
 
 void FunctionLowering::run(func::FuncOp function) {
+  if (getTarget(function).hasThreads())
+    function.walk([&](CallNodeOp call) {
+      OutsideAttr callee = getOutsideCallee(call);
+      isDrivenFromHost |= callee && callee.getOnHost();
+    });
   for (Block &block : function.getBody())
     lowerBlock(block);
   addDecisions(function, decisions);

@@ -142,9 +142,9 @@ Times Residency::estimate(Region &body) const {
 
 static void enclose(WhileOp loop) {
   OpBuilder builder(loop);
-  auto node =
-      ResidentOp::create(builder, loop.getLoc(), builder.getType<TokenType>(),
-                         /*threads=*/nullptr, /*after=*/ValueRange());
+  auto node = ResidentOp::create(builder, loop.getLoc(),
+                                 builder.getType<TokenType>(), Scope::Block, 1,
+                                 /*threads=*/nullptr, /*after=*/ValueRange());
   ResidentOp::ensureTerminator(node.getRegion(), builder, loop.getLoc());
   loop->moveBefore(node.getBody()->getTerminator());
 }

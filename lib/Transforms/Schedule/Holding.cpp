@@ -77,7 +77,7 @@ void monograph::holdBuffers(ResidentOp node, int64_t begin, int64_t end) {
       builder.setInsertionPoint(first);
     else
       builder.setInsertionPointAfterValue(buffer);
-    HoldOp::create(builder, buffer.getLoc(), buffer, begin);
+    HoldOp::create(builder, buffer.getLoc(), buffer, begin, /*slice=*/nullptr);
     begin += bytes;
   }
 }

@@ -172,7 +172,7 @@ static bool precedesStore(KernelOp kernel, LoadOp load, StageOp writer) {
 bool KernelAliasing::canOverwrite(OpOperand &operand, OpResult result) {
   auto dispatch = dyn_cast<DispatchOp>(result.getOwner());
   if (!dispatch)
-    return false;
+    return getDestination(result) == &operand;
   KernelOp kernel = getKernel(dispatch);
   Value argument = kernel.getArguments()[operand.getOperandNumber()];
   Value yielded = kernel.getYieldedValues()[result.getResultNumber()];
@@ -187,6 +187,12 @@ bool KernelAliasing::canOverwrite(OpOperand &operand, OpResult result) {
 }
 
 OpOperand *KernelAliasing::getDestination(Value result) const {
+  if (auto outside = result.getDefiningOp<OutsideOp>()) {
+    ArrayRef<int64_t> writes = outside.getWrites();
+    unsigned number = cast<OpResult>(result).getResultNumber();
+    return number < writes.size() ? &outside->getOpOperand(writes[number])
+                                  : nullptr;
+  }
   auto dispatch = result.getDefiningOp<DispatchOp>();
   if (!dispatch)
     return nullptr;

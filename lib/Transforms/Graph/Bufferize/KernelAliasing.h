@@ -23,7 +23,7 @@ public:
   /// Reports an error if a scatter is not from an argument to a result.
   llvm::LogicalResult separateDestinations(mlir::ModuleOp module);
 
-  /// Returns the operand that `result` is an update of, if it is a scatter's.
+  /// Returns the operand that `result` is an update of, if any.
   mlir::OpOperand *getDestination(mlir::Value result) const;
 
   /// Returns true if the op that makes `result` can write it over `operand`.

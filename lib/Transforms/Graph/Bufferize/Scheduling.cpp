@@ -39,7 +39,8 @@ static bool canFault(Operation *op) {
   return op
       ->walk([](Operation *nested) {
         auto dispatch = dyn_cast<DispatchOp>(nested);
-        return isa<WhileOp>(nested) || (dispatch && dispatch.getCanFault())
+        return isa<WhileOp>(nested) || (dispatch && dispatch.getCanFault()) ||
+                       (isa<OutsideOp>(nested) && !isMemoryEffectFree(nested))
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })

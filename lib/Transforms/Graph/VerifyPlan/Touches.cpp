@@ -36,6 +36,14 @@ Touches checker::getTouches(Operation *root) {
     };
     auto read = [&](ValueRange values) { add(values, true, false); };
     auto write = [&](ValueRange values) { add(values, false, true); };
+    // No two nodes that do this may run at once.
+    auto takeTurn = [&] {
+      touches.push_back({op->getResult(0),
+                         {FaultResource::get(), 0, 1},
+                         /*reads=*/false,
+                         /*writes=*/true,
+                         op});
+    };
     TypeSwitch<Operation *>(op)
         .Case([&](LaunchOp launch) { read({launch.getGuard()}); })
         .Case([&](RunOp run) {
@@ -52,9 +60,23 @@ Touches checker::getTouches(Operation *root) {
           write(signal.getTarget());
         })
         .Case([&](CallNode call) {
-          read(call.getInputBuffers());
-          write(call.getOutputBuffers());
+          SmallVector<Value> inputs = call.getInputBuffers(),
+                             outputs = call.getOutputBuffers();
+          ArrayRef<int64_t> updated;
+          if (OutsideAttr outside = getOutsideCallee(op)) {
+            updated = outside.getWrites();
+            takeTurn();
+          }
+          for (int64_t number : updated)
+            inputs[number] = nullptr;
+          read(inputs);
+          add(ArrayRef(outputs).take_front(updated.size()), true, true);
+          write(ArrayRef(outputs).drop_front(updated.size()));
           write({call.getWorkspace()});
+        })
+        .Case([&](ResidentOp node) {
+          if (node.getBlocks() > 1)
+            takeTurn();
         })
         .Case<IfNodeOp, IfElseNodeOp, SwitchNodeOp, WhileNodeOp>(
             [&](auto node) { read(node.getHandle()); });
