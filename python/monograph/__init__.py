@@ -14,7 +14,7 @@ from .program import DeadInputError, DeviceFault, Program, load
 from .runtime._errors import StaleProgramError
 
 if TYPE_CHECKING:
-    from . import hf
+    from . import hf, lowering
     from ._pool import pool
     from ._verify import verify
 
@@ -29,6 +29,7 @@ __all__ = [
     "compile",
     "hf",
     "load",
+    "lowering",
     "pool",
     "runtime",
     "to_mlir",
@@ -38,8 +39,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Imports the parts that need PyTorch on first use."""
-    if name == "hf":
-        return importlib.import_module(".hf", __name__)
+    if name in ("hf", "lowering"):
+        return importlib.import_module(f".{name}", __name__)
     if name in ("pool", "verify"):
         globals()[name] = getattr(importlib.import_module(f"._{name}", __name__), name)
         return globals()[name]

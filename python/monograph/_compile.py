@@ -41,7 +41,9 @@ def _import(
     kwargs: Mapping[str, Any] | None,
     entries: Sequence[Entry],
     dynamic_shapes: Any = None,
+    outside: bool = True,
 ) -> ImportedModule:
+    from ._importer.outside import allowing_outside_ops
     from ._importer.sources import import_source
 
     if args is not None and not isinstance(args, tuple | list):
@@ -52,7 +54,8 @@ def _import(
         raise TypeError(
             "dynamic_shapes describes args and kwargs; give those, or put it in an Entry"
         )
-    return import_source(source, entries)
+    with allowing_outside_ops(outside):
+        return import_source(source, entries)
 
 
 def to_mlir(
@@ -62,9 +65,10 @@ def to_mlir(
     *,
     dynamic_shapes: Any = None,
     entries: Sequence[Entry] = (),
+    outside: bool = True,
 ) -> str:
     """Returns the MLIR that `compile` would give the compiler. The weights are not in it."""
-    return _import(source, args, kwargs, entries, dynamic_shapes).mlir
+    return _import(source, args, kwargs, entries, dynamic_shapes, outside).mlir
 
 
 def _gpu_of(tensors: Sequence[Any]) -> int | None:
@@ -91,11 +95,16 @@ def _runs_on_host(target: str) -> bool:
 
 
 def _compile_for(
-    gpu: int | None, mlir: str | Path, target: str, cond: str, cudnn: bool | None
+    gpu: int | None,
+    mlir: str | Path,
+    target: str,
+    cond: str,
+    cudnn: bool | None,
+    outside: bool = True,
 ) -> bytes:
     if cudnn is None:
         cudnn = gpu is None or _runs_on_host(target) or runtime.has_cudnn(f"cuda:{gpu}")
-    return compile_mlir(mlir, target, cond, _multiprocessors_of(gpu, target), cudnn)
+    return compile_mlir(mlir, target, cond, _multiprocessors_of(gpu, target), cudnn, outside)
 
 
 def build(
@@ -125,6 +134,7 @@ def compile(
     target: str | None = None,
     cond: str = "auto",
     cudnn: bool | None = None,
+    outside: bool = True,
 ) -> Program:
     """Compiles a program so that a call is one graph launch.
 
@@ -140,6 +150,7 @@ def compile(
         cond: How branches and loops are lowered: `auto`, `native`, `paired`, `resident` or `graph`.
         cudnn: Whether attention and convolutions may go to cuDNN. By default they do, unless this
             machine's GPU is the target and has no cuDNN.
+        outside: Whether an op that has no lowering may run as PyTorch's own kernels, or is refused.
 
     Raises:
         CompileError: With the source line of everything that cannot be compiled.
@@ -147,17 +158,16 @@ def compile(
     if _is_mlir(source) and dynamic_shapes is not None:
         raise TypeError("MLIR takes no dynamic_shapes; give its arguments 'mg.bounds'")
     with Progress("tracing the module") as progress:
-        module = (
-            None if _is_mlir(source) else _import(source, args, kwargs, entries, dynamic_shapes)
-        )
-        progress.phase = "generating kernels"
-        if module is not None:
+        if not _is_mlir(source):
+            module = _import(source, args, kwargs, entries, dynamic_shapes, outside)
+            progress.phase = "generating kernels"
             return build(module, target, cond, cudnn)
 
+        progress.phase = "generating kernels"
         tensors = [arg for arg in args or () if hasattr(arg, "__dlpack_device__")]
         gpu = _gpu_of(tensors)
         if not tensors and runtime.is_available("cuda"):
             gpu = runtime.current_device()
         target = target or _target_of(gpu)
-        data = _compile_for(gpu, _as_mlir(source), target, cond, cudnn)
+        data = _compile_for(gpu, _as_mlir(source), target, cond, cudnn, outside)
         return Program._awaiting_weights(data, "cpu" if _runs_on_host(target) else gpu)

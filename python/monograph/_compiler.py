@@ -24,12 +24,18 @@ def _identity(tool: str | os.PathLike[str]) -> str:
 
 
 def compile_mlir(
-    mlir: str | Path, target: str, cond: str, multiprocessors: int = 0, cudnn: bool = True
+    mlir: str | Path,
+    target: str,
+    cond: str,
+    multiprocessors: int = 0,
+    cudnn: bool = True,
+    outside: bool = True,
 ) -> bytes:
     """Returns the artifact for a module's text, or for a file, which only the compiler decodes."""
     tool = _paths.find_tool("monograph-compile")
     options = [f"--target={target}", f"--multiprocessors={multiprocessors}", f"--cond={cond}"]
     options += [] if cudnn else ["--no-cudnn"]
+    options += [] if outside else ["--no-outside"]
     # A file's name is in the artifact's locations.
     name = str(mlir.absolute()) if isinstance(mlir, Path) else "-"
     contents = mlir.read_bytes() if isinstance(mlir, Path) else mlir.encode()

@@ -47,6 +47,6 @@ def _texts(log: NDArray[np.int64]) -> Iterator[str]:
 def flush_printed(instance: Instance) -> None:
     """Waits for the calls of a program that prints, and writes out what they have printed."""
     log = read_state(instance, LOG)
-    words = np.from_dlpack(log.cpu() if hasattr(log, "cpu") else log)
+    words: Any = np.from_dlpack(log.cpu() if hasattr(log, "cpu") else log)
     print("".join(_texts(words)), end="")
     write_states(instance, {LOG: np.zeros_like(words)})

@@ -103,7 +103,8 @@ class Function:
         self._instance.loaded.check_call("the program was called")
         stream = _streams.current_handle(self._instance.device)
         frame, _results, _ = entry.prepare(inputs, out, stream)
-        return Profile(_capi.output_json(library().mgProfile, frame.address, stream))
+        profile = self._instance.guard(library().mgProfile)
+        return Profile(_capi.output_json(profile, frame.address, stream))
 
 
 class _PrintingFunction(Function):
@@ -234,12 +235,16 @@ class Program:
         _devices.cancel_on_interrupt()
         if LOG in self._artifact.globals:
             flush_printed(self._instance)
-        library().mgInstanceCheck(self._instance.handle)
+        try:
+            library().mgInstanceCheck(self._instance.handle)
+        finally:
+            if host := self._instance.loaded.host:
+                host.check()
         self._instance.in_flight.drop_finished()
 
     def cancel(self) -> None:
         """Makes the loops of the calls that are under way end with a DeviceFault."""
-        library().mgInstanceCancel(self._instance.handle)
+        self._instance.cancel()
 
     @property
     def trip_limit(self) -> int:

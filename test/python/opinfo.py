@@ -109,7 +109,7 @@ def import_all(batch):
     def run_all(inputs):
         return [sample(tensors) for sample, tensors in zip(batch, inputs, strict=True)]
 
-    return trace(run_all, ([sample.tensors for sample in batch],))
+    return trace(run_all, ([sample.tensors for sample in batch],), outside=False)
 
 
 def is_refused(sample):
@@ -171,7 +171,12 @@ def try_at_other_sizes(sample, targets):
     sample = dataclasses.replace(sample, has_ties=True)
     found, counts = [], collections.Counter()
     try:
-        module = trace(lambda tensors: sample(tensors), (sample.tensors,), dynamic_shapes=(shapes,))
+        module = trace(
+            lambda tensors: sample(tensors),
+            (sample.tensors,),
+            dynamic_shapes=(shapes,),
+            outside=False,
+        )
     except CompileError as error:
         return found, collections.Counter({f"not compiled: {error}": 1})
     for target in targets:

@@ -27,7 +27,7 @@ def test_all_unsupported_ops_are_listed_at_once():
         x = x.digamma()
         return torch.while_loop(lambda i, x: i < 3, body, (torch.tensor(0), x))[1].erfinv()
 
-    text = message(function, X)
+    text = message(function, X, outside=False)
     for offset, op in ((2, "linalg_matrix_exp"), (4, "digamma"), (5, "erfinv")):
         assert f"{line(function, offset)}aten::{op}" in text
     assert len(text.splitlines()) == 4

@@ -72,8 +72,11 @@ def returns_one(x):
     return torch.polar(x, x)  # refused
 
 
-def transforms(x):
-    return torch.fft.fft(x).abs()  # refused
+def carries_one(x):
+    z = torch.complex(x, x)
+    while z.abs().sum() < 100:  # refused
+        z = z * 2
+    return z.real
 
 
 def writes_one(x):
@@ -82,6 +85,6 @@ def writes_one(x):
     return z.real
 
 
-@pytest.mark.parametrize("function", [returns_one, transforms, writes_one])
+@pytest.mark.parametrize("function", [returns_one, carries_one, writes_one])
 def test_is_refused(function):
     assert "complex" in refusal(function, torch.ones(4))

@@ -31,9 +31,9 @@ def moved(tree, device):
     return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), tree)
 
 
-def trace(module, args, kwargs=None, dynamic_shapes=None):
+def trace(module, args, kwargs=None, dynamic_shapes=None, outside=True):
     """Imports a module once, for `build` to compile for several targets."""
-    return _compile._import(module, args, kwargs, (), dynamic_shapes)
+    return _compile._import(module, args, kwargs, (), dynamic_shapes, outside)
 
 
 def build(module, target, cond="auto", check=None):

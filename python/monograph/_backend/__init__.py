@@ -2,7 +2,8 @@
 
 A graph goes through AOTAutograd, which takes care of gradients and tensor subclasses. But that
 loses some writes, so a graph that writes and needs neither is traced as `monograph.compile` traces
-it. Either way it is compiled at its first call, and again when its sizes outgrow their bounds.
+it. Either way it is compiled at its first call, and again when its sizes outgrow their bounds. It
+is split around the ops that no program can hold.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,12 +15,12 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .. import _pool as _pool
-from .._importer.registry import op_name
 from .._importer.rewriting import all_nodes
 from .aot import compile_with_aot
 from .corrections import correct
-from .varying import VaryingGraph
-from .writing import CheckedWrites, WritingGraph
+from .exported import addresses_memory, compile_by_export
+from .splitting import is_launch
+from .writing import CheckedWrites
 
 # By default, Dynamo would not notice a hook that is added after the first call.
 torch._dynamo.config.skip_nnmodule_hook_guards = False
@@ -38,21 +39,16 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one of Dynamo's graphs. `options` may hold `target`, `cond` and `cudnn`.
+    """Compiles one of Dynamo's graphs. `options` may hold `target`, `cond`, `cudnn`, `outside`.
 
     Every `mode` gives the same program.
     """
     correct(graph)
-    tensors = _examples(graph, with_inputs=True)
+    options, tensors = options or {}, _examples(graph, with_inputs=True)
     may_write = any(x.is_inference() or x._version for x in tensors)
-    # Dynamo does not guard an input's offset, on which `as_strided` may depend.
-    addresses_memory = any("as_strided" in op_name(node.target) for node in all_nodes(graph))
-    if not (may_write or addresses_memory) or any(map(is_traceable_wrapper_subclass, tensors)):
-        return compile_with_aot(graph, examples, options or {})
+    may_write |= addresses_memory(graph) or any(map(is_launch, all_nodes(graph)))
+    if not may_write or any(map(is_traceable_wrapper_subclass, tensors)):
+        return compile_with_aot(graph, examples, options)
     if any(x.requires_grad for x in _examples(graph, with_inputs=torch.is_grad_enabled())):
-        return CheckedWrites(graph, compile_with_aot(graph, examples, options or {}))
-    fixed = WritingGraph(graph, options or {})
-    if addresses_memory:
-        return fixed
-    varying = VaryingGraph(graph, options or {}, lambda args: fixed(*args))
-    return lambda *args: varying(list(args))
+        return CheckedWrites(graph, compile_with_aot(graph, examples, options))
+    return compile_by_export(graph, options)

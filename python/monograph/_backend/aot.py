@@ -7,16 +7,21 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._compile import build
 from .._importer.functionalize import decompositions
 from .._importer.module import ModuleBuilder
-from .._importer.tracing import tracing
+from .._importer.rewriting import all_nodes
+from .._importer.tracing import tracing, with_whole_writes
 from .._progress import Progress
 from ..program import Program
 from .calls import as_expected, call, signature
+from .exported import compile_by_export, with_eager_fallback
+from .splitting import is_on_complex
 from .varying import VaryingGraph
 
 
@@ -33,7 +38,8 @@ class _CompiledGraph:
 
     def _compile(self, args: Sequence[Any]) -> tuple[Program, list[Any]]:
         """Returns the program for these sizes, and what PyTorch expects of each result."""
-        with Progress("generating kernels"):
+        # AOTAutograd watches its first call through a mode.
+        with Progress("generating kernels"), _disable_current_modes():
             tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
 
             def with_fixed_numbers(*traced: torch.Tensor) -> Any:
@@ -63,15 +69,19 @@ def compile_with_aot(
     graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
     def compile_functional(functional: fx.GraphModule, _: object) -> Any:
-        compiled: Any = VaryingGraph(functional, options, _CompiledGraph(functional, **options))
-        # This has AOTAutograd pass the arguments as one list.
-        compiled._boxed_call = True
-        return compiled
+        # Only export's trace turns complex tensors into pairs.
+        if any(map(is_on_complex, all_nodes(functional))):
+            return make_boxed_func(compile_by_export(functional, options))
+        settings = {name: value for name, value in options.items() if name != "outside"}
+        varying = VaryingGraph(functional, options, _CompiledGraph(functional, **settings))
+        whole = with_eager_fallback(functional, lambda *args: varying(list(args)), options)
+        return make_boxed_func(whole)
 
     compiler = aot_autograd(fw_compiler=compile_functional, keep_inference_input_mutations=False)
     # PyTorch's fused attention kernels have gradients that it cannot decompose.
     differentiates = torch.is_grad_enabled() and any(
         getattr(x, "requires_grad", False) for x in examples
     )
-    with sdpa_kernel(SDPBackend.MATH) if differentiates else contextlib.nullcontext():
+    attention = sdpa_kernel(SDPBackend.MATH) if differentiates else contextlib.nullcontext()
+    with attention, with_whole_writes():
         return compiler(graph, examples)

@@ -31,7 +31,7 @@ from .calls import as_expected, call, find_overlaps, written_inputs
 _FIRST_ROOM, _LATER_ROOM = 2, 4
 
 
-def _example(node: Any) -> Any:
+def example_of(node: Any) -> Any:
     return (
         node.meta.get("example_value", node.meta.get("val")) if isinstance(node, fx.Node) else node
     )
@@ -55,8 +55,8 @@ class VaryingGraph:
         fixed: Callable[[list[Any]], Any],
     ) -> None:
         self._graph, self._options, self._fixed = graph, options, fixed
-        self._inputs = list(map(_example, placeholders(graph.graph)))
-        self._results = list(map(_example, results(graph.graph)))
+        self._inputs = list(map(example_of, placeholders(graph.graph)))
+        self._results = list(map(example_of, results(graph.graph)))
         # The argument and dimension where each size first appears. An integer has none.
         self._places: dict[Any, tuple[int, int | None]] = {}
         for number, x in enumerate(self._inputs):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._compile import build
 from .._errors import CompileError
@@ -136,7 +137,8 @@ class WritingGraph:
         key = signature(args), offsets, tuple(float(tensors[n]).hex() for n in fixed)
         if key not in self._versions:
             try:
-                with Progress("generating kernels"):
+                # AOTAutograd watches its first call through a mode.
+                with Progress("generating kernels"), _disable_current_modes():
                     trace = _Trace(self._graph, args, groups, fixed)
                     self._versions[key] = _Version(trace, self._options)
             except CompileError:

@@ -1,5 +1,6 @@
 """Replaces each complex tensor of a finished trace by a pair of real ones."""
 
+import functools
 import operator
 from collections.abc import Mapping
 from typing import Any, NoReturn
@@ -12,8 +13,12 @@ from torch.utils import _pytree as pytree
 from .._importer.aliases import written_arguments
 from .._importer.complex_ops import Parts, find_rule
 from .._importer.graph import node_location
-from .._importer.registry import op_name
+from .._importer.ops.outside import ON_PAIRS
+from .._importer.outside import device_of
+from .._importer.registry import USER_LOWERINGS, named_arguments, op_name
 from .._importer.rewriting import example, placeholders
+from .._ir.text import Unsupported
+from .._outside.calls import Call
 from .errors import Refusal
 from .known import untraced
 from .operators import BRANCH, LOOP
@@ -27,6 +32,33 @@ def is_complex(value: Any) -> bool:
 
 def _refuse(node: fx.Node, problem: str) -> NoReturn:
     raise Refusal(f"{problem}; use torch.view_as_real", str(node_location(node) or ""))
+
+
+def _is_several(node: fx.Node) -> bool:
+    return isinstance(example(node), list | tuple)
+
+
+def _run_outside(node: fx.Node, /, *args: Any, **kwargs: Any) -> Any:
+    """Leaves an op that has no rule to PyTorch's own kernel."""
+    op, outcomes = node.target, pytree.tree_leaves(example(node))
+    is_pure = isinstance(op, torch._ops.OpOverload) and not op._schema.is_mutable
+    if not is_pure or not all(map(torch.is_tensor, outcomes)) or op_name(op) in USER_LOWERINGS:
+        _refuse(node, f"{op_name(op)} is not supported on complex tensors")
+    try:
+        call = Call.of(op, fx.map_arg(named_arguments(op, node.args, node.kwargs), example))
+    except Unsupported as problem:
+        raise Refusal(f"{op_name(op)} {problem}", str(node_location(node) or "")) from None
+    given = named_arguments(op, args, kwargs)
+    inputs = [
+        torch.stack(list(leaf), -1) if isinstance(leaf, Parts) else leaf
+        for leaf in pytree.tree_leaves(given, is_leaf=lambda x: isinstance(x, Parts))
+        if isinstance(leaf, Parts | torch.Tensor)
+    ]
+    results = iter(ON_PAIRS(inputs, call.name, call.config, device_of(node)))
+    return pytree.tree_map(
+        lambda x: Parts(*next(results).unbind(-1)) if x.is_complex() else next(results),
+        example(node),
+    )
 
 
 class _Splitter:
@@ -65,7 +97,7 @@ class _Splitter:
                 graph.erase_node(node)
 
     def _is_pair(self, node: fx.Node) -> bool:
-        return is_complex(example(node)) or (node in self._values and not example(node))
+        return is_complex(example(node)) or (node in self._values and _is_several(node))
 
     def _traced(self, node: fx.Node) -> Any:
         """Returns a value that the tracer takes for a node."""
@@ -95,8 +127,7 @@ class _Splitter:
     def _split_call(self, node: fx.Node, module: torch.nn.Module) -> None:
         is_item = node.target is operator.getitem
         rule = operator.getitem if is_item else find_rule(node.target, is_complex(example(node)))
-        if rule is None:
-            _refuse(node, f"{op_name(node.target)} is not supported on complex tensors")
+        rule = rule or functools.partial(_run_outside, node)
         mark = node.prev
         bound: Any = fx.map_arg((node.args, node.kwargs), lambda n: self._value_of(n, node, module))
         value = rule(*bound[0], **bound[1])
@@ -105,7 +136,7 @@ class _Splitter:
         self._values[node] = value
         while (mark := mark.next) is not node:
             mark.meta["stack_trace"] = node.meta.get("stack_trace")
-        if not is_complex(example(node)) and value is not None:
+        if not is_complex(example(node)) and not isinstance(value, list | tuple | None):
             node.replace_all_uses_with(self._recorder.operand(value))
             self.stand_ins[node] = value
 

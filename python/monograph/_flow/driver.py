@@ -17,9 +17,21 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
+from .._importer.shards import require_local, with_local_shards
 from .._origin.bytecode import Author, author_of, names_in
 from .._printed import LOG
-from . import callees, checks, effects, hooks, printing, raising, structured, transforms
+from . import (
+    callees,
+    checks,
+    collectives,
+    effects,
+    hooks,
+    launches,
+    printing,
+    raising,
+    structured,
+    transforms,
+)
 from .complex_tensors import split_complex
 from .conversion import Converter, Substitution, functions_beside
 from .errors import Interruption, Refusal, Restart, traced_frames
@@ -162,6 +174,7 @@ class _Driver:
         try:
             result = self._call()
             result = pytree.tree_map(lambda x: list(x) if type(x) is Rows else x, result)
+            require_local(pytree.tree_leaves(result), "a result")
         except Exception as error:
             if not self._must_restart:
                 raise raising.artifact_of_tracing(session, error) or error  # noqa: B904
@@ -173,8 +186,10 @@ class _Driver:
     def trace(self) -> Any:
         substitution = self._substitution
         try:
-            for function, ours in structured.replacements():
+            for function, ours in (*structured.replacements(), *collectives.replacements()):
                 substitution.redirect(function, _in_sessions(ours))
+            for method, stand_in in launches.replacements():
+                substitution.redirect(method, stand_in)
             substitution.redirect(type(print_op).__call__, _in_sessions(printing.trace_print_op))
             substitution.redirect(torch._check_with, _check_with)
             for function in transforms.ENTRIES:
@@ -196,13 +211,14 @@ def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if current():
             return root._call_impl(*args, **kwargs)
-        with pythonic_numbers(), _room_to_recurse():
+        with pythonic_numbers(), _room_to_recurse(), as_sharded():
             return _Driver(root, complex_buffers, args, kwargs).trace()
 
     try:
         with (
             replaced(root, "_compiled_call_impl", call),
             _with_log(root),
+            with_local_shards(root) as as_sharded,
             # It warns of each value that it cannot tell, though we go on to handle that.
             replaced(logging.getLogger("torch.fx.experimental.symbolic_shapes"), "disabled", True),
         ):

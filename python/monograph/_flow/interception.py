@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
+from .launches import find_launcher
 from .numbers import as_number
 from .session import Session
 
@@ -94,6 +95,12 @@ class Interception(TorchFunctionMode):
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
             return result
+        if getattr(function, "__module__", None) == "torch._ops._c10d_functional":
+            # On a constant, PyTorch would run the collective now.
+            session.recorder.forget_values()
+        if launcher := find_launcher(function, (args, kwargs)):
+            with self:
+                return launcher(*args, **kwargs)
         if function.__name__ in _UPDATES and args:
             session.identities.check_update(args[0])
         function = function if "out" in kwargs else _STAND_INS.get(function, function)

@@ -8,6 +8,8 @@ import torch
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from .._importer.shards import require_local
+
 
 @dataclasses.dataclass(frozen=True)
 class Varying:
@@ -60,6 +62,7 @@ class Kind:
     @staticmethod
     def common_to(tensors: Sequence[torch.Tensor], is_complete: bool = True) -> "Kind":
         """The tensors have one type and rank. `is_complete` if there is one from every path."""
+        require_local(tensors, "carried by a loop or chosen by a branch")
         first = tensors[0]
         shapes = zip(*(tensor.shape for tensor in tensors), strict=True)
         with disable_proxy_modes_tracing():

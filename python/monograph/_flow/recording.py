@@ -138,7 +138,7 @@ class Recorder:
     @contextlib.contextmanager
     def conditionally(self, region: Region) -> Iterator[None]:
         """Records code that may run any number of times."""
-        self._forget_values()
+        self.forget_values()
         facts, start = Facts(self.fake_mode.shape_env), self.last
         try:
             with self.recording(region):
@@ -148,7 +148,7 @@ class Recorder:
             facts.restore()
             self.fake_mode.epoch += 1
 
-    def _forget_values(self) -> None:
+    def forget_values(self) -> None:
         """PyTorch folds scalars and remembers `item`, as if each write ran exactly once."""
         self.fake_mode.epoch += 1
         tracked = self.tracer.tensor_tracker

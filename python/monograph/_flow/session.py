@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.numbers import int_oo
 
+from .._importer.shards import require_local
 from . import heap
 from .errors import Refusal, traced_frames
 from .heap import Heap
@@ -142,6 +143,7 @@ class Session:
         is_symbolic = isinstance(value, SYMBOLIC) and value.node.expr.free_symbols
         if not (is_symbolic or isinstance(value, torch.Tensor)):
             return bool(value)
+        require_local([value], "a test")
         if (known := self.known.values(value)) is not UNKNOWN:
             return plain(known[0], bool)
         if not isinstance(value, torch.Tensor):

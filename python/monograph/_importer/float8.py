@@ -13,7 +13,7 @@ from .types import TORCH_TYPES
 
 _FLOAT8 = {TORCH_TYPES[dtype]: dtype for dtype in DType if dtype.is_storage_only}
 # The families of lowerings that only move elements, and the other ops that do.
-_MOVING_FAMILIES = ("views", "control_flow", "quantized")
+_MOVING_FAMILIES = ("views", "control_flow", "quantized", "outside", "kernels", "collectives")
 _MOVING_OPS = """
     empty empty_like empty_strided empty_permuted new_empty new_empty_strided scalar_tensor fill
     zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from .aliases import Aliases, refusing_at, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
 from .interpolation import correct_scales
-from .registry import LOWERINGS, find_lowering, named_arguments, op_name
+from .registry import LOWERINGS, USER_LOWERINGS, find_lowering, named_arguments, op_name
 from .rewriting import all_nodes, attribute, edit_nodes, example, placeholders
 from .tracing import tracing
 from .types import static_shape
@@ -29,6 +30,8 @@ aten = torch.ops.aten
 REQUIRED_LAYOUT = "required_layout"
 # The key in that of a program for the names of the parameters that can be passed by position.
 PARAMETERS = "parameters"
+# They stay whole, as outside ops, since their parts would pass complex tensors to each other.
+_TRANSFORMS = re.compile(r"aten::(i?stft|fft_\w*fft[2n]?$)")
 
 
 @functools.cache
@@ -41,7 +44,12 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         if op_name(op).startswith("aten::") and not op._schema.is_mutable
     }
     table.update(torch.export.default_decompositions().materialize())
-    return {op: rule for op, rule in table.items() if op_name(op) not in LOWERINGS}
+    lowered = LOWERINGS.keys() | USER_LOWERINGS.keys()
+    return {
+        op: rule
+        for op, rule in table.items()
+        if op_name(op) not in lowered and not _TRANSFORMS.match(op_name(op))
+    }
 
 
 def _depends_on_training(node: fx.Node) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import operator
 import re
 from collections.abc import Iterable, Sequence
@@ -18,8 +19,10 @@ from .._ir.stages import Tensor, TensorType, full
 from .._ir.text import Location, Unsupported, located, writer
 from . import ops as ops
 from .float8 import find_arithmetic
+from .op_calls import OpCall
 from .ops.pools import AnnotatedPools
-from .registry import find_lowering, named_arguments, op_name
+from .outside import lower_outside
+from .registry import USER_LOWERINGS, find_lowering, named_arguments, op_name
 from .symbols import Symbols, expression
 from .types import ResultType
 
@@ -29,13 +32,17 @@ _NUMBER_TYPES = {
     torch.SymFloat: DType.F64,
     torch.SymBool: DType.BOOL,
 }
-_LIBRARY_FOLDERS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
+_LIBRARY_FOLDERS = tuple(
+    f"{Path(spec.origin).parent}/"
+    for spec in map(importlib.util.find_spec, ("monograph", "torch", "triton"))
+    if spec and spec.origin
+)
 _STANDARD_LIBRARY = f"{Path(dataclasses.__file__).parent}/"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
 def is_user_file(file: str) -> bool:
-    """Says whether a file is neither Python's, PyTorch's nor ours."""
+    """Says whether a file is neither Python's, PyTorch's, Triton's nor ours."""
     is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
     return not is_standard and not file.startswith((*_LIBRARY_FOLDERS, "<eval_with_key>"))
 
@@ -71,7 +78,11 @@ class GraphImporter:
 
     def __init__(self) -> None:
         self.problems: dict[str, None] = {}
+        # The nodes that have problems, and the branches and loops around them.
+        self.refused: list[fx.Node] = []
         self.symbols = Symbols()
+        # The ops whose users' lowerings are being written.
+        self._expanding: set[str] = set()
 
     def report(self, subject: str, problem: object) -> None:
         self.problems[f"{writer().location}: {subject} {problem}"] = None
@@ -163,27 +174,55 @@ class GraphImporter:
                 return self.symbols.type_of(example).named("%0")
         return FAILED
 
+    def _expand(self, call: OpCall, values: dict[fx.Node, Any]) -> Any:
+        """Writes the ops of a user's lowering."""
+        if call.name in self._expanding:
+            raise Unsupported("has a lowering that calls the op itself")
+        self._expanding.add(call.name)
+        try:
+            graph = USER_LOWERINGS[call.name](call)
+            return call.pack(self.call(graph, [values[operand] for operand in call.operands]))
+        finally:
+            self._expanding.remove(call.name)
+
+    def _write(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
+        if lowering := find_lowering(node):
+            if small := find_arithmetic(node):
+                raise Unsupported(f"computes in {small}; convert to a wider float first")
+            out = pytree.tree_map(lambda leaf: self._result_type(leaf, node), node.meta.get("val"))
+            return lowering(out, *self._bind(node, values))
+        if (call := OpCall.of(node)) is None:
+            raise Unsupported("is not supported; write it with the ops in docs/ops.md")
+        if call.name in USER_LOWERINGS:
+            return self._expand(call, values)
+        return lower_outside(call, values, self.symbols)
+
     def _lower(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         operands: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
-        example = node.meta.get("val")
-        name, lowering = op_name(node.target), find_lowering(node)
-        is_known = lowering is not None or node.target is operator.getitem
-        if is_known and self.problems and FAILED in pytree.tree_leaves(operands):
+        example, refused_before = node.meta.get("val"), len(self.refused)
+        if self.problems and FAILED in pytree.tree_leaves(operands):
             return self._stand_in(example)
         if node.target is operator.getitem:
             items, position = operands[0]
             return items[position]
         try:
-            if lowering is None:
-                raise Unsupported("is not supported; write it with the ops in docs/ops.md")
-            if small := find_arithmetic(node):
-                raise Unsupported(f"computes in {small}; convert to a wider float first")
-            out = pytree.tree_map(lambda leaf: self._result_type(leaf, node), example)
-            return self._conform(lowering(out, *self._bind(node, values)), example)
+            result = self._conform(self._write(node, values), example)
         except Unsupported as problem:
-            origin = op_name(node.meta.get("original_aten") or node.target)
-            self.report(name if origin == name else f"{origin} (by way of {name})", problem)
+            self.report(_subject(node), problem)
+            self.refused.append(node)
             return self._stand_in(example)
+        self.refused += [node] * (len(self.refused) > refused_before)
+        return result
+
+
+def _subject(node: fx.Node) -> str:
+    """Names a node's op as the user would."""
+    call = OpCall.of(node)
+    name = call.name if call else op_name(node.target)
+    if call and call.op in (ops.outside.ON_PAIRS, ops.kernels.LAUNCH):
+        return str(call.arguments["name"])
+    origin = op_name(node.meta["original_aten"]) if node.meta.get("original_aten") else name
+    return name if origin in (name, op_name(node.target)) else f"{origin} (by way of {name})"
 
 
 class _Failed:

@@ -45,7 +45,9 @@ def _members(owner: Any) -> list[tuple[str, Any]]:
     if isinstance(owner, dict | list | tuple):
         items = owner.items() if isinstance(owner, dict) else enumerate(owner)
         return [(f"[{key!r}]", item) for key, item in items] if len(owner) < _MAX_ITEMS else []
-    attributes = {} if isinstance(owner, _OPAQUE) else getattr(owner, "__dict__", {})
+    # A Triton kernel keeps what it has compiled.
+    is_opaque = isinstance(owner, _OPAQUE) or str(type(owner).__module__).startswith("triton.")
+    attributes = {} if is_opaque else getattr(owner, "__dict__", {})
     named = {name: value for name, value in attributes.items() if name not in _REGISTERED}
     for kind in _REGISTERED:
         named.update(attributes.get(kind, {}))

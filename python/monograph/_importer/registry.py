@@ -15,7 +15,8 @@ _Function = TypeVar("_Function", bound=Lowering)
 
 # Keyed by name, because not every version of PyTorch has every op.
 LOWERINGS: dict[str, Lowering] = {}
-
+# Those of `monograph.lowering`. Each takes an `OpCall`, and returns a graph that does the same.
+USER_LOWERINGS: dict[str, Callable[[Any], torch.fx.GraphModule]] = {}
 
 # Lowerings that only save time, each with the values of the arguments that it is limited to.
 _SHORTCUTS: dict[str, tuple[Lowering, dict[str, Any]]] = {}
@@ -58,7 +59,7 @@ def named_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 def find_lowering(node: torch.fx.Node) -> Lowering | None:
     name = op_name(node.target)
-    if name not in _SHORTCUTS:
+    if name not in _SHORTCUTS or name in USER_LOWERINGS:
         return LOWERINGS.get(name)
     lowering, limits = _SHORTCUTS[name]
     given = named_arguments(node.target, node.args, node.kwargs)

@@ -12,6 +12,9 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._export import config as export_config
+from torch._higher_order_ops import effects
+from torch._inductor import config as inductor_config
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from .._errors import CompileError
@@ -66,10 +69,24 @@ def _keeping_symbols_apart() -> contextlib.AbstractContextManager[None]:
 
 
 def _without_tokens() -> contextlib.AbstractContextManager[None]:
-    """Our checks keep their order without the token that PyTorch would thread through this one."""
-    fx.has_side_effect(torch.ops.aten._linalg_check_errors.default)
-    entry = torch._library.simple_registry.singleton.find("aten::_linalg_check_errors")
-    return replaced(entry.effect, "_effect", None)
+    """Checks and outside ops keep their order without the token that PyTorch would thread."""
+    return replaced(effects, "has_effects", lambda *_: False)
+
+
+@contextlib.contextmanager
+def with_whole_writes() -> Iterator[None]:
+    """Has functionalization give an op that writes its very arguments, and not their bases."""
+    with (
+        inductor_config.patch(enable_auto_functionalized_v2=False),
+        export_config.patch(enable_auto_functionalized_v2_for_export=False),
+    ):
+        yield
+
+
+def _has_only_effects(op: Any) -> bool:
+    """Says whether an op is a custom one that returns nothing."""
+    is_custom = isinstance(op, torch._ops.OpOverload) and op.namespace not in ("aten", "profiler")
+    return is_custom and not op._schema.returns
 
 
 def _keeping_effects() -> contextlib.AbstractContextManager[None]:
@@ -77,7 +94,8 @@ def _keeping_effects() -> contextlib.AbstractContextManager[None]:
     original = fx.Node.is_impure
 
     def is_impure(node: fx.Node, *args: Any, **kwargs: Any) -> bool:
-        return node.target in fx.node._side_effectful_functions or original(node, *args, **kwargs)
+        is_marked = node.target in fx.node._side_effectful_functions
+        return is_marked or _has_only_effects(node.target) or original(node, *args, **kwargs)
 
     return replaced(fx.Node, "is_impure", is_impure)
 
@@ -89,7 +107,9 @@ def _summary(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def tracing(function: Location | None = None) -> Iterator[None]:
+def tracing(
+    function: Location | None = None, failure: str = "torch.export failed"
+) -> Iterator[None]:
     """Sets PyTorch up to trace, and turns its failures into located errors."""
     try:
         with tracing_lock, torch.no_grad(), warnings.catch_warnings():
@@ -100,6 +120,7 @@ def tracing(function: Location | None = None) -> Iterator[None]:
                 without_second_checks(),
                 _keeping_symbols_apart(),
                 _without_tokens(),
+                with_whole_writes(),
                 _keeping_effects(),
             ):
                 yield
@@ -117,11 +138,7 @@ def tracing(function: Location | None = None) -> Iterator[None]:
         ]
         text = " ".join(f"{type(cause).__name__}: {cause}" for cause in causes)
         advice = (advice for sign, advice in _ADVICE.items() if sign in text)
-        fallback = (
-            error
-            if isinstance(error, AssignmentError)
-            else f"torch.export failed: {_summary(error)}"
-        )
+        fallback = error if isinstance(error, AssignmentError) else f"{failure}: {_summary(error)}"
         problem = next(advice, str(fallback))
         # Generated code, such as a dataclass's, has no file.
         location = user_location(frame for frame in frames if frame[0] != "<string>") or function

@@ -375,8 +375,12 @@ def _refuse_written_constants(program: ExportedProgram, aliases: Aliases) -> Non
                 )
 
 
+def isolate_graph_writes(graph: fx.Graph, aliases: Aliases) -> fx.GraphModule:
+    return _Rewriter(aliases).rewrite_program(graph)
+
+
 def isolate_writes(program: ExportedProgram, aliases: Aliases) -> ExportedProgram:
     if (merged := merge_duplicates(program)) is not program:
         program, aliases = merged, Aliases(merged.graph)
     _refuse_written_constants(program, aliases)
-    return with_graph(program, _Rewriter(aliases).rewrite_program(program.graph))
+    return with_graph(program, isolate_graph_writes(program.graph, aliases))

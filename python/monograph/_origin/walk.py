@@ -23,7 +23,7 @@ TABLES = ("_parameters", "_buffers", "_modules")
 CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
 # A longer container is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
-_PLATFORM = {*sys.stdlib_module_names, "monograph", "numpy", "torch"}
+_PLATFORM = {*sys.stdlib_module_names, "monograph", "numpy", "torch", "triton"}
 _TRANSPARENT = (*CONTAINERS, types.SimpleNamespace, argparse.Namespace, collections.UserDict)
 _HEAP_TYPE = 1 << 9
 # What the interpreter's own wrappers hold.

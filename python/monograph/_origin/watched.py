@@ -13,6 +13,7 @@ from .._errors import CompileError
 from .._flow.notes import MAX_UNROLLED_TRIPS, Notes, taking
 from .._importer.python_state import WRITTEN_ATTRIBUTES, Attribute
 from .._importer.rewriting import graphs_of
+from .._importer.shards import derive_shards
 from .._ir.text import Location
 from .._quantized.substitution import traceable_weights
 from .draws import refuse_draws
@@ -90,4 +91,5 @@ def trace_watched(
     for owner, name in (*ignored, *written, *notes.scratch):
         by_owner[owner].add(name)
     reads = dataclasses.replace(reach.reads, ignored=by_owner, consulted=frozenset(notes.consulted))
-    return programs, Survey(source, reads, derived=derived)
+    shards = derive_shards(reach.modules.values())
+    return programs, Survey(source, reads, derived=[*derived, *shards])

@@ -8,7 +8,7 @@ import copy
 import functools
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import addressof, c_int64, sizeof
 from typing import Any
 
@@ -45,6 +45,15 @@ class Instance:
         self.default_pool = names[0]
         self.uses_device_pool = names[0] not in bound
         _devices.cancel_on_interrupt()
+        if loaded.host and loaded.host.watchdog:
+            loaded.host.watchdog.on_timeout(self.cancel)
+
+    def cancel(self) -> None:
+        library().mgInstanceCancel(self.handle)
+
+    def guard(self, launch: Callable[..., None]) -> Callable[..., None]:
+        """Returns a function of the C API that launches, with what outside ops need around it."""
+        return self.loaded.host.guard(launch) if self.loaded.host else launch
 
     def _find_pool(self, name: str) -> MemPool:
         handle = _capi.create(library().mgInstanceGetPool, self.handle, name.encode())
@@ -105,7 +114,8 @@ class EntryPoint:
         )
         self.varies = any("bounds" in item for item in declared["inputs"] + declared["results"])
         self.is_measured = any(item.get("is_measured") for item in declared["results"])
-        self.launch = library().mgLaunchAndMeasure if self.is_measured else library().mgLaunch
+        launch = library().mgLaunchAndMeasure if self.is_measured else library().mgLaunch
+        self.launch = instance.guard(launch)
         self._fitted: dict[tuple[Any, ...], EntryPoint] = {}
         self.structure = Structure(described, f"@{self.name}", len(self.inputs))
         self.is_written = [item["is_mutated"] for item in declared["inputs"]]

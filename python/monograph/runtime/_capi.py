@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import sys
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -115,6 +116,28 @@ class Call(Structure):
     )
 
 
+class OutsideCall(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("config", c_char_p),
+        ("group", c_char_p),
+        ("inputs", POINTER(DLTensor)),
+        ("input_count", c_size_t),
+        ("results", POINTER(DLTensor)),
+        ("result_count", c_size_t),
+        ("stream", c_void_p),
+        ("graph", c_uint64),
+        ("temporaries", POINTER(Loan)),
+    )
+
+
+RunOutside = CFUNCTYPE(c_void_p, c_void_p, POINTER(OutsideCall))
+
+
+class OutsideOp(Structure):
+    _fields_ = (("name", c_char_p), ("context", c_void_p), ("run", RunOutside))
+
+
 _P = c_void_p
 
 # The parameters of the functions that return a status.
@@ -164,6 +187,7 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgProfile": (_P, _P, _P),
     "mgProgramLoad": (_P, _P, _P),
     "mgProgramLoadWeights": (_P, c_char_p),
+    "mgProgramLoadWithOps": (_P, _P, _P, c_size_t, _P),
     "mgProgramSave": (_P, c_char_p),
     "mgProgramSetWeights": (_P, _P, _P, c_size_t),
     "mgStreamCreate": (_P, _P),
@@ -199,9 +223,34 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 }
 
 
+class _Failures(threading.local):
+    """Carries an exception from a callback, past the library, to the caller."""
+
+    def __init__(self) -> None:
+        self._first: tuple[str, BaseException] | None = None
+
+    def note(self, error: BaseException) -> c_char_p:
+        """Returns a message for the library, which lasts until this thread's next."""
+        text = f"{type(error).__name__}: {error}".splitlines()[0]
+        self._first = self._first or (text, error)
+        self._message = c_char_p(text.encode(errors="replace"))
+        return self._message
+
+    def raise_cause(self, message: str) -> None:
+        """Raises the exception that has led to one of the library's errors, if any has."""
+        first, self._first = self._first, None
+        if first and first[0] in message:
+            first[1].add_note(message.partition(f": {first[0]}")[0])
+            raise first[1]
+
+
+failures = _Failures()
+
+
 def _raise_on_error(status: Any, function: Any, arguments: Any) -> Any:
     if status:
         message = library().mgLastError().decode(errors="replace")
+        failures.raise_cause(message)
         raise _EXCEPTIONS.get(status, RuntimeError)(message)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -62,7 +62,9 @@ class Recording:
         calls = (_capi.Call * len(self._frames))(*(frame.call for frame in self._frames))
         self._handle = _capi.create(library().mgGraphCreate, calls, len(calls))
         _capi.release_with(self, library().mgGraphRelease, self._handle)
-        self._launch = library().mgGraphLaunch
+        self._launch: Callable[..., None] = library().mgGraphLaunch
+        for instance in self._instances:
+            self._launch = instance.guard(self._launch)
         self._start_replays()
 
     def _start_replays(self) -> None:

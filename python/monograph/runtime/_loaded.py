@@ -1,6 +1,7 @@
 """An artifact, and its code and weights on a device. All instances of a program share them."""
 
 import functools
+import importlib.util
 import json
 import os
 import sys
@@ -8,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Container, Iterable, Mapping
 from ctypes import POINTER, byref, pointer
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from ._errors import DeadInputError
 from ._tensors import TensorType, View, find_owner, is_torch
 from ._watch import Watch
 from ._words import AddressCheck
+
+if TYPE_CHECKING:
+    from .._outside.host import Host
 
 Path = str | os.PathLike[str]
 Weights = Mapping[str, Any] | Path
@@ -135,6 +139,20 @@ class Artifact:
         library().mgArtifactSave(self.handle, os.fsencode(path), array, len(array))
 
 
+def _find_host(artifact: Artifact, device: Device) -> "Host | None":
+    """Returns what supplies the program's outside ops. Only that needs PyTorch."""
+    if not (nodes := artifact.description["outside"]):
+        return None
+    if importlib.util.find_spec("torch") is None:
+        raise ValueError(
+            f"{nodes[0]['location']}: the outside op '{nodes[0]['name']}' needs PyTorch, which is"
+            " not installed"
+        )
+    from .._outside.host import Host
+
+    return Host(nodes, str(device))
+
+
 class Loaded:
     def __init__(self, artifact: Artifact, device: Device, check: int | None = None) -> None:
         self.artifact = artifact
@@ -146,8 +164,11 @@ class Loaded:
                 raise
             target = artifact.description["architecture"]
             raise RuntimeError(f"the program was compiled for {target}, but {error}") from None
-        self.handle = _capi.create(library().mgProgramLoad, artifact.handle, byref(options))
-        _capi.release_with(self, library().mgProgramRelease, self.handle)
+        self.host = host = _find_host(artifact, device)
+        ops = (host.ops, len(host.ops)) if host else (None, 0)
+        load = library().mgProgramLoadWithOps
+        self.handle = _capi.create(load, artifact.handle, byref(options), *ops)
+        _capi.release_with(self, library().mgProgramRelease, self.handle, keeping=host)
         self._borrowed: dict[str, View] = {}
         # Tensors on the device that cannot be borrowed, each with the dense copy that is.
         self._mirrored: dict[str, tuple[Any, Any]] = {}

@@ -1,19 +1,40 @@
 """Factorizations and linear systems"""
 
+import contextlib
 from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
 
 from ..._ir.affine import Point
 from ..._ir.dtypes import DType
+from ..._ir.outside import require_fixed
 from ..._ir.scalar import Scalar, check, convert, repeat, where
-from ..._ir.sizes import minimum, varies
+from ..._ir.sizes import minimum
 from ..._ir.stages import Tensor, TensorType, broadcast_shapes, for_each, generate, tabulate
 from ..._ir.text import Unsupported, emit, emit_results
+from ..._outside.calls import Call
+from ..outside import device_of, run_outside
 from ..registry import lowers
 
+aten = torch.ops.aten
 
-def _require_static(*tensors: Tensor) -> None:
-    if any(varies(*tensor.shape) for tensor in tensors):
-        raise Unsupported("has a shape that varies; pad it to a fixed one")
+# Our factorizations take a trip for each row. From so many, a library's blocked one is used.
+_LARGE = 512
+
+
+def _factorize(op: Any, ours: str, out: object, a: Tensor, *others: TensorType) -> list[Tensor]:
+    """Returns the factors and the other results, from PyTorch's op or else from ours."""
+    require_fixed([a])
+    kinds = [a, *others]
+    # For a batch, PyTorch may pick a library that a graph cannot hold.
+    if a.rank == 2 and min(map(int, a.shape)) >= _LARGE:
+        with contextlib.suppress(Unsupported):
+            return run_outside(Call(op), device_of(pytree.tree_leaves(out)[0].node), [a], kinds)
+    types = ", ".join(kind.type for kind in others)
+    names = emit_results(len(kinds), f"{ours} {a.name} : {a.type} -> {types}")
+    return [kind.named(name) for kind, name in zip(kinds, names, strict=True)]
 
 
 def _transposed(x: Tensor, if_so: bool = True) -> Tensor:
@@ -30,30 +51,27 @@ _SINGULAR = "the matrix is singular: pivot {} is zero"
 
 @lowers("linalg_cholesky_ex")
 def cholesky(out: object, a: Tensor, upper: bool, checks: bool) -> list[Tensor]:
-    _require_static(a)
     a, kind = _transposed(a, upper), TensorType(a.shape[:-2], DType.I32)
-    factor, info = emit_results(2, f"mg.cholesky {a.name} : {a.type} -> {kind.type}")
+    factor, info = _factorize(aten.linalg_cholesky_ex.default, "mg.cholesky", out, a, kind)
     if checks:
-        _check_factorized(kind.named(info), _NOT_POSITIVE)
-    return [_transposed(a.named(factor), upper), kind.named(info)]
+        _check_factorized(info, _NOT_POSITIVE)
+    return [_transposed(factor, upper), info]
 
 
 @lowers("linalg_lu_factor_ex")
 def lu_factor(out: object, a: Tensor, pivots: bool, checks: bool) -> list[Tensor]:
-    _require_static(a)
     if not pivots:
         raise Unsupported("does not pivot; pass pivot=True")
     swaps = TensorType((*a.shape[:-2], minimum(*a.shape[-2:])), DType.I32)
-    kinds = a, swaps, TensorType(a.shape[:-2], DType.I32)
-    names = emit_results(3, f"mg.lu {a.name} : {a.type} -> {swaps.type}, {kinds[2].type}")
-    results = [kind.named(name) for kind, name in zip(kinds, names, strict=True)]
+    info = TensorType(a.shape[:-2], DType.I32)
+    results = _factorize(aten.linalg_lu_factor_ex.default, "mg.lu", out, a, swaps, info)
     if checks:
         _check_factorized(results[2], _SINGULAR)
     return results
 
 
 def _substitute(a: Tensor, b: Tensor, lower: bool, unit: bool = False) -> Tensor:
-    _require_static(a, b)
+    require_fixed([a, b])
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (x.expand((*batch, *x.shape[-2:])) for x in (a, b))
     kind = "lower " * lower + "unit " * unit
@@ -108,7 +126,7 @@ def lu_solve(
 def solve(
     out: Sequence[TensorType], a: Tensor, b: Tensor, left: bool, checks: bool
 ) -> list[Tensor]:
-    lu, pivots, info = lu_factor(None, a, True, checks)
+    lu, pivots, info = lu_factor(out, a, True, checks)
     is_vector = b.rank == 1 or b.shape == a.shape[:-1]
     x = lu_solve(None, lu, pivots, b.reshape((*b.shape, 1)) if is_vector else b, left, False)
     return [x.reshape(out[0].shape), lu, pivots, info]
@@ -116,9 +134,14 @@ def solve(
 
 @lowers("linalg_inv_ex")
 def inverse(out: Sequence[TensorType], a: Tensor, checks: bool) -> list[Tensor]:
-    lu, pivots, info = lu_factor(None, a, True, checks)
+    lu, pivots, info = lu_factor(out, a, True, checks)
     identity = generate(TensorType(a.shape[-2:], a.dtype), lambda i: i[0].eq(i[1]))
     return [lu_solve(None, lu, pivots, identity, True, False), info]
+
+
+@lowers("_linalg_check_errors")
+def check_errors(out: None, info: Tensor, function: str, is_matrix: bool) -> None:
+    _check_factorized(info, f"{function} has failed with the code {{}}")
 
 
 # PyTorch's own decompositions of the checked forms thread a token through the graph.

@@ -1,0 +1,38 @@
+"""Compiles a graph that needs no gradients by tracing it as `monograph.compile` would."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import fx
+
+from .._importer.registry import op_name
+from .._importer.rewriting import all_nodes, placeholders
+from .splitting import Compiled, SplitOnRefusal
+from .varying import VaryingGraph, example_of
+from .writing import WritingGraph
+
+
+def addresses_memory(graph: fx.GraphModule) -> bool:
+    """Dynamo does not guard an input's offset, on which `as_strided` may depend."""
+    return any("as_strided" in op_name(node.target) for node in all_nodes(graph))
+
+
+def with_eager_fallback(
+    graph: fx.GraphModule, whole: Compiled, options: Mapping[str, Any]
+) -> Compiled:
+    compile_part = functools.partial(compile_by_export, options=options)
+    return SplitOnRefusal(graph, whole, compile_part, options.get("outside", True))
+
+
+def compile_by_export(graph: fx.GraphModule, options: Mapping[str, Any]) -> Compiled:
+    fixed = WritingGraph(graph, options)
+    inputs = map(example_of, placeholders(graph.graph))
+    # Of the numbers that a program takes, only integers can vary.
+    if addresses_memory(graph) or any(
+        isinstance(x, torch.SymFloat | torch.SymBool) for x in inputs
+    ):
+        return with_eager_fallback(graph, fixed, options)
+    varying = VaryingGraph(graph, options, lambda args: fixed(*args))
+    return with_eager_fallback(graph, lambda *args: varying(list(args)), options)

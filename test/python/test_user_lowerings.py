@@ -1,0 +1,111 @@
+"""`monograph.lowering`."""
+
+import pytest
+import torch
+from custom_ops import accumulate, rotate
+from flow_helpers import agree
+from torch_helpers import DEVICE
+
+import monograph
+from monograph import lowering
+from monograph._importer.functionalize import decompositions
+from monograph._importer.registry import USER_LOWERINGS
+
+
+@pytest.fixture(autouse=True)
+def forget_lowerings():
+    yield
+    USER_LOWERINGS.clear()
+    decompositions.cache_clear()
+
+
+def rotated_element(position, x, steps):
+    *others, last = position
+    return x[(*others, (last - steps) % x.shape[-1])]
+
+
+def rotate_between(x):
+    return rotate(x * 2, 1) + 1
+
+
+def test_by_element_fuses():
+    lowering.by_element(rotate)(rotated_element)
+    report = agree(rotate_between, torch.randn(3, 5), outside=False).report()
+    assert report["nodes"]["kernel"] == 1 and not report["outside"]
+
+
+def test_by_element_at_sizes_that_vary():
+    lowering.by_element("monograph_tests::rotate")(rotated_element)
+    sizes = ({1: torch.export.Dim("size", max=9)},)
+    agree(rotate_between, *(torch.randn(2, n) for n in (4, 9, 1)), dynamic_shapes=sizes)
+
+
+def test_by_element_with_a_reduction_or_no_position():
+    @torch.library.custom_op("monograph_tests::totals", mutates_args=())
+    def totals(x: torch.Tensor) -> torch.Tensor:
+        return x.sum(-1).float()
+
+    totals.register_fake(lambda x: x.new_empty(x.shape[:-1], dtype=torch.float32))
+    lowering.by_element(totals)(lambda position, x: x[position].sum())
+    agree(lambda x: (totals(x), totals(x[0])), torch.arange(6).view(2, 3), outside=False)
+
+
+def test_as_ops_with_writes_in_a_loop():
+    @lowering.as_ops(accumulate)
+    def _(x, total, scale):
+        total[:1] += x[:1] * scale
+        total[1:].add_(x[1:], alpha=scale)
+        return total.sum()
+
+    def fill(x, table):
+        while accumulate(x, table[:, 1]) < 20:
+            x = x + 1
+        return x
+
+    agree(fill, (torch.ones(3), torch.zeros(3, 2)), outside=False)
+
+
+def test_an_op_that_others_decompose_into():
+    lowering.as_ops(torch.ops.aten.lgamma)(lambda x: torch.where(x > 2, (x - 1).log(), 0))
+    x = torch.tensor([1.0, 2.0, 3.0])
+    agree(lambda x: (torch.special.gammaln(x), x.lgamma_()), x, outside=False)
+
+
+def test_an_exported_program_and_torch_compile():
+    class Module(torch.nn.Module):
+        forward = staticmethod(rotate_between)
+
+    lowering.as_ops(rotate)(lambda x, steps: x.flip(0))
+    x = torch.arange(4.0, device=DEVICE)
+    torch._dynamo.reset()
+    exported = monograph.compile(torch.export.export(Module(), (x,)))
+    for run in (exported, torch.compile(rotate_between, backend="monograph")):
+        assert run(x).tolist() == [7, 5, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "problem"),
+    [
+        (lambda x, steps: x.double(), r"but its lowering gives \(torch.float64"),
+        (lambda x, steps: x.add_(1), "writes an argument which the op only reads"),
+        (lambda x, steps: rotate(x, steps), "calls the op itself"),
+        (lambda x, steps: x if len(x) > 5 else -x, "holds only if"),
+        (lambda x: x, "the lowering of monograph_tests::rotate failed"),
+    ],
+)
+def test_a_faulty_lowering(rule, problem):
+    lowering.as_ops(rotate)(rule)
+    sizes = ({0: torch.export.Dim("size", max=9)},)
+    with pytest.raises(monograph.CompileError, match=rf"test_user_lowerings.py:\d+: .*{problem}"):
+        monograph.compile(rotate_between, (torch.ones(4),), dynamic_shapes=sizes)
+
+
+def test_what_cannot_be_given_one():
+    with pytest.raises(ValueError, match="lowering of Monograph's own"):
+        lowering.as_ops("aten::sin")
+    with pytest.raises(ValueError, match="use as_ops"):
+        lowering.by_element(accumulate)
+    with pytest.raises(TypeError, match="expected a custom op"):
+        lowering.as_ops(torch.lgamma)
+    with pytest.raises(LookupError, match="no such op"):
+        lowering.as_ops("monograph_tests::missing")
