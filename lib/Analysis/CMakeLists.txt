@@ -3,6 +3,7 @@ add_monograph_library(MonographAnalysis
   IndexMath.cpp
   MatrixProduct.cpp
   PackedWeights.cpp
+  Reach.cpp
   Schedule.cpp
   Stages.cpp
   LINK_LIBS MonographDialect)

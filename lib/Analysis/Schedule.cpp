@@ -118,7 +118,8 @@ SmallVector<Value> monograph::getArguments(ResidentOp node) {
       buffers.insert_range(op->getOperands());
     else if (isa<SignalOp, LoopSignalOp>(op))
       buffers.insert(op->getOperand(0));
-    else if (isa<HoldOp>(op) && node.owns(op->getOperand(0)))
+    else if (isa<HoldOp>(op) && node.owns(op->getOperand(0)) &&
+             op->getOperand(0).getDefiningOp<AllocOp>())
       onChip.insert(op->getOperand(0));
   });
   SmallVector<Value> own, outer;

@@ -44,6 +44,19 @@ bool monograph::isContiguous(LoadOp load, size_t begin, size_t end) {
                          position.replace(dim, dim * 2) + 1, domain);
 }
 
+bool monograph::isInOwnRow(StageOp stage, AffineExpr position, int64_t size,
+                           int64_t rows) {
+  int64_t computed = getNumOutputs(stage);
+  if (size == 0 || computed == 0)
+    return true;
+  return size % rows == 0 && computed % rows == 0 &&
+         areEqualIndices(
+             position.floorDiv(size / rows),
+             getIdentityPosition(getOutputShape(stage), stage.getContext())
+                 .floorDiv(computed / rows),
+             stage.getDomain());
+}
+
 SmallVector<LoadOp> monograph::getLoads(StageOp stage) {
   SmallVector<LoadOp> loads;
   stage->walk([&](LoadOp load) { loads.push_back(load); });

@@ -181,7 +181,7 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
   if (isa<TargetAttr, ProductAttr, BoundedAttr>(value))
     return name == value.getAbstractAttribute().getName();
   // Earlier passes would not keep a schedule true.
-  if (isa<GridAttr, TilingAttr, PlacesAttr, BarriersAttr>(value))
+  if (isa<GridAttr, TilingAttr, PlacesAttr, BarriersAttr, ExchangesAttr>(value))
     return name == value.getAbstractAttribute().getName() &&
            level >= Level::Planned;
   // A misspelt name would be ignored, and the program would mean another thing.

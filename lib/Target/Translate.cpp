@@ -38,6 +38,10 @@ describeCode(const Target &target, ArrayRef<KernelFunction> functions,
     table->blocks = function.numBlocks;
     table->threads = function.numThreads;
     table->shared_bytes = function.sharedBytes;
+    if (function.scope != Scope::Block)
+      table->cooperation = function.scope == Scope::Cluster
+                               ? fb::Cooperation::Cluster
+                               : fb::Cooperation::Grid;
     code->functions.push_back(std::move(table));
   }
   return code;

@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from run_case import CONDS, HOST_TARGETS
+from run_case import CONDS, HOST_TARGETS, SHARED_CONDS
 
 import monograph
 from monograph._paths import find_tool
 
-__all__ = ["CONDS", "HAS_GPU", "TARGETS", "Compiled"]
+__all__ = ["CONDS", "HAS_GPU", "SHARED_CONDS", "TARGETS", "Compiled"]
 
 HAS_GPU = monograph.runtime.is_available("cuda")
 TARGETS = (

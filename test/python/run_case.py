@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 
 CONDS = ["auto", "native", "paired", "resident"]
+# These differ from "resident" only on a GPU, or its emulation.
+SHARED_CONDS = ["cluster", "grid"]
 HOST_TARGETS = ["cpu", "sm_90-emulated"]
 
 

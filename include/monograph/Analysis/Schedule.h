@@ -120,6 +120,14 @@ constexpr int64_t residentHeaderBytes = 16;
 inline int64_t getReservedHoldingBytes(const Target &target) {
   return target.getSharedBudget() / 4;
 }
+/// Returns the most blocks that are sure to run at once in a resident node.
+inline int64_t getMaxBlocks(Scope scope, const Target &target) {
+  if (scope == Scope::Block || !target.hasThreads())
+    return 1;
+  return scope == Scope::Grid
+             ? target.multiprocessors
+             : std::min(target.clusterBlocks, target.multiprocessors);
+}
 /// CUDA gives a kernel 4 KiB of parameters, of which one is the status.
 constexpr size_t maxResidentArguments = 511;
 

@@ -34,6 +34,11 @@ mlir::AffineExpr getPosition(LoadOp load);
 /// the dimensions from `begin` up to `end`.
 bool isContiguous(LoadOp load, size_t begin, size_t end);
 
+/// Returns true if, with the outputs of `stage` and a tensor of `size` each cut
+/// into `rows` equal runs, `position` is in the same run as the output.
+bool isInOwnRow(StageOp stage, mlir::AffineExpr position, int64_t size,
+                int64_t rows);
+
 /// Returns the loads in a stage, nested ones too.
 llvm::SmallVector<LoadOp> getLoads(StageOp stage);
 

@@ -8,7 +8,8 @@
 // Each GPU thread has a stack of its own, and runs until it returns or must
 // wait at a barrier or a shuffle. The last thread to arrive there makes the
 // others ready again. If threads are waiting and none is ready, the kernel
-// would hang on a GPU.
+// would hang on a GPU. Blocks that wait for each other take turns, each getting
+// as far ahead as it can.
 //
 // swapcontext makes a system call, and a test makes millions of switches, so
 // they are written here. Sanitizers cannot follow them, and are off for this
@@ -50,12 +51,13 @@ static constexpr size_t stackBytes = 256 << 10, guardBytes = 4 << 10;
 namespace {
 class Stack {
 public:
-  Stack()
+  explicit Stack(bool isGuarded)
       : memory(mmap(nullptr, stackBytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
     if (memory == MAP_FAILED)
       throw std::bad_alloc();
-    mprotect(memory, guardBytes, PROT_NONE);
+    if (isGuarded)
+      mprotect(memory, guardBytes, PROT_NONE);
   }
   Stack(const Stack &) = delete;
   ~Stack() { munmap(memory, stackBytes); }
@@ -83,8 +85,16 @@ struct Warp {
 
 class Scheduler {
 public:
-  std::optional<std::string> run(const cpu::Block &block,
-                                 std::mt19937_64 *random);
+  /// A process has too few mappings to guard the stacks of every block.
+  explicit Scheduler(bool guardsStacks) : guardsStacks(guardsStacks) {}
+
+  void begin(const cpu::Block &block);
+  /// Runs the threads until none can go on.
+  void advance(std::mt19937_64 *random);
+  bool isFinished() const { return unfinished == 0; }
+  bool isAtExchange() const { return atExchange.size() == block->threads; }
+  void openExchange() { ready.swap(atExchange); }
+  std::string describeHang() const;
 
 private:
   static Fiber &getFiber(abi::HostThread *thread) {
@@ -93,6 +103,7 @@ private:
   static void start(Fiber *fiber);
   static void barrier(abi::HostThread *thread);
   static void wait(abi::HostThread *thread);
+  static void exchange(abi::HostThread *thread);
   static uint32_t shuffle(abi::HostThread *thread, uint32_t value,
                           uint32_t lane);
 
@@ -102,13 +113,14 @@ private:
     switchStack(nullptr, &fiber.stackPointer, stackPointer);
   }
 
-  const cpu::Block *block;
+  bool guardsStacks;
+  const cpu::Block *block = nullptr;
   std::deque<Stack> stacks;
   std::vector<Fiber> fibers;
   std::vector<Warp> warps;
-  std::vector<Fiber *> running, ready, atBarrier;
-  uint32_t unfinished;
-  void *stackPointer;
+  std::vector<Fiber *> running, ready, atBarrier, atExchange;
+  uint32_t unfinished = 0;
+  void *stackPointer = nullptr;
 };
 } // namespace
 
@@ -144,6 +156,12 @@ void Scheduler::wait(abi::HostThread *thread) {
   barrier(thread);
 }
 
+void Scheduler::exchange(abi::HostThread *thread) {
+  Fiber &fiber = getFiber(thread);
+  fiber.scheduler->atExchange.push_back(&fiber);
+  fiber.scheduler->suspend(fiber);
+}
+
 uint32_t Scheduler::shuffle(abi::HostThread *thread, uint32_t value,
                             uint32_t lane) {
   Fiber &fiber = getFiber(thread);
@@ -172,25 +190,27 @@ void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   frame[0] = reinterpret_cast<void *>(&start);
   frame[1] = nullptr;
   fiber = {
-      {block->index, thread, block->shared, barrier, shuffle, wait, nullptr},
+      {block->index, thread, block->shared, barrier, shuffle, wait, exchange},
       this,
       static_cast<void *>(frame - savedRegisters)};
 }
 
-std::optional<std::string> Scheduler::run(const cpu::Block &next,
-                                          std::mt19937_64 *random) {
+void Scheduler::begin(const cpu::Block &next) {
   block = &next;
   unfinished = next.threads;
   while (stacks.size() < next.threads)
-    stacks.emplace_back();
+    stacks.emplace_back(guardsStacks);
   fibers.resize(next.threads);
   warps.assign((next.threads + warpSize - 1) / warpSize, {});
   atBarrier.clear();
+  atExchange.clear();
   for (uint32_t thread = 0; thread < next.threads; ++thread) {
     prepare(fibers[thread], thread);
     ready.push_back(&fibers[thread]);
   }
+}
 
+void Scheduler::advance(std::mt19937_64 *random) {
   while (!ready.empty()) {
     running.swap(ready);
     ready.clear();
@@ -199,16 +219,40 @@ std::optional<std::string> Scheduler::run(const cpu::Block &next,
     for (Fiber *fiber : running)
       switchStack(fiber, &stackPointer, fiber->stackPointer);
   }
-  if (unfinished == 0)
-    return std::nullopt;
-  return concat("block ", next.index, " can never finish: ", atBarrier.size(),
-                " threads wait at a barrier, ", unfinished - atBarrier.size(),
-                " wait at a shuffle, and ", next.threads - unfinished,
-                " have returned");
 }
 
-std::optional<std::string> cpu::emulateBlock(const Block &block,
-                                             std::mt19937_64 *random) {
-  thread_local Scheduler scheduler;
-  return scheduler.run(block, random);
+std::string Scheduler::describeHang() const {
+  return concat("block ", block->index, " can never finish: ", atBarrier.size(),
+                " threads wait at a barrier, ",
+                unfinished - atBarrier.size() - atExchange.size(),
+                " wait at a shuffle, ",
+                atExchange.empty()
+                    ? ""
+                    : concat(atExchange.size(), " wait for other blocks, "),
+                "and ", block->threads - unfinished, " have returned");
+}
+
+std::optional<std::string> cpu::emulateBlocks(std::span<const Block> blocks,
+                                              std::mt19937_64 *random) {
+  thread_local Scheduler first(/*guardsStacks=*/true);
+  std::deque<Scheduler> others;
+  std::vector<Scheduler *> all;
+  for (const Block &block : blocks) {
+    all.push_back(all.empty() ? &first
+                              : &others.emplace_back(/*guardsStacks=*/false));
+    all.back()->begin(block);
+  }
+  while (true) {
+    if (random)
+      std::ranges::shuffle(all, *random);
+    for (Scheduler *scheduler : all)
+      scheduler->advance(random);
+    if (!std::ranges::all_of(all, &Scheduler::isAtExchange))
+      break;
+    std::ranges::for_each(all, &Scheduler::openExchange);
+  }
+  auto stuck = std::ranges::find_if_not(all, &Scheduler::isFinished);
+  if (stuck == all.end())
+    return std::nullopt;
+  return (*stuck)->describeHang();
 }

@@ -13,6 +13,7 @@
 #include <functional>
 #include <optional>
 #include <random>
+#include <span>
 #include <string>
 
 namespace monograph::runtime::cpu {
@@ -27,10 +28,11 @@ struct Block {
   std::function<void()> finishEarlierKernels;
 };
 
-/// Runs one block of a GPU kernel. With `random`, its threads take their turns
-/// in a random order. Returns why the block could not finish, if it could not.
-std::optional<std::string> emulateBlock(const Block &block,
-                                        std::mt19937_64 *random);
+/// Runs blocks of a GPU kernel, which may wait for each other. With `random`,
+/// they and their threads take their turns in a random order. Returns why a
+/// block could not finish, if one could not.
+std::optional<std::string> emulateBlocks(std::span<const Block> blocks,
+                                         std::mt19937_64 *random);
 
 } // namespace monograph::runtime::cpu
 

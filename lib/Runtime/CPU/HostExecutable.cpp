@@ -29,10 +29,12 @@ static constexpr size_t leastParallelBytes = 64 << 10;
 /// What the checking mode leaves in a handle once it has been read.
 static constexpr uint32_t unsetHandle = 0xdeadc0de;
 
+static constexpr uint32_t sharedAlignment = 64;
+
 /// Returns this thread's stand-in for a block's shared memory.
 static void *getSharedMemory(size_t bytes, bool isPoisoned) {
-  struct alignas(64) Line {
-    std::array<char, 64> bytes;
+  struct alignas(sharedAlignment) Line {
+    std::array<char, sharedAlignment> bytes;
   };
   thread_local std::vector<Line> lines;
   if (lines.size() * sizeof(Line) <= bytes)
@@ -194,6 +196,27 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
   abi::HostFunction body = module.functions[index];
   bool isEmulated = code.machine() == fb::Machine::EmulatedCUDA;
 
+  auto emulate = [&](std::span<const Block> blocks) {
+    if (auto hang = emulateBlocks(blocks, checker ? &checker->random : nullptr))
+      failAt(node, concat("in kernel ", view(function.symbol()), ", ", *hang));
+  };
+  if (function.cooperation() != fb::Cooperation::None) {
+    size_t pitch =
+        function.shared_bytes() + -function.shared_bytes() % sharedAlignment;
+    auto *shared = static_cast<char *>(
+        getSharedMemory(function.blocks() * pitch, /*isPoisoned=*/true));
+    std::vector<Block> blocks;
+    blocks.reserve(function.blocks());
+    for (uint32_t block = 0; block < function.blocks(); ++block)
+      blocks.push_back({body,
+                        arguments.data(),
+                        block,
+                        function.threads(),
+                        shared + block * pitch,
+                        {}});
+    return emulate(blocks);
+  }
+
   auto runBlock = [&](uint32_t block) {
     void *shared =
         getSharedMemory(function.shared_bytes(), isEmulated || checker);
@@ -211,10 +234,8 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
       overlap.exchange();
       finish = [&] { overlap.exchange(); };
     }
-    if (auto hang = emulateBlock(
-            {body, arguments.data(), block, function.threads(), shared, finish},
-            checker ? &checker->random : nullptr))
-      failAt(node, concat("in kernel ", view(function.symbol()), ", ", *hang));
+    emulate(std::array{Block{body, arguments.data(), block, function.threads(),
+                             shared, finish}});
   };
 
   if (checker) {

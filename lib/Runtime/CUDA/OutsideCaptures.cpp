@@ -31,14 +31,15 @@ OutsideCaptures::getNodes(const fb::Node &node,
   // The host's libraries may tie their plans and streams to the primary
   // context.
   RelaxedScope scope(context.handle);
-  Owned<CUstream> stream = own(context.handle, context.createStream(),
-                               Driver::get().cuStreamDestroyPointer);
+  if (!stream)
+    stream = own(context.handle, context.createStream(),
+                 Driver::get().cuStreamDestroyPointer);
   Capture capture;
   try {
-    Owned<CUgraph> graph = context.capture(stream.get(), [&](CUstream) {
+    capture.graph = context.capture(stream.get(), [&](CUstream) {
       capture.temporaries = ops.run(node, addresses, stream.get(), number);
     });
-    capture.nodes = readNodes(graph.get());
+    capture.nodes = readNodes(capture.graph.get());
   } catch (const Error &error) {
     if (error.status != MG_INTERNAL_ERROR)
       throw;

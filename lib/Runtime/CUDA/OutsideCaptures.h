@@ -25,13 +25,17 @@ public:
 
 private:
   struct Capture {
-    std::vector<LibraryNode> nodes;
     std::shared_ptr<void> temporaries;
+    /// NCCL keeps what its kernels need for as long as this lasts.
+    Owned<CUgraph> graph;
+    std::vector<LibraryNode> nodes;
   };
 
   Context &context;
   const OutsideOps &ops;
   uint64_t number;
+  /// No other has its handle, to which a library may tie a workspace.
+  Owned<CUstream> stream;
   /// None is ever dropped, since a graph of the caller's may hold its nodes.
   std::map<std::pair<const fb::Node *, std::vector<char *>>, Capture> captures;
 };

@@ -27,6 +27,10 @@ public:
               size_t numArguments, int64_t numThreads);
 
   void emitBarrier() override;
+  void emitExchange(Scope, int64_t, Value) override {
+    callField(offsetof(HostThread, exchange),
+              builder.getType<LLVM::LLVMVoidType>(), {});
+  }
   void emitWait() override;
   Value emitShuffle(Value value, int64_t mask) override;
   void emitMatrixProduct(Type type, ValueRange a, ValueRange b,

@@ -21,19 +21,17 @@ void FaultEmitter::emitFault(Value isFault, const Twine &message,
   emitIf(builder, isFault, [&] {
     Type word = builder.getI32Type();
     Value one = emitInteger(builder, word, 1);
-    emitStore(builder, one,
-              emitOffset(builder, status, offsetof(Status, stopped)),
+    emitStore(builder, one, getField(offsetof(Status, stopped)),
               /*isVolatile=*/true);
     if (flag)
       emitStore(builder, one, flag);
-    Value wasClaimed = LLVM::AtomicRMWOp::create(
-        builder, LLVM::AtomicBinOp::xchg,
-        emitOffset(builder, status, offsetof(Status, recordClaimed)), one,
-        LLVM::AtomicOrdering::monotonic);
+    Value wasClaimed =
+        LLVM::AtomicRMWOp::create(builder, LLVM::AtomicBinOp::xchg,
+                                  getField(offsetof(Status, recordClaimed)),
+                                  one, LLVM::AtomicOrdering::monotonic);
     emitIf(builder, emitCompare(builder, Predicate::eq, wasClaimed, 0), [&] {
-      Value record =
-          emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
-                   emitOffset(builder, status, offsetof(Status, record)));
+      Value record = emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
+                              getField(offsetof(Status, record)));
       emitStore(builder,
                 value ? value : emitInteger(builder, builder.getI64Type(), 0),
                 emitOffset(builder, record, offsetof(FaultRecord, value)),
@@ -48,7 +46,7 @@ void FaultEmitter::emitFault(Value isFault, const Twine &message,
 
 FaultEmitter::LoopStatus FaultEmitter::loadLoopStatus() {
   auto load = [&](size_t offset, Type type) {
-    return emitLoad(builder, type, emitOffset(builder, status, offset),
+    return emitLoad(builder, type, getField(offset),
                     /*isVolatile=*/true);
   };
   return {load(offsetof(Status, stopped), builder.getI32Type()),
@@ -67,16 +65,14 @@ static Value emitEndsPeriod(KernelBuilder &builder, Value trips,
 /// Once a period, copies a cancellation from the host's memory to the status.
 void FaultEmitter::emitHostPoll(Value trips, int64_t period) {
   emitIf(builder, emitEndsPeriod(builder, trips, period), [&] {
-    Value record =
-        emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
-                 emitOffset(builder, status, offsetof(Status, record)));
+    Value record = emitLoad(builder, builder.getType<LLVM::LLVMPointerType>(),
+                            getField(offsetof(Status, record)));
     Value cancelled =
         emitLoad(builder, builder.getI32Type(),
                  emitOffset(builder, record, offsetof(FaultRecord, cancelled)),
                  /*isVolatile=*/true);
     emitIf(builder, emitCompare(builder, Predicate::ne, cancelled, 0), [&] {
-      emitStore(builder, cancelled,
-                emitOffset(builder, status, offsetof(Status, cancelled)),
+      emitStore(builder, cancelled, getField(offsetof(Status, cancelled)),
                 /*isVolatile=*/true);
     });
   });

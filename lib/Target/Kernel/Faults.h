@@ -47,6 +47,11 @@ public:
   /// Makes each later fault set the i32 at `address` too.
   void addFlag(mlir::Value address) { flag = address; }
 
+  /// Returns the address of the field at `offset` in the status.
+  mlir::Value getField(size_t offset) {
+    return emitOffset(builder, status, offset);
+  }
+
   LoopStatus loadLoopStatus();
   /// Returns whether a loop that has run `trips` times, and `wantsTrip`, gets
   /// another. If it is cancelled or over the limit, this records why not.

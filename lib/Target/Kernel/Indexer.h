@@ -31,6 +31,8 @@ struct Storage {
   int64_t size = 0;
   /// The position in the tensor of the first element that is held, if not 0.
   mlir::AffineExpr origin = {};
+  /// For a buffer that a resident node holds: what each block has of it.
+  enum class Share { None, Slice, Whole } share = Share::None;
 };
 
 /// Emits affine expressions over a block's variables, such as the thread's

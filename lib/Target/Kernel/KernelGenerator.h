@@ -18,6 +18,8 @@ namespace monograph {
 struct KernelFunction {
   std::string symbol;
   int64_t numBlocks = 0, numThreads = 0, sharedBytes = 0;
+  /// Unless this is a block, its blocks wait for each other.
+  Scope scope = Scope::Block;
   bool takesStatus = false;
   /// It has a loop that ends when Status::stopped is set.
   bool hasLoop = false;

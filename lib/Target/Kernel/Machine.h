@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
 #define MONOGRAPH_LIB_TARGET_KERNEL_MACHINE_H
 
-#include "monograph/Dialect/Target.h"
+#include "monograph/Dialect/Ops.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
@@ -34,6 +34,10 @@ public:
 
   /// Synchronizes the threads of the block, and their memory accesses.
   virtual void emitBarrier() = 0;
+  /// Does the same for all `numBlocks` of the function. A grid counts them in
+  /// Status::arrivals, which is at the address `arrivals`.
+  virtual void emitExchange(Scope scope, int64_t numBlocks,
+                            mlir::Value arrivals) = 0;
   /// Returns the i32 `value` of the thread whose lane is ours xor `mask`.
   virtual mlir::Value emitShuffle(mlir::Value value, int64_t mask) = 0;
   /// Adds the product of a 16 by 16 and a 16 by 8 matrix of a 16-bit float

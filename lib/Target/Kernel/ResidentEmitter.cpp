@@ -8,12 +8,16 @@
 // Every thread follows the control flow for itself, with handles and trip
 // counts in registers. Threads must agree on it, or a barrier would hang. So
 // they read a predicate only between two barriers, and the status, which the
-// host may change at any time, is read by one thread for all.
+// host may change at any time, is read by one thread for all. Where there are
+// several blocks, that thread is in the first, and the others learn of a fault
+// only from its verdict.
 //
 //===----------------------------------------------------------------------===//
 
 #include "FunctionEmitter.h"
 #include "RunEmitter.h"
+#include "monograph/Analysis/Reach.h"
+#include "monograph/Program/KernelABI.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -21,6 +25,7 @@
 
 using namespace mlir;
 using namespace monograph;
+using monograph::abi::Status;
 using Predicate = arith::CmpIPredicate;
 
 /// The trips, of all loops together, between two looks at the status.
@@ -30,7 +35,8 @@ namespace {
 class ResidentEmitter : FunctionEmitter {
 public:
   ResidentEmitter(KernelGenerator &generator, ResidentOp node)
-      : FunctionEmitter(generator), node(node) {}
+      : FunctionEmitter(generator), node(node), whole(getWholeBuffers(node)),
+        isShared(node.getBlocks() > 1) {}
 
   KernelFunction emit();
 
@@ -49,7 +55,15 @@ private:
                        emitLoad(builder, builder.getI32Type(), stoppedFlag), 0);
   }
   void emitLoopSetUp();
-  void emitCopy(Value source, Value destination, int64_t bytes);
+  void emitExchange() {
+    machine->emitExchange(node.getScope(), node.getBlocks(),
+                          faults->getField(offsetof(Status, arrivals)));
+  }
+  /// Sets every block's `stoppedFlag` to the one i32 that `decide` gives.
+  void emitVerdict(function_ref<Value()> decide);
+  /// Copies the block's part of a held buffer from its `home`, or back.
+  void emitCopy(HoldOp hold, Value home, bool isBack);
+  SmallVector<Storage> getHeldStorage(ValueRange buffers) const;
 
   void emitGraph(Region &body);
   void emitLaunch(LaunchOp launch);
@@ -59,6 +73,9 @@ private:
   void emitBranch(Operation *branch);
 
   ResidentOp node;
+  DenseSet<Value> whole;
+  bool isShared;
+  DenseMap<Value, int64_t> slices;
   DenseMap<Operation *, KernelOp> kernels;
   /// The address of the block's copy of Status::stopped.
   Value stoppedFlag;
@@ -78,49 +95,102 @@ void ResidentEmitter::emitInFirstThread(function_ref<void()> body) {
   machine->emitBarrier();
 }
 
-void ResidentEmitter::emitLoopSetUp() {
-  stoppedFlag = machine->sharedMemory;
-  Value limit = emitOffset(builder, stoppedFlag, sizeof(int64_t));
-  Value cancelled = emitOffset(builder, stoppedFlag, sizeof(int32_t));
+void ResidentEmitter::emitVerdict(function_ref<Value()> decide) {
+  if (!isShared)
+    return emitInFirstThread(
+        [&] { emitStore(builder, decide(), stoppedFlag); });
+  Value verdict = faults->getField(offsetof(Status, verdict));
+  emitExchange();
+  Value position =
+      arith::OrIOp::create(builder, machine->block, machine->thread);
+  emitIf(builder, emitCompare(builder, Predicate::eq, position, 0),
+         [&] { emitStore(builder, decide(), verdict, /*isVolatile=*/true); });
+  emitExchange();
   emitInFirstThread([&] {
-    FaultEmitter::LoopStatus status = faults->loadLoopStatus();
-    emitStore(builder, status.stopped, stoppedFlag);
-    emitStore(builder, status.cancelled, cancelled);
-    emitStore(builder, status.tripLimit, limit);
+    emitStore(
+        builder,
+        emitLoad(builder, builder.getI32Type(), verdict, /*isVolatile=*/true),
+        stoppedFlag);
   });
-  faults->addFlag(stoppedFlag);
-  tripLimit = emitLoad(builder, builder.getI64Type(), limit);
-  Type word = builder.getI32Type();
-  Value isCancelled = emitCompare(builder, Predicate::ne,
-                                  emitLoad(builder, word, cancelled), 0);
-  Value now = emitInteger(builder, word, 0);
-  emitStore(builder,
-            arith::SelectOp::create(builder, isCancelled, now,
-                                    emitInteger(builder, word, pollPeriod)),
-            tripsToPoll);
 }
 
-void ResidentEmitter::emitCopy(Value source, Value destination, int64_t bytes) {
-  int64_t width = std::gcd(bytes, int64_t(sizeof(int64_t)));
+void ResidentEmitter::emitLoopSetUp() {
+  Type word = builder.getI32Type();
+  Value zero = emitInteger(builder, word, 0);
+  stoppedFlag = machine->sharedMemory;
+  Value limit = emitOffset(builder, stoppedFlag, sizeof(int64_t));
+  Value firstPoll = emitOffset(builder, stoppedFlag, sizeof(int32_t));
+  emitInFirstThread([&] {
+    FaultEmitter::LoopStatus status = faults->loadLoopStatus();
+    Value later = arith::SelectOp::create(
+        builder, emitCompare(builder, Predicate::ne, status.cancelled, 0), zero,
+        emitInteger(builder, word, pollPeriod));
+    // Several blocks could see different things, so they start with a verdict.
+    emitStore(builder, isShared ? zero : status.stopped, stoppedFlag);
+    emitStore(builder, isShared ? zero : later, firstPoll);
+    emitStore(builder, status.tripLimit, limit);
+  });
+  if (!isShared)
+    faults->addFlag(stoppedFlag);
+  tripLimit = emitLoad(builder, builder.getI64Type(), limit);
+  emitStore(builder, emitLoad(builder, word, firstPoll), tripsToPoll);
+}
+
+void ResidentEmitter::emitCopy(HoldOp hold, Value home, bool isBack) {
+  int64_t bytes = hold.getBytes(),
+          total = getByteSize(hold.getBuffer().getType());
+  int64_t width = std::gcd(std::gcd(bytes, total), int64_t(sizeof(int64_t)));
   Type unit = builder.getIntegerType(8 * width), word = builder.getI32Type();
-  auto loop = scf::ForOp::create(
-      builder, machine->thread, emitInteger(builder, word, bytes / width),
-      emitInteger(builder, word, function.numThreads));
+  auto number = [&](int64_t value) {
+    return emitInteger(builder, word, value);
+  };
+  auto advance = [&](Value base, Value count) -> Value {
+    return LLVM::GEPOp::create(builder, base.getType(), unit, base, count);
+  };
+  Value count = number(bytes / width);
+  // A whole copy goes back from the first block alone, as such a slice would.
+  if (hold.getSlice() || (isShared && isBack)) {
+    Value first = arith::MulIOp::create(builder, machine->block, count);
+    home = advance(home, first);
+    count = arith::MinSIOp::create(
+        builder, count,
+        arith::SubIOp::create(builder, number(total / width), first));
+  }
+  auto loop = scf::ForOp::create(builder, machine->thread, count,
+                                 number(function.numThreads));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
-  auto getAddress = [&](Value base) {
-    return LLVM::GEPOp::create(builder, base.getType(), unit, base,
-                               loop.getInductionVar());
-  };
-  Value value = emitLoad(builder, unit, getAddress(source));
-  emitStore(builder, value, getAddress(destination));
+  Value from = advance(home, loop.getInductionVar());
+  Value to = advance(places.at(hold.getBuffer()), loop.getInductionVar());
+  if (isBack)
+    std::swap(from, to);
+  emitStore(builder, emitLoad(builder, unit, from), to);
+}
+
+SmallVector<Storage> ResidentEmitter::getHeldStorage(ValueRange buffers) const {
+  return llvm::map_to_vector(buffers, [&](Value buffer) {
+    Storage storage = getStorage(buffer);
+    if (int64_t slice = slices.lookup(buffer)) {
+      storage.share = Storage::Share::Slice;
+      storage.size = slice;
+    } else if (isShared && whole.contains(buffer)) {
+      storage.share = Storage::Share::Whole;
+    }
+    return storage;
+  });
 }
 
 KernelFunction ResidentEmitter::emit() {
-  node.walk([&](RunOp run) { kernels[run] = include(run); });
+  DenseSet<Value> written;
+  node.walk([&](RunOp run) {
+    kernels[run] = include(run);
+    written.insert_range(run.getOutputs());
+  });
   node.walk([&](LoopSignalOp) { function.hasLoop = true; });
-  function.numBlocks = 1;
+  function.numBlocks = node.getBlocks();
   function.numThreads = *node.getThreads();
+  function.scope = node.getScope();
+  function.takesStatus |= isShared;
   function.sharedBytes += residentHeaderBytes;
   start(node.getLoc(), getArguments(node), {});
 
@@ -133,28 +203,29 @@ KernelFunction ResidentEmitter::emit() {
   });
 
   machine->emitWait();
-  SmallVector<std::pair<Value, Value>> homes;
+  SmallVector<std::pair<HoldOp, Value>> homes;
   node.walk([&](HoldOp hold) {
     Value buffer = hold.getBuffer();
-    Value onChip = emitOffset(builder, machine->sharedMemory, hold.getOffset());
-    int64_t bytes = getByteSize(buffer.getType());
-    function.sharedBytes =
-        std::max<int64_t>(function.sharedBytes, hold.getOffset() + bytes);
-    if (!node.owns(buffer)) {
-      homes.emplace_back(buffer, places.at(buffer));
-      emitCopy(places.at(buffer), onChip, bytes);
-    }
-    places[buffer] = onChip;
+    Value home =
+        std::exchange(places[buffer], emitOffset(builder, machine->sharedMemory,
+                                                 hold.getOffset()));
+    slices[buffer] = hold.getSlice().value_or(0);
+    function.sharedBytes = std::max<int64_t>(
+        function.sharedBytes, hold.getOffset() + hold.getBytes());
+    if (home)
+      emitCopy(hold, home, /*isBack=*/false);
+    if (home && written.contains(buffer))
+      homes.emplace_back(hold, home);
   });
   if (function.hasLoop)
     emitLoopSetUp();
   machine->sharedMemory =
       emitOffset(builder, machine->sharedMemory, residentHeaderBytes);
-  machine->emitBarrier();
+  isShared ? emitExchange() : machine->emitBarrier();
   emitGraph(node.getRegion());
 
-  for (auto [buffer, home] : homes)
-    emitCopy(places.at(buffer), home, getByteSize(buffer.getType()));
+  for (auto [hold, home] : homes)
+    emitCopy(hold, home, /*isBack=*/true);
   LLVM::ReturnOp::create(builder, ValueRange());
   return function;
 }
@@ -172,30 +243,44 @@ void ResidentEmitter::emitRun(RunOp run) {
   Grid grid(kernel);
   auto emitBlock = [&](Value block) {
     RunEmitter(*machine, *faults, kernel, grid, block)
-        .emit(getStorage(run.getInputs()), getStorage(run.getOutputs()));
+        .emit(getHeldStorage(run.getInputs()),
+              getHeldStorage(run.getOutputs()));
     if (getSharedBytes(kernel) != 0)
       machine->emitBarrier();
   };
   auto number = [&](int64_t value) {
     return emitInteger(builder, builder.getI32Type(), value);
   };
-  Value zero = number(0);
-  if (grid.numBlocks == 1)
-    return emitBlock(zero);
+  int64_t numBlocks = node.getBlocks();
+  Value first = isShared ? machine->block : number(0);
+  if (grid.numBlocks == numBlocks ||
+      SharedRun(run, kernel, grid, numBlocks).isRepeated(whole))
+    return emitBlock(first);
+  if (grid.numBlocks < numBlocks)
+    return emitIf(builder,
+                  emitCompare(builder, Predicate::ult, first, grid.numBlocks),
+                  [&] { emitBlock(first); });
   Value end = number(grid.numBlocks);
-  auto loop = scf::ForOp::create(builder, zero, end, number(1));
+  auto loop = scf::ForOp::create(builder, first, end, number(numBlocks));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
   emitBlock(loop.getInductionVar());
 }
 
 void ResidentEmitter::emitLaunch(LaunchOp launch) {
+  auto exchanges = isShared ? getAnnotation<ExchangesAttr>(launch) : nullptr;
+  if (exchanges && exchanges.getStart())
+    emitExchange();
   bool hasMet = true;
   for (RunOp run : launch.getOps<RunOp>()) {
     emitRun(run);
-    hasMet = getSharedBytes(kernels.at(run)) != 0;
+    hasMet =
+        getSharedBytes(kernels.at(run)) != 0 &&
+        (!isShared || Grid(kernels.at(run)).numBlocks >= function.numBlocks);
   }
-  if (!hasMet)
+  if (exchanges && exchanges.getSignals())
+    emitExchange();
+  else if (!hasMet)
     machine->emitBarrier();
 
   SmallVector<std::pair<Operation *, Value>> signals;
@@ -246,13 +331,11 @@ void ResidentEmitter::emitLoopSignal(LoopSignalOp signal, Value wantsTrip) {
     Value isDue = arith::OrIOp::create(
         builder, isAtLimit, emitCompare(builder, Predicate::eq, left, 0));
     emitIf(builder, isDue, [&] {
-      emitInFirstThread([&] {
+      emitVerdict([&] {
         Value goesOn = faults->emitMayGoOnNow(trips, limit, signal.getLoc());
-        emitStore(builder,
-                  emitResize(builder,
-                             emitCompare(builder, Predicate::eq, goesOn, 0),
-                             word, /*isSigned=*/false),
-                  stoppedFlag);
+        return emitResize(builder,
+                          emitCompare(builder, Predicate::eq, goesOn, 0), word,
+                          /*isSigned=*/false);
       });
       emitStore(builder,
                 emitResize(builder, emitIsClear(), word, /*isSigned=*/false),

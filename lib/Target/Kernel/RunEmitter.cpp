@@ -28,11 +28,16 @@ RunEmitter::RunEmitter(Machine &machine, FaultEmitter &faults, KernelOp kernel,
       thread(indexer.addVariable(machine.thread, machine.numThreads)) {}
 
 void RunEmitter::emit(ArrayRef<Storage> inputs, ArrayRef<Storage> outputs) {
+  auto locate = [&](Storage storage) {
+    if (storage.share == Storage::Share::Slice)
+      storage.origin = block * storage.size;
+    return storage;
+  };
   for (auto [argument, input] : llvm::zip_equal(kernel.getArguments(), inputs))
-    body.storage[argument] = input;
+    body.storage[argument] = locate(input);
   for (auto [result, output] :
        llvm::zip_equal(kernel.getYieldedValues(), outputs))
-    destinations[result].push_back(output);
+    destinations[result].push_back(locate(output));
   for (StageOp stage : kernel.getOps<StageOp>())
     emitStage(stage);
 }
@@ -175,14 +180,21 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
   if (auto shared = body.storage.find(result); shared != body.storage.end())
     emitIf(builder, isWriter,
            [&] { indexer.store(shared->second, output, elements); });
-  if (buffers.empty())
-    return;
-  if (grid.isReplicated(stage))
-    isWriter = emitAnd(builder, isWriter, indexer.emitIsWithin(block, 1));
-  emitIf(builder, isWriter, [&] {
-    for (const Storage &buffer : buffers)
-      indexer.store(buffer, position, elements);
-  });
+  for (const Storage &buffer : buffers)
+    emitIf(builder,
+           emitAnd(builder, isWriter, emitIsWritingBlock(stage, buffer)), [&] {
+             indexer.store(buffer,
+                           buffer.origin
+                               ? indexer.simplify(position - buffer.origin)
+                               : position,
+                           elements);
+           });
+}
+
+Value RunEmitter::emitIsWritingBlock(StageOp stage, const Storage &buffer) {
+  if (!grid.isReplicated(stage) || buffer.share == Storage::Share::Whole)
+    return {};
+  return indexer.emitIsWithin(block, 1);
 }
 
 void RunEmitter::emitStage(StageOp stage) {
@@ -332,8 +344,8 @@ void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
       Value isActive = emitHasOutput(scatter, output);
       if (tiling.numOutputs == 1)
         isActive = emitAnd(builder, isActive, indexer.emitIsWithin(thread, 1));
-      if (grid.isReplicated(scatter))
-        isActive = emitAnd(builder, isActive, indexer.emitIsWithin(block, 1));
+      isActive =
+          emitAnd(builder, isActive, emitIsWritingBlock(scatter, target));
       if (isStraightLine(scatter))
         emitOutput(output, isActive);
       else

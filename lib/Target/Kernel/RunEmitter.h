@@ -57,6 +57,8 @@ private:
   mlir::AffineExpr getPosition(StageOp stage, mlir::AffineExpr output);
   /// Returns whether the block has such an output, or null if it surely has.
   mlir::Value emitHasOutput(StageOp stage, mlir::AffineExpr output);
+  /// Returns whether the block writes `buffer` for `stage`, or null if all do.
+  mlir::Value emitIsWritingBlock(StageOp stage, const Storage &buffer);
   /// Stores a run of elements of `result` wherever they are needed.
   void deliver(mlir::OpResult result, mlir::AffineExpr output,
                mlir::ValueRange elements, mlir::Value isWriter);

@@ -9,6 +9,7 @@
 #include "../Kernel/Primitives.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -20,6 +21,7 @@ public:
               ArrayRef<Argument> kinds, int64_t numThreads);
 
   void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
+  void emitExchange(Scope scope, int64_t numBlocks, Value arrivals) override;
   Value emitShuffle(Value value, int64_t mask) override;
   void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
                          MutableArrayRef<Value> sums) override;
@@ -98,6 +100,47 @@ CUDAMachine::CUDAMachine(KernelBuilder &builder, const Target &target,
             /*isConstant=*/false, LLVM::Linkage::External, sharedName,
             Attribute(), /*alignment=*/16, shared);
       }));
+}
+
+void CUDAMachine::emitExchange(Scope scope, int64_t numBlocks, Value arrivals) {
+  if (scope == Scope::Cluster) {
+    function->setDiscardableAttr(
+        NVVM::NVVMDialect::getClusterDimAttrName(),
+        builder.getDenseI32ArrayAttr({int32_t(numBlocks), 1, 1}));
+    NVVM::ClusterArriveOp::create(builder, UnitAttr());
+    NVVM::ClusterWaitOp::create(builder, UnitAttr());
+    return;
+  }
+
+  using enum arith::CmpIPredicate;
+  constexpr StringLiteral device = "device";
+  Type word = builder.getI32Type();
+  emitBarrier();
+  emitIf(builder, emitCompare(builder, eq, thread, 0), [&] {
+    // The blocks add 2^31 between them, so the last to come flips the top bit.
+    Value part = arith::SelectOp::create(
+        builder, emitCompare(builder, eq, block, 0),
+        emitInteger(builder, word, INT32_MAX - (numBlocks - 2)),
+        emitInteger(builder, word, 1));
+    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acq_rel, device);
+    Value before = LLVM::AtomicRMWOp::create(
+        builder, LLVM::AtomicBinOp::add, arrivals, part,
+        LLVM::AtomicOrdering::monotonic, device);
+    scf::WhileOp::create(
+        builder, TypeRange(), ValueRange(),
+        [&](OpBuilder &, Location, ValueRange) {
+          Value change = arith::XOrIOp::create(
+              builder, before,
+              emitLoad(builder, word, arrivals, /*isVolatile=*/true));
+          scf::ConditionOp::create(
+              builder, emitCompare(builder, sge, change, 0), ValueRange());
+        },
+        [&](OpBuilder &, Location, ValueRange) {
+          scf::YieldOp::create(builder);
+        });
+    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acq_rel, device);
+  });
+  emitBarrier();
 }
 
 Value CUDAMachine::emitShuffle(Value value, int64_t mask) {

@@ -10,10 +10,12 @@ add_monograph_library(MonographGraphTransforms
   MakeResident.cpp
   MergeLaunches.cpp
   OrderNodes.cpp
+  Ownership.cpp
   PlanMemory.cpp
   Prerequisites.cpp
   VerifyPlan.cpp
   VerifyPlan/Edges.cpp
+  VerifyPlan/Exchanges.cpp
   VerifyPlan/Kernels.cpp
   VerifyPlan/Resident.cpp
   VerifyPlan/Touches.cpp

@@ -13,6 +13,7 @@
 
 #include "Geometry.h"
 
+#include "../Graph/Ownership.h"
 #include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 
@@ -59,6 +60,7 @@ public:
   GridChooser(KernelOp kernel, const Target &target);
 
   GridAttr choose();
+  void shareRowsEvenly();
 
 private:
   GridAttr getAttribute() const {
@@ -67,6 +69,7 @@ private:
   }
   bool chooseTile();
   void chooseRowsPerBlock();
+  void fitRows(uint64_t count);
   void chooseThreads();
 
   KernelOp kernel;
@@ -119,10 +122,9 @@ GridAttr GridChooser::choose() {
 void GridChooser::chooseRowsPerBlock() {
   bool hasThreads = target.hasThreads();
   double rowWork = 0;
-  int64_t rowBytes = 0, fewest = 1, rowPoints = 1;
+  int64_t fewest = 1, rowPoints = 1;
   for (StageOp stage : split) {
     rowWork += estimateWork(stage) / rows;
-    rowBytes += getOnChipBytes(stage) / rows;
     rowPoints = std::max(rowPoints, getNumPoints(stage) / rows);
     if (isColumnWise(stage) && getNumOutputs(stage) != 0)
       fewest = std::max<int64_t>(
@@ -144,6 +146,21 @@ void GridChooser::chooseRowsPerBlock() {
     count = least;
     reason = "fewer rows would waste threads or cache lines";
   }
+  fitRows(count);
+}
+
+void GridChooser::shareRowsEvenly() {
+  if (rowsPerBlock != 0 || height != 0)
+    return;
+  reason = "the blocks of its resident node share the rows";
+  fitRows(getEvenShare(kernel, target.multiprocessors));
+}
+
+/// Gives a block `count` rows, or as many as its shared memory holds.
+void GridChooser::fitRows(uint64_t count) {
+  int64_t rowBytes = 0;
+  for (StageOp stage : split)
+    rowBytes += getOnChipBytes(stage) / rows;
   int64_t freeBytes = target.getSharedBudget() / 2 - replicatedBytes;
   for (; count > 1 && std::min<int64_t>(count, rows) * rowBytes > freeBytes;
        count /= 2)
@@ -257,6 +274,12 @@ void GridChooser::chooseThreads() {
 
 GridAttr monograph::chooseGrid(KernelOp kernel, const Target &target) {
   return GridChooser(kernel, target).choose();
+}
+
+GridAttr monograph::chooseSharedGrid(KernelOp kernel, const Target &target) {
+  GridChooser chooser(kernel, target);
+  chooser.shareRowsEvenly();
+  return chooser.choose();
 }
 
 GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,

@@ -15,6 +15,10 @@ namespace monograph {
 /// Returns the grid that suits `kernel` best, with what its `mg.grid` has.
 GridAttr chooseGrid(KernelOp kernel, const Target &target);
 
+/// Does the same for a resident node that has a block on each multiprocessor of
+/// `target`. Its rows are shared out evenly, and never as tiles.
+GridAttr chooseSharedGrid(KernelOp kernel, const Target &target);
+
 /// Returns that grid for a launch whose blocks have `numThreads`.
 GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
                       const Target &target);

@@ -5,16 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// What a loop only reads stays in the multiprocessor's cache by itself. A store
-// goes through to the device's cache, so it is the written buffers that are
-// held. The node's own come first, as they then need no argument, and then the
-// small.
+// What one block only reads stays in its multiprocessor's cache by itself. A
+// store goes through to the device's cache, so it is the written buffers that
+// are held. The node's own come first, as they then need no argument, and then
+// the small. Several blocks hold what Ownership.cpp chooses.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Holding.h"
 
-#include "monograph/Analysis/Schedule.h"
+#include "../Graph/Ownership.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -39,45 +39,95 @@ static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
 
 /// The host may watch an input or a global while the loop runs, and a result
 /// whose size varies may be smaller than its type.
-static bool canHold(Value buffer, ResidentOp node) {
+static bool canHold(Value buffer, ResidentOp node, bool isWritten) {
   if (getByteSize(buffer.getType()) == 0)
     return false;
   if (auto alloc = buffer.getDefiningOp<AllocOp>())
-    return node.owns(buffer) || hasBytesThroughout(alloc, node);
+    return node.owns(buffer) || !isWritten || hasBytesThroughout(alloc, node);
   auto argument = dyn_cast<BlockArgument>(buffer);
   if (!argument)
-    return false;
+    return !isWritten;
   auto function = node->getParentOfType<func::FuncOp>();
   unsigned number = argument.getArgNumber();
-  return function.getArgAttr(number, MonographDialect::resultAttrName) &&
+  return (!isWritten ||
+          function.getArgAttr(number, MonographDialect::resultAttrName)) &&
          !function.getArgAttr(number, BoundedAttr::name);
 }
 
-void monograph::holdBuffers(ResidentOp node, int64_t begin, int64_t end) {
-  if (node.walk([](HoldOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
-    return;
+using Holds = llvm::MapVector<Value, int64_t>;
+
+static Holds chooseForOneBlock(ResidentOp node, int64_t room) {
   SetVector<Value> written;
   node.walk([&](RunOp run) { written.insert_range(run.getOutputs()); });
   SmallVector<std::tuple<bool, int64_t, size_t>> order;
   for (auto [number, buffer] : llvm::enumerate(written))
-    if (canHold(buffer, node))
-      order.emplace_back(
-          !node.owns(buffer),
-          llvm::alignTo(getByteSize(buffer.getType()), vectorBytes), number);
+    if (canHold(buffer, node, /*isWritten=*/true))
+      order.emplace_back(!node.owns(buffer),
+                         getHeldBytes(buffer, Reach::anywhere), number);
   llvm::sort(order);
 
+  Holds holds;
+  for (auto [isOuter, bytes, number] : order) {
+    if (bytes > room)
+      continue;
+    holds[written[number]] = Reach::anywhere;
+    room -= bytes;
+  }
+  return holds;
+}
+
+static void createHolds(ResidentOp node, const Holds &holds, int64_t offset) {
   OpBuilder builder(node);
   Operation *first = &node.getBody()->front();
-  for (auto [isOuter, bytes, number] : order) {
-    Value buffer = written[number];
-    if (begin + bytes > end)
-      continue;
-    if (isOuter)
-      builder.setInsertionPoint(first);
-    else
+  for (auto [buffer, slice] : holds) {
+    if (node.owns(buffer))
       builder.setInsertionPointAfterValue(buffer);
-    HoldOp::create(builder, buffer.getLoc(), buffer, begin, /*slice=*/nullptr);
-    begin += bytes;
+    else
+      builder.setInsertionPoint(first);
+    HoldOp::create(builder, buffer.getLoc(), buffer, offset,
+                   slice == Reach::anywhere ? nullptr
+                                            : builder.getI64IntegerAttr(slice));
+    offset += getHeldBytes(buffer, slice);
   }
+}
+
+void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
+                            const Target &target) {
+  SmallVector<SharedRun, 0> runs;
+  int64_t scratch = 0;
+  node.walk([&](RunOp run) {
+    auto kernel = symbols.lookup<KernelOp>(run.getKernel());
+    runs.emplace_back(run, kernel, Grid(kernel), node.getBlocks());
+    scratch = std::max(scratch, getSharedBytes(kernel));
+  });
+  int64_t begin = residentHeaderBytes + llvm::alignTo(scratch, vectorBytes);
+
+  Ownership ownership(node, runs);
+  node.walk([&](HoldOp hold) {
+    ownership.held[hold.getBuffer()] =
+        hold.getSlice().value_or(Reach::anywhere);
+  });
+  if (ownership.held.empty()) {
+    if (node.getBlocks() == 1)
+      ownership.held =
+          chooseForOneBlock(node, target.getSharedBudget() - begin);
+    else
+      ownership.chooseHolds(
+          [&](Value buffer, bool isWritten) {
+            return canHold(buffer, node, isWritten);
+          },
+          target.sharedBytes - begin);
+    createHolds(node, ownership.held, begin);
+  }
+  if (node.getBlocks() == 1)
+    return;
+
+  ownership.placeExchanges();
+  node.walk([&](LaunchOp launch) {
+    bool atStart = ownership.beforeOps.contains(launch),
+         atSignals = ownership.beforeSignals.contains(launch);
+    if ((atStart || atSignals) && !getAnnotation<ExchangesAttr>(launch))
+      annotate(launch,
+               ExchangesAttr::get(node.getContext(), atStart, atSignals));
+  });
 }

@@ -12,9 +12,10 @@
 
 namespace monograph {
 
-/// Gives the shared memory from `begin` up to `end` to the buffers that gain
-/// the most from it, unless `node` holds some already.
-void holdBuffers(ResidentOp node, int64_t begin, int64_t end);
+/// Gives a node whose kernels are scheduled an `mg.hold` for each buffer that
+/// it should keep in shared memory, unless it has some, and its exchanges.
+void placeOnChip(ResidentOp node, const mlir::SymbolTable &symbols,
+                 const Target &target);
 
 } // namespace monograph
 

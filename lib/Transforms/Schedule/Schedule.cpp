@@ -18,6 +18,8 @@
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
 
+#include <map>
+
 namespace monograph {
 #define GEN_PASS_DEF_SCHEDULE
 #include "monograph/Transforms/Passes.h.inc"
@@ -38,12 +40,7 @@ struct Variant {
 class Scheduler {
 public:
   explicit Scheduler(ModuleOp module)
-      : symbols(module), target(getTarget(module)), oneBlock(target) {
-    oneBlock.multiprocessors = 1;
-    oneBlock.sharedBytes = target.getSharedBudget() -
-                           getReservedHoldingBytes(target) -
-                           residentHeaderBytes;
-  }
+      : symbols(module), target(getTarget(module)) {}
 
   void decide(Block &block);
   void apply();
@@ -58,17 +55,17 @@ private:
   KernelOp getKernel(RunOp run) {
     return symbols.lookup<KernelOp>(run.getKernel());
   }
-  const Target &getTargetOf(RunOp run) const {
-    return run->getParentOfType<ResidentOp>() ? oneBlock : target;
-  }
+  /// Returns the device, or what a kernel in a resident node has of it.
+  const Target &getTargetOf(RunOp run);
   Preference getPreference(RunOp run);
   int64_t chooseThreads(Operation *node);
   void decide(RunOp run, int64_t numThreads);
   void decide(ResidentOp node);
 
   SymbolTable symbols;
-  /// The device, and what a kernel in a resident node has of it.
-  Target target, oneBlock;
+  Target target;
+  /// By the blocks of a resident node.
+  std::map<int64_t, Target> partTargets;
   DenseMap<std::pair<Operation *, const Target *>, Preference> preferences;
   SmallVector<std::pair<ResidentOp, int64_t>> residentThreads;
   /// By the kernel, and its threads and the inputs that are overwritten.
@@ -80,11 +77,24 @@ struct SchedulePass : monograph::impl::ScheduleBase<SchedulePass> {
 };
 } // namespace
 
+const Target &Scheduler::getTargetOf(RunOp run) {
+  auto node = run->getParentOfType<ResidentOp>();
+  if (!node)
+    return target;
+  Target &part = partTargets[node.getBlocks()] = target;
+  part.multiprocessors = node.getBlocks();
+  part.sharedBytes = target.getSharedBudget() -
+                     getReservedHoldingBytes(target) - residentHeaderBytes;
+  return part;
+}
+
 Scheduler::Preference Scheduler::getPreference(RunOp run) {
   KernelOp kernel = getKernel(run);
-  auto [entry, isNew] = preferences.try_emplace({kernel, &getTargetOf(run)});
+  const Target &device = getTargetOf(run);
+  bool isShared = &device != &target && device.multiprocessors > 1;
+  auto [entry, isNew] = preferences.try_emplace({kernel, &device});
   if (isNew)
-    entry->second = {chooseGrid(kernel, getTargetOf(run)),
+    entry->second = {(isShared ? chooseSharedGrid : chooseGrid)(kernel, device),
                      estimateWork(kernel)};
   return entry->second;
 }
@@ -123,7 +133,8 @@ void Scheduler::decide(RunOp run, int64_t numThreads) {
       given && given.getThreads() != 0)
     numThreads = given.getThreads();
   const Target &device = getTargetOf(run);
-  SmallVector<int64_t> key = {numThreads, device.sharedBytes};
+  SmallVector<int64_t> key = {numThreads, device.sharedBytes,
+                              device.multiprocessors};
   for (Value input : run.getInputs())
     key.push_back(llvm::find(run.getOutputs(), input) -
                   run.getOutputs().begin());
@@ -218,11 +229,7 @@ void Scheduler::apply() {
 
   for (auto [node, numThreads] : residentThreads) {
     node.setThreads(numThreads);
-    int64_t scratch = 0;
-    for (RunOp run : getRuns(node))
-      scratch = std::max(scratch, getSharedBytes(getKernel(run)));
-    holdBuffers(node, residentHeaderBytes + llvm::alignTo(scratch, vectorBytes),
-                target.getSharedBudget());
+    placeOnChip(node, symbols, target);
   }
 }
 

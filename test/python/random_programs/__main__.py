@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from mlir_helpers import CONDS, TARGETS
+from mlir_helpers import CONDS, SHARED_CONDS, TARGETS
 
 from . import harness, varying
 from .generator import generate, module_text
@@ -15,7 +15,7 @@ parser.add_argument("--count", type=int, default=1000, help="how many programs t
 parser.add_argument("--size", type=int, default=30, help="the most statements in a program")
 parser.add_argument("--batch", type=int, default=20, help="how many programs share a module")
 parser.add_argument("--target", action="append", help=f"default: {' and '.join(TARGETS)}")
-parser.add_argument("--cond", action="append", choices=CONDS, help="default: all")
+parser.add_argument("--cond", action="append", choices=CONDS + SHARED_CONDS, help="default: all")
 parser.add_argument("--keep", type=Path, help="a folder to write the programs that fail to")
 parser.add_argument("--varying", action="store_true", help="run programs whose shapes vary")
 options = parser.parse_args()
@@ -28,7 +28,7 @@ failed = set()
 for start in range(0, len(seeds), options.batch):
     programs = [make(seed, options.size) for seed in seeds[start : start + options.batch]]
     for target in options.target or TARGETS:
-        for cond in options.cond or CONDS:
+        for cond in options.cond or CONDS + SHARED_CONDS:
             for program, problem in find_failures(programs, target, cond):
                 failed.add(program.seed)
                 print(f"seed {program.seed} --target={target} --cond={cond}: {problem.strip()}")

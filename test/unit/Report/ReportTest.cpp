@@ -105,7 +105,7 @@ static std::string normalize(StringRef text) {
 TEST(Report, CountsNestedNodes) {
   EXPECT_EQ(get("nodes"),
             normalize(R"({"kernel": 2, "library": 1, "copy": 1, "fill": 0,
-      "if": 0, "if_else": 1, "switch": 0, "while": 1})"));
+      "if": 0, "if_else": 1, "switch": 0, "while": 1, "resident": 0})"));
 }
 
 TEST(Report, ListsEveryPool) {

@@ -52,13 +52,14 @@ protected:
     mgInstanceRelease(instance);
   }
 
-  void load(const Sketch &sketch) {
+  void load(const Sketch &sketch, std::span<const MgOutsideOp> ops = {}) {
     mgInstanceRelease(instance);
     mgProgramRelease(program);
     std::vector<uint8_t> file = sketch.getArtifact();
     MgArtifact *artifact;
     ASSERT_OK(mgArtifactFromBytes(file.data(), file.size(), &artifact));
-    ASSERT_OK(mgProgramLoad(artifact, nullptr, &program));
+    ASSERT_OK(mgProgramLoadWithOps(artifact, nullptr, ops.data(), ops.size(),
+                                   &program));
     mgArtifactRelease(artifact);
     ASSERT_OK(mgInstanceCreate(program, nullptr, 0, &instance));
     device = mgProgramDevice(program);
@@ -92,6 +93,41 @@ TEST_F(API, NamesWhatIsWrongWithACall) {
   expectRefusal(
       loop.tensors[1].device.device_type, kDLCUDA,
       "result 0 of @main: expected a tensor on cpu, got one on cuda:0");
+  EXPECT_THAT(loop.result, ElementsAre(6, 7, 8, 9));
+}
+
+TEST_F(API, CallsAnOutsideOpAndSurvivesItsError) {
+  auto scale = [](void *factor, const MgOutsideCall *call) -> const char * {
+    EXPECT_STREQ(call->config, "config");
+    EXPECT_EQ(call->results[0].shape[0], 4);
+    float first = *static_cast<float *>(call->inputs[0].data);
+    *static_cast<float *>(call->results[0].data) =
+        first * *static_cast<float *>(factor);
+    return first < 0 ? "it is negative" : nullptr;
+  };
+  float factor = 3;
+  Sketch sketch;
+  sketch.addOutside("scale", Sketch::Input, Sketch::Result);
+  load(sketch, std::array{MgOutsideOp{"scale", &factor, scale}});
+  LoopCall bad(instance, -1), good(instance, 5);
+  EXPECT_ERROR(mgLaunch(&bad.call, nullptr), MG_DEVICE_FAULT,
+               "model.py:1: outside op 'scale' failed: it is negative");
+  ASSERT_OK(mgLaunch(&good.call, nullptr));
+  EXPECT_EQ(good.result[0], 15);
+  EXPECT_THAT([&] { sketch.load(); },
+              throwsError("outside op 'scale' was not supplied"));
+}
+
+TEST_F(API, GivesAResultsShapeAndMeasuresACall) {
+  LoopCall loop(instance, 5);
+  int64_t extent = 0;
+  ASSERT_OK(
+      mgProgramResultShape(program, 0, loop.tensors.data(), 1, 0, &extent));
+  EXPECT_EQ(extent, 4);
+  EXPECT_NE(
+      mgProgramResultShape(program, 0, loop.tensors.data(), 1, 1, &extent),
+      MG_OK);
+  ASSERT_OK(mgLaunchAndMeasure(&loop.call, nullptr));
   EXPECT_THAT(loop.result, ElementsAre(6, 7, 8, 9));
 }
 

@@ -104,6 +104,25 @@ TEST(Emulator, ReportsAHang) {
           "63 threads wait at a barrier, 1 wait at a shuffle"));
 }
 
+TEST(Emulator, InterleavesBlocksThatWaitForEachOther) {
+  Sketch sketch(fb::Machine::EmulatedCUDA);
+  sketch.addKernel("exchanges", {Sketch::Input, Sketch::Result});
+  sketch.program.code->functions.back()->cooperation = fb::Cooperation::Grid;
+  for (uint64_t seed = 0; seed < 4; ++seed)
+    EXPECT_THAT(call(*sketch.load(seed), {1, 2, 3, 4}),
+                testing::ElementsAre(4, 6, 8, 2));
+}
+
+TEST(Emulator, ReportsADeadlockAmongBlocks) {
+  Sketch sketch(fb::Machine::EmulatedCUDA);
+  sketch.addKernel("exchangesInOneBlock", {});
+  sketch.program.code->functions.back()->cooperation = fb::Cooperation::Cluster;
+  EXPECT_THAT(
+      [&] { call(*sketch.load(), {}); },
+      throwsError("block 2 can never finish: 0 threads wait at a barrier, 0 "
+                  "wait at a shuffle, 64 wait for other blocks"));
+}
+
 TEST(HostCode, IsRefusedIfItCannotRun) {
   Sketch sketch;
   sketch.addKernel("absent", {});

@@ -74,6 +74,21 @@ void readsSharedMemoryFirst(void *const *arguments, HostThread *self) {
   to[self->block] = *shared;
 }
 
+/// (from, to). Each block doubles what the next one has written.
+void exchanges(void *const *arguments, HostThread *self) {
+  float *from = Argument{arguments[0]}, *to = Argument{arguments[1]};
+  to[self->block] = from[self->block];
+  self->exchange(self);
+  float next = to[(self->block + 1) % 4];
+  self->exchange(self);
+  to[self->block] = 2 * next;
+}
+
+void exchangesInOneBlock(void *const *, HostThread *self) {
+  if (self->block == 2)
+    self->exchange(self);
+}
+
 void shufflesInOneLane(void *const *, HostThread *self) {
   if (self->thread == 3)
     self->shuffle(self, 0, 0);

@@ -114,6 +114,20 @@ uint32_t Sketch::addMatmul(uint32_t lhs, uint32_t rhs, uint32_t result,
   return addNode(std::move(matmul), {}, graph);
 }
 
+uint32_t Sketch::addOutside(const std::string &name, uint32_t input,
+                            uint32_t result) {
+  fb::OutsideNodeT outside;
+  outside.name = name;
+  outside.config = "config";
+  for (auto [list, buffer] : {std::pair(&outside.inputs, input),
+                              std::pair(&outside.results, result)}) {
+    fb::OutsideTensorT &tensor = append(*list);
+    tensor.buffer = buffer;
+    tensor.type = makeType();
+  }
+  return addNode(std::move(outside), {}, 0);
+}
+
 uint32_t Sketch::addConditional(fb::ConditionalKind kind,
                                 std::vector<uint32_t> dependencies) {
   fb::EntryT &entry = getEntry();

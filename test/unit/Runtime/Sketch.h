@@ -35,6 +35,7 @@ public:
   /// Multiplies 2x2 matrices.
   uint32_t addMatmul(uint32_t lhs, uint32_t rhs, uint32_t result,
                      uint32_t graph = 0);
+  uint32_t addOutside(const std::string &name, uint32_t input, uint32_t result);
   /// Adds a node with a new handle and one new body, and returns the body.
   uint32_t addConditional(fb::ConditionalKind kind,
                           std::vector<uint32_t> dependencies = {});

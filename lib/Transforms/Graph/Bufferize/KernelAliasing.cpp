@@ -138,15 +138,8 @@ bool StageIndices::readsOwnElement(LoadOp load) {
 }
 
 bool StageIndices::readsOwnRow(LoadOp load, int64_t rows) {
-  int64_t read = getNumElements(load.getTensor());
-  int64_t computed = getNumOutputs(stage);
-  if (read == 0 || computed == 0)
-    return true;
-  return read % rows == 0 && computed % rows == 0 &&
-         areEqualIndices(getPosition(load).floorDiv(read / rows),
-                         getIdentityPosition(getOutputShape(stage), context)
-                             .floorDiv(computed / rows),
-                         domain);
+  return isInOwnRow(stage, getPosition(load), getNumElements(load.getTensor()),
+                    rows);
 }
 
 static bool isReplicated(KernelOp kernel, Operation *stage) {

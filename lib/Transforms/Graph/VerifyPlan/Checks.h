@@ -59,6 +59,11 @@ llvm::LogicalResult verifySchedule(ResidentOp node,
                                    const mlir::SymbolTable &symbols,
                                    const Target &target);
 
+/// Verifies that the blocks of a scheduled resident node do not race, and that
+/// each finds in its own shared memory what it needs of the buffers held there.
+llvm::LogicalResult verifyExchanges(ResidentOp node,
+                                    const mlir::SymbolTable &symbols);
+
 /// Verifies the schedules of the kernels that a scheduled module runs.
 llvm::LogicalResult verifyKernels(mlir::ModuleOp module);
 

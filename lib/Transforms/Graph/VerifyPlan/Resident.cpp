@@ -36,14 +36,19 @@ LogicalResult checker::verifyCopiesBack(ResidentOp node,
       return hold.emitOpError("holds a buffer that is held already");
     if (node.owns(buffer) && buffer.getDefiningOp<AllocOp>())
       continue;
-    if (buffer.getDefiningOp<GlobalBufferOp>() || mayBeSmaller(buffer))
-      return hold.emitOpError(
-          "cannot hold a global, or an argument whose size varies");
+    auto isTouch = [&](const Touch &touch) { return touch.value == buffer; };
+    bool isWritten = llvm::any_of(touches, [&](const Touch &touch) {
+      return isTouch(touch) && touch.writes;
+    });
+    if ((isWritten && buffer.getDefiningOp<GlobalBufferOp>()) ||
+        mayBeSmaller(buffer))
+      return hold.emitOpError("cannot hold a global that it writes, or an "
+                              "argument whose size varies");
     // The node's edges then protect the copies too.
-    if (llvm::none_of(touches, [&](const Touch &touch) {
-          return touch.value == buffer && touch.writes;
-        }))
-      return hold.emitOpError("expected a buffer that the node writes");
+    if (llvm::none_of(touches, isTouch))
+      return hold.emitOpError("expected a buffer that the node uses");
+    if (!isWritten)
+      continue;
     Place place = getPlace(buffer);
     const Touch *other = llvm::find_if(touches, [&](const Touch &touch) {
       return touch.value != buffer && touch.place.overlaps(place);
@@ -66,6 +71,11 @@ LogicalResult checker::verifySchedule(ResidentOp node,
       numThreads > most)
     return node.emitOpError()
            << "expected at most " << most << " threads, but got " << numThreads;
+  if (int64_t most = getMaxBlocks(node.getScope(), target);
+      int64_t(node.getBlocks()) > most)
+    return node.emitOpError()
+           << "has " << node.getBlocks() << " blocks, but the target runs only "
+           << most << " at once in a " << stringifyScope(node.getScope());
   WalkResult result = node.walk([&](RunOp run) -> WalkResult {
     auto kernel = symbols.lookup<KernelOp>(run.getKernel());
     end = std::max(end, residentHeaderBytes + getSharedBytes(kernel));
@@ -87,8 +97,7 @@ LogicalResult checker::verifySchedule(ResidentOp node,
   llvm::stable_sort(
       holds, [](HoldOp a, HoldOp b) { return a.getOffset() < b.getOffset(); });
   for (HoldOp hold : holds) {
-    int64_t offset = hold.getOffset(),
-            bytes = getByteSize(hold.getBuffer().getType());
+    int64_t offset = hold.getOffset(), bytes = hold.getBytes();
     if (offset < end || offset % vectorBytes != 0)
       return hold.emitOpError()
              << "expected a multiple of " << vectorBytes << " that is at least "
@@ -102,5 +111,5 @@ LogicalResult checker::verifySchedule(ResidentOp node,
     return node.emitOpError()
            << "needs the addresses of " << count
            << " buffers, and the limit is " << maxResidentArguments;
-  return success();
+  return verifyExchanges(node, symbols);
 }

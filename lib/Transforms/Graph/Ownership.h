@@ -1,0 +1,69 @@
+//===- Ownership.h - What the blocks of a resident node share ---*- C++ -*-===//
+//
+// Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MONOGRAPH_LIB_TRANSFORMS_GRAPH_OWNERSHIP_H
+#define MONOGRAPH_LIB_TRANSFORMS_GRAPH_OWNERSHIP_H
+
+#include "monograph/Analysis/Reach.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace monograph {
+
+/// Decides which buffers of a loop stay on chip, and where its blocks must
+/// meet for the others.
+class Ownership {
+public:
+  /// `root` is a resident node, or a loop that may become one.
+  Ownership(mlir::Operation *root, llvm::ArrayRef<SharedRun> runs);
+
+  using CanHold = llvm::function_ref<bool(mlir::Value buffer, bool isWritten)>;
+  /// Adds to `held` as much as fits in `room` bytes of each block.
+  void chooseHolds(CanHold canHold, int64_t room);
+  void placeExchanges();
+
+  /// Each buffer's slice, or `anywhere` if every block has all of it.
+  llvm::MapVector<mlir::Value, int64_t> held;
+  /// The launches, branches, loops and ends of loops that an exchange precedes,
+  /// and the launches whose signals one does.
+  llvm::DenseSet<mlir::Operation *> beforeOps, beforeSignals;
+
+private:
+  /// The buffers, slices and writes since the last exchange.
+  using Pending = llvm::SetVector<std::tuple<mlir::Value, int64_t, int>>;
+
+  llvm::DenseSet<mlir::Value> getWhole() const;
+  void dropUnrepeatable();
+  void step(mlir::Operation *op, llvm::DenseSet<mlir::Operation *> &exchanges,
+            llvm::ArrayRef<Reach> reaches, Pending &pending);
+  void visit(mlir::Operation *op, Pending &pending);
+  void visitLoop(mlir::Operation *loop, Pending &pending);
+
+  mlir::Operation *root;
+  llvm::MapVector<mlir::Operation *, const SharedRun *> runs;
+  llvm::DenseSet<mlir::Value> whole;
+  /// What may be pending at the start of each loop's trips.
+  llvm::DenseMap<mlir::Operation *, Pending> atTripStart;
+};
+
+/// Returns the rows that each of `numBlocks` gets. Kernels over the same
+/// elements then mostly agree on who owns them.
+inline int64_t getEvenShare(KernelOp kernel, int64_t numBlocks) {
+  return llvm::divideCeil(kernel.getRows(), numBlocks);
+}
+
+/// Returns the shared memory that a hold takes.
+inline int64_t getHeldBytes(mlir::Value buffer, int64_t slice) {
+  return llvm::alignTo(slice == Reach::anywhere
+                           ? getByteSize(buffer.getType())
+                           : Reach{buffer, slice}.getSliceBytes(),
+                       vectorBytes);
+}
+
+} // namespace monograph
+
+#endif // MONOGRAPH_LIB_TRANSFORMS_GRAPH_OWNERSHIP_H

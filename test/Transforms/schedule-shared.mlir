@@ -1,0 +1,80 @@
+// RUN: monograph-opt %s --monograph-lower='from=buffered to=scheduled target=sm_90 cond=cluster' -o %t
+// RUN: FileCheck %s < %t
+// RUN: monograph-opt %t --mg-schedule --mg-verify-plan | diff - %t
+// RUN: monograph-compile %t --from=scheduled --emit=ptx -o - | FileCheck %s --check-prefix=CLUSTER
+// RUN: monograph-compile %s --from=buffered --target=sm_90 --cond=grid --emit=ptx -o - | FileCheck %s --check-prefix=GRID
+// RUN: monograph-opt %s --monograph-lower='from=buffered target=sm_80 cond=cluster' | FileCheck %s --check-prefix=OLD
+
+// CLUSTER: .reqnctapercluster 8, 1, 1
+// CLUSTER: barrier.cluster.arrive
+// CLUSTER-NEXT: barrier.cluster.wait
+// GRID: fence.acq_rel.gpu
+// GRID: atom.{{.*}}add
+// GRID: ld.volatile.global
+// GRID: fence.acq_rel.gpu
+// OLD: lowering = "resident in one block"
+
+!flag = memref<i1>
+!state = memref<65536xf32>
+!sums = memref<64xf32>
+
+mg.kernel @scale rows 65536 replicated [false] {
+^bb0(%x: tensor<65536xf32>, %w: tensor<65536xf32>):
+  %y = mg.map [65536] -> tensor<65536xf32> {
+    %v = mg.load %x affine_map<(d0) -> (d0)> : tensor<65536xf32>
+    %f = mg.load %w affine_map<(d0) -> (d0)> : tensor<65536xf32>
+    %p = arith.mulf %v, %f : f32
+    mg.yield %p : f32
+  }
+  mg.yield %y : tensor<65536xf32>
+}
+
+mg.kernel @sum rows 64 replicated [false] {
+^bb0(%x: tensor<65536xf32>):
+  %s = mg.reduce add [1024] -> tensor<64xf32> {
+    %v = mg.load %x affine_map<(d0, d1) -> (d0 * 1024 + d1)> : tensor<65536xf32>
+    mg.yield %v : f32
+  }
+  mg.yield %s : tensor<64xf32>
+}
+
+mg.kernel @test rows 1 replicated [false] {
+^bb0(%s: tensor<64xf32>):
+  %p = mg.map [] -> tensor<i1> {
+    %v = mg.load %s affine_map<() -> (63)> : tensor<64xf32>
+    %one = arith.constant 1.0 : f32
+    %large = arith.cmpf ogt, %v, %one : f32
+    mg.yield %large : i1
+  }
+  mg.yield %p : tensor<i1>
+}
+
+// Each block owns a slice of the state and of the weights, and works out the
+// predicate for itself. They meet to read the sums, and before overwriting them.
+// CHECK-LABEL: func @main(
+// CHECK: mg.resident cluster blocks 8 threads
+// CHECK-NEXT: mg.hold %{{[0-9]+}} at {{[0-9]+}} : memref<i1>
+// CHECK-NEXT: mg.hold %arg2 at {{[0-9]+}} slice 8192
+// CHECK-NEXT: mg.hold %arg1 at {{[0-9]+}} slice 8192
+// CHECK: mg.while_node
+// CHECK-NOT: mg.exchanges
+// CHECK: mg.run @sum
+// CHECK-NEXT: mg.exchanges = #mg.exchanges<start = true>
+// CHECK: mg.run @test
+// CHECK-NEXT: mg.loop_signal
+// CHECK-NEXT: mg.exchanges = #mg.exchanges<start = true>
+func.func @main(%x: !state, %w: !state, %y: !state {mg.result}) {
+  %p = mg.alloc : !flag
+  %first = mg.alloc : !sums
+  mg.launch { mg.run @scale(%x, %w) -> (%y) : (!state, !state) -> !state }
+  mg.launch { mg.run @sum(%y) -> (%first) : (!state) -> !sums }
+  mg.launch { mg.run @test(%first) -> (%p) : (!sums) -> !flag }
+  mg.while %p : !flag {
+    %sums = mg.alloc : !sums
+    mg.launch { mg.run @scale(%y, %w) -> (%y) : (!state, !state) -> !state }
+    mg.launch { mg.run @sum(%y) -> (%sums) : (!state) -> !sums }
+    mg.launch { mg.run @test(%sums) -> (%p) : (!sums) -> !flag }
+    mg.yield %p : !flag
+  }
+  return
+}
