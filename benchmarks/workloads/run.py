@@ -39,6 +39,8 @@ OURS = (
     "monograph_native",
     "monograph_paired",
     "monograph_resident",
+    "monograph_cluster",
+    "monograph_grid",
     "monograph_graph",
     "monograph_jax",
 )

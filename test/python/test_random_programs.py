@@ -3,12 +3,12 @@
 import itertools
 
 import pytest
-from mlir_helpers import CONDS, TARGETS
+from mlir_helpers import CONDS, SHARED_CONDS, TARGETS
 from random_programs import varying
 from random_programs.generator import generate
 from random_programs.harness import find_failures
 
-MODES = list(itertools.product(TARGETS, CONDS))
+MODES = [*itertools.product(TARGETS, CONDS), *itertools.product(TARGETS[-1:], SHARED_CONDS)]
 
 
 def check(seeds, target, cond):

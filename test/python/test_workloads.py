@@ -16,6 +16,7 @@ import torch
 import variants
 import workloads
 from peers_torch import eager
+from run_case import SHARED_CONDS
 from torch_helpers import CONDS, DEVICE, TARGETS, build, needs_gpu, trace
 
 import monograph
@@ -78,6 +79,13 @@ def tiny_loop(name):
 def test_tiny_loop(name, target):
     model, inputs, module = tiny_loop(name)
     agreement.check(model, inputs, build(module, target)(*inputs))
+
+
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+@pytest.mark.parametrize("name", [*TINY, *loops.NAMES])
+def test_tiny_in_several_blocks(name, cond):
+    model, inputs, module = tiny(name) if name in TINY else tiny_loop(name)
+    agreement.check(model, inputs, build(module, TARGETS[-1], cond)(*inputs))
 
 
 @pytest.mark.parametrize("name", loops.NAMES)

@@ -56,7 +56,7 @@ def test_instances_have_their_own_faults(samples, device):
         other.check()
 
 
-@pytest.mark.parametrize("cond", ["auto", "native", "resident"])
+@pytest.mark.parametrize("cond", ["auto", "native", "resident", "cluster", "grid"])
 def test_trip_limit(device, cond):
     program, x = load_text(SAMPLES, device, cond), torch.zeros(64, 64, device=device)
     program.trip_limit = 20
@@ -69,7 +69,7 @@ def test_trip_limit(device, cond):
         program.trip_limit = -1
 
 
-@pytest.mark.parametrize("cond", ["graph", "resident"])
+@pytest.mark.parametrize("cond", ["graph", "resident", "cluster", "grid"])
 @pytest.mark.parametrize("has_own_stream", [False, True])
 def test_cancel_from_another_thread(device, has_own_stream, cond):
     samples = load_text(SAMPLES, device, cond)
