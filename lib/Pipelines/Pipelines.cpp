@@ -81,6 +81,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     passes.addPass(createSimplify());
     passes.addPass(createSelectLibraryCalls());
     passes.addPass(createForwardScatters());
+    passes.addPass(createSplitComponents());
     passes.addPass(createInlineStages());
     passes.addPass(createSimplify());
     // Inlining may have brought a product and its sum together.

@@ -245,6 +245,15 @@ def ForwardScatters : MonographPass<"mg-forward-scatters"> {
   }];
 }
 
+def SplitComponents : MonographPass<"mg-split-components"> {
+  let summary = "Compute a stack of a few tensors one component at a time";
+  let description = [{
+    Code for a system of equations stacks a few components, computes on the
+    stack, and takes it apart again. Each such map becomes one map a component,
+    so that all have the same rows and can share a kernel.
+  }];
+}
+
 def ShapeReductions : MonographPass<"mg-shape-reductions"> {
   let summary = "Cut reductions so that they fuse and fill the device";
   let description = [{

@@ -11,4 +11,5 @@ add_monograph_library(MonographFusionTransforms
   Rewriting.cpp
   SelectLibraryCalls.cpp
   ShapeReductions.cpp
+  SplitComponents.cpp
   LINK_LIBS MonographInputTransforms)
