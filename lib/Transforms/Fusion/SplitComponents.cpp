@@ -77,7 +77,18 @@ static bool canSplit(MapOp map) {
   return map && map.getNumResults() == 1 && isStraightLine(map);
 }
 
-/// Returns an axis of which the readers of `map` take different components.
+/// Returns true if `load` is in a reduction over just the components.
+static bool reducesAlong(LoadOp load, Axis axis) {
+  auto reduce = load->getParentOfType<ReduceOp>();
+  if (!reduce || !llvm::equal(reduce.getExtents(), std::array{axis.extent}))
+    return false;
+  SmallVector<int64_t> domain = reduce.getDomain();
+  return areEqualIndices(axis.getComponent(getPosition(load)),
+                         getAffineDimExpr(domain.size() - 1, load.getContext()),
+                         domain);
+}
+
+/// Returns an axis along which the readers of `map` take it apart.
 static std::optional<Axis> findAxis(MapOp map) {
   int64_t size = getNumOutputs(map);
   SmallVector<Axis> axes;
@@ -93,11 +104,15 @@ static std::optional<Axis> findAxis(MapOp map) {
         size < axis.extent * leastComponentSize)
       continue;
     llvm::SmallDenseSet<int64_t> taken;
-    for (const auto &[reader, loads] : readers)
-      for (LoadOp load : loads)
-        if (std::optional<int64_t> component = axis.findComponent(
-                getPosition(load), cast<StageOp>(reader).getDomain()))
+    for (const auto &[reader, loads] : readers) {
+      SmallVector<int64_t> domain = cast<StageOp>(reader).getDomain();
+      for (LoadOp load : loads) {
+        if (reducesAlong(load, axis))
+          return axis;
+        if (auto component = axis.findComponent(getPosition(load), domain))
           taken.insert(*component);
+      }
+    }
     if (std::ssize(taken) == axis.extent)
       return axis;
   }

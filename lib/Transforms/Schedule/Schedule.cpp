@@ -106,25 +106,32 @@ static SmallVector<RunOp> getRuns(Operation *node) {
 }
 
 /// The runs of a node have blocks of one size: that which suits the heaviest.
+/// If they are few, a light run may be the last to end, and may ask for more.
 int64_t Scheduler::chooseThreads(Operation *node) {
   // More threads would leave each too few registers for a whole loop.
   constexpr int64_t maxResidentThreads = 512;
-  int64_t numThreads = 1,
-          limit = isa<ResidentOp>(node) ? maxResidentThreads : maxBlockThreads;
-  double mostWork = -1;
+  int64_t limit = isa<ResidentOp>(node) ? maxResidentThreads : maxBlockThreads;
+  int64_t numBlocks = 0, forHeaviest = 1, forSlowest = 1;
+  double mostWork = -1, mostBlockWork = -1;
   for (RunOp run : getRuns(node)) {
     KernelOp kernel = getKernel(run);
     if (auto given = getAnnotation<GridAttr>(kernel);
         given && given.getThreads() != 0)
       return given.getThreads();
     auto [grid, work] = getPreference(run);
+    numBlocks += grid.getBlocks();
     if (work > mostWork)
-      std::tie(numThreads, mostWork) = std::pair(grid.getThreads(), work);
+      std::tie(forHeaviest, mostWork) = std::pair(grid.getThreads(), work);
+    if (double blockWork = work / grid.getBlocks(); blockWork > mostBlockWork)
+      std::tie(forSlowest, mostBlockWork) =
+          std::pair(grid.getThreads(), blockWork);
     // A tile's shared memory grows with the warps.
     if (grid.getTileHeight() != 0)
       limit = std::min(limit, grid.getThreads());
   }
-  return std::min(numThreads, limit);
+  bool isOneWave = isa<LaunchOp>(node) && numBlocks <= target.multiprocessors;
+  return std::min(isOneWave ? std::max(forHeaviest, forSlowest) : forHeaviest,
+                  limit);
 }
 
 void Scheduler::decide(RunOp run, int64_t numThreads) {

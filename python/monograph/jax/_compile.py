@@ -79,7 +79,7 @@ def compile(
         args: Example arguments, whose leaves are arrays, numbers or `jax.ShapeDtypeStruct`s.
         kwargs: Example keyword arguments.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where JAX would run the call.
-        cond: How branches and loops are lowered: `auto`, `native`, `paired`, `resident` or `graph`.
+        cond: How branches and loops are lowered: as `monograph-compile --cond` takes it.
         cudnn: Whether attention and convolutions may go to cuDNN, as in `monograph.compile`.
 
     Raises:
