@@ -54,7 +54,9 @@ def each_collective():
             dist.reduce_scatter(x, parts[::-1], dist.ReduceOp.MAX)
             x = functional.all_reduce(x, "min", dist.group.WORLD) + 1
         dist.all_reduce(small, dist.ReduceOp.MAX)
-        return x + 0, whole, parts, total(torch.tensor(1.0, device=x.device))
+        news = torch.tensor(7.0, device=x.device) if RANK == 0 else x.new_zeros(())
+        dist.broadcast(news, 0)
+        return x.lgamma(), whole, parts, news
 
     def arguments():
         small = torch.tensor([200 if IS_LAST else 1], dtype=torch.uint8, device=DEVICE)
@@ -208,7 +210,10 @@ def llama():
     whole = transformers.LlamaForCausalLM(config).to(DEVICE).eval()
     whole.save_pretrained(FOLDER / "llama")
     dist.barrier()
-    sharded = transformers.AutoModelForCausalLM.from_pretrained(FOLDER / "llama", tp_plan="auto")
+    plan = transformers.DistributedConfig(tp_plan="auto")
+    sharded = transformers.AutoModelForCausalLM.from_pretrained(
+        FOLDER / "llama", distributed_config=plan
+    )
     assert sharded.model.layers[0].mlp.up_proj.weight.to_local().shape[0] == 96 // SIZE
     generate = monograph.hf.compile_generate(sharded, max_length=48)
     for length in (3, 20):

@@ -62,6 +62,21 @@ def test_a_shape_that_depends_on_data(programs):
     assert programs == [[], []] * 3
 
 
+def test_sizes_that_vary_share_their_programs(programs, monkeypatch):
+    def function(x):
+        return rotate(x * 2, 1) + 1
+
+    check(function, torch.randn(5), dynamic=True)
+    monkeypatch.delattr(monograph.Program, "from_bytes")
+    check(function, torch.randn(7), dynamic=True)
+    assert programs == [[], []] * 2
+
+
+def test_a_branch_that_holds_one(programs):
+    check(lambda x: torch.cond(x.sum() > 0, torch.poisson, torch.neg, (x.exp(),)), torch.randn(4))
+    assert programs == [[]]
+
+
 def test_writes_and_views_on_both_sides(programs):
     def function(x):
         row, (values, order) = x[0], x.mul_(2).sort()

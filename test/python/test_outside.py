@@ -63,6 +63,25 @@ def test_writes_state_and_keeps_the_old_value():
     monograph.verify(monograph.compile(module, (x,)), module, (x,))
 
 
+def test_an_exported_program_that_is_already_functional():
+    class Module(torch.nn.Module):
+        def forward(self, x, total):
+            return accumulate(x, total)
+
+    args = torch.ones(3, device=DEVICE), torch.ones(3, device=DEVICE)
+    exported = torch.export.export(Module(), args).run_decompositions()
+    monograph.verify(monograph.compile(exported), Module(), args)
+
+
+def test_an_op_that_only_calls_others_is_decomposed():
+    monograph.to_mlir(lambda x: x.lgamma(), (torch.ones(2),))
+    with torch.library._scoped_library("monograph_tests", "FRAGMENT") as library:
+        library.define("twice(Tensor x) -> Tensor")
+        library.impl("twice", lambda x: x * 2, "CompositeImplicitAutograd")
+        twice = torch.ops.monograph_tests.twice.default
+        agree(lambda x: twice(x), torch.ones(2), outside=False)
+
+
 def test_transforms():
     def smooth(x):
         while (spectrum := torch.fft.rfft(x).abs())[1:].max() > 0.5:
@@ -109,6 +128,27 @@ def test_effects_happen_once_each_and_in_order():
     custom_ops.recorded.clear()
     first, second = program(torch.tensor(1.0))
     assert custom_ops.recorded == [1, 1, 2, 2] and first != second
+
+
+def test_an_op_on_a_constant_is_left_to_the_program():
+    def toss(x):
+        record(torch.tensor(3.0))
+        return x if noisy(torch.tensor(0.0)) > 0.5 else -x
+
+    custom_ops.recorded.clear()
+    program = monograph.compile(toss, (torch.ones(()),))
+    assert not custom_ops.recorded
+    torch.manual_seed(0)
+    assert {program(torch.ones(())).item() for _ in range(20)} == {-1, 1}
+
+
+def test_a_write_to_a_constant_is_seen():
+    def decide(x):
+        total = torch.tensor(0.0, device=x.device)
+        accumulate(x, total)
+        return x + 1 if total > 0 else x * total.item()
+
+    agree(decide, torch.tensor(2.0), torch.tensor(-2.0))
 
 
 def checked(x):

@@ -16,7 +16,7 @@ from .._compile import build
 from .._importer.functionalize import decompositions
 from .._importer.module import ModuleBuilder
 from .._importer.rewriting import all_nodes
-from .._importer.tracing import tracing, with_whole_writes
+from .._importer.tracing import tracing
 from .._progress import Progress
 from ..program import Program
 from .calls import as_expected, call, signature
@@ -82,6 +82,5 @@ def compile_with_aot(
     differentiates = torch.is_grad_enabled() and any(
         getattr(x, "requires_grad", False) for x in examples
     )
-    attention = sdpa_kernel(SDPBackend.MATH) if differentiates else contextlib.nullcontext()
-    with attention, with_whole_writes():
+    with sdpa_kernel(SDPBackend.MATH) if differentiates else contextlib.nullcontext():
         return compiler(graph, examples)

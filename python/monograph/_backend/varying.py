@@ -13,10 +13,11 @@ from torch.export import Dim
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .._compile import build
-from .._errors import CompileError
+from .._errors import CompileError, RefusedOps
 from .._importer.bounds import LEAST_TRACED
 from .._importer.export import without_aliases
 from .._importer.functionalize import functionalize
+from .._importer.graph import is_outside
 from .._importer.module import ModuleBuilder
 from .._importer.patches import patched_for_export
 from .._importer.rewriting import placeholders, results
@@ -142,7 +143,10 @@ class VaryingGraph:
                 self._programs.clear()
         try:
             self._programs.append(self._compile(args))
-        except (CompileError, OutOfMemoryError):
+        except (CompileError, OutOfMemoryError) as error:
+            # Running these in eager costs less than a program for each size.
+            if isinstance(error, RefusedOps) and any(map(is_outside, error.nodes)):
+                raise
             self._is_usable = False
 
     def _find_layouts(self, sizes: tuple[int, ...]) -> list[Any]:

@@ -70,6 +70,14 @@ def _has_mask(index: Any) -> bool:
     return any(isinstance(item, Tensor) and item.dtype == torch.bool for item in items)
 
 
+def _may_write_constant(function: Any, arguments: Any) -> bool:
+    """PyTorch's tracer goes on with a constant's old value after a custom op has written it."""
+    is_op = isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+    if not is_op or function.__module__ == "torch._ops.aten":
+        return False
+    return any(getattr(x, "constant", None) is not None for x in pytree.tree_leaves(arguments))
+
+
 class Interception(TorchFunctionMode):
     def __init__(self, session: Session, on_long_trace: Callable[[], None]) -> None:
         """`on_long_trace` is called whenever many more functions of PyTorch have been."""
@@ -95,8 +103,7 @@ class Interception(TorchFunctionMode):
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
             return result
-        if getattr(function, "__module__", None) == "torch._ops._c10d_functional":
-            # On a constant, PyTorch would run the collective now.
+        if _may_write_constant(function, (args, kwargs)):
             session.recorder.forget_values()
         if launcher := find_launcher(function, (args, kwargs)):
             with self:

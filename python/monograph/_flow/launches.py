@@ -21,7 +21,7 @@ from .._outside.triton_kernels import Launch
 from .errors import Refusal
 from .known import untraced
 from .patching import replaced
-from .session import Session, active, current
+from .session import active, current
 
 
 def find_launcher(function: Any, arguments: Any) -> Callable[..., Any] | None:
@@ -65,7 +65,7 @@ def _require_apart(operands: Sequence[Tensor], writes: Sequence[int]) -> None:
             raise Unsupported("writes a tensor that overlaps another argument; clone() one")
 
 
-def _trace(session: Session, launch: Launch) -> None:
+def _trace(launch: Launch) -> None:
     launch.require_plain()
     if varies(*launch.tensors.values()):
         raise Unsupported("has a shape that varies; pad it to a fixed one")
@@ -79,20 +79,18 @@ def _trace(session: Session, launch: Launch) -> None:
         kernel = launch.compile(numbers)
         writes = sorted({numbers[name] for name in launch.find_written()})
     _require_apart(operands, writes)
-    # On constants, PyTorch would try to run the op now.
-    session.recorder.forget_values()
     written = LAUNCH(list(map(_as_stored, operands)), writes, launch.name, str(kernel))
     for number, stored in zip(writes, written, strict=True):
         _write_back(operands[number], stored)
 
 
 def _run(original: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (session := current()) is None or kwargs["warmup"]:
+    if current() is None or kwargs["warmup"]:
         return original(kernel, *args, **kwargs)
     del kwargs["warmup"]
     launch = Launch.of(kernel, kwargs.pop("grid"), args, kwargs)
     try:
-        return _trace(session, launch)
+        return _trace(launch)
     except Unsupported as problem:
         raise Refusal(f"{launch.name} {problem}") from None
 

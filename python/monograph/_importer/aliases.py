@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._ir.text import Location, Unsupported
+from .._outside.calls import written_names
 from . import layout
 from .graph import node_location
 from .ops.marks import KEEP
@@ -56,8 +57,7 @@ def _changes_layout(node: fx.Node) -> bool:
 def written_arguments(node: fx.Node) -> list[str]:
     if not isinstance(node.target, torch._ops.OpOverload) or _changes_layout(node):
         return []
-    formals = node.target._schema.arguments
-    return [formal.name for formal in formals if formal.alias_info and formal.alias_info.is_write]
+    return written_names(node.target)
 
 
 def uses_memory(node: fx.Node) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._export.utils import _get_decomp_for_cia
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
@@ -18,8 +19,8 @@ from .aliases import Aliases, refusing_at, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
 from .interpolation import correct_scales
-from .registry import LOWERINGS, USER_LOWERINGS, find_lowering, named_arguments, op_name
-from .rewriting import all_nodes, attribute, edit_nodes, example, placeholders
+from .registry import LOWERINGS, USER_LOWERINGS, find_lowering, is_custom, named_arguments, op_name
+from .rewriting import all_nodes, attribute, edit_nodes, example, is_composite, placeholders
 from .tracing import tracing
 from .types import static_shape
 from .writes import isolate_writes
@@ -34,6 +35,10 @@ PARAMETERS = "parameters"
 _TRANSFORMS = re.compile(r"aten::(i?stft|fft_\w*fft[2n]?$)")
 
 
+def _has_lowering(op: Any) -> bool:
+    return op_name(op) in LOWERINGS or op_name(op) in USER_LOWERINGS
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """Returns PyTorch's decomposition of each op that has one and has no lowering."""
@@ -44,12 +49,20 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         if op_name(op).startswith("aten::") and not op._schema.is_mutable
     }
     table.update(torch.export.default_decompositions().materialize())
-    lowered = LOWERINGS.keys() | USER_LOWERINGS.keys()
     return {
         op: rule
         for op, rule in table.items()
-        if op_name(op) not in lowered and not _TRANSFORMS.match(op_name(op))
+        if not (_has_lowering(op) or _TRANSFORMS.match(op_name(op)))
     }
+
+
+def _decompositions_for(program: ExportedProgram) -> dict[Any, Callable[..., Any]]:
+    """Adds the custom ops that are only calls of other ops, which may be defined at any time."""
+    ops: set[Any] = {node.target for node in all_nodes(program.graph_module)}
+    custom = filter(is_composite, filter(is_custom, ops))
+    return {
+        op: _get_decomp_for_cia(op) for op in custom if not _has_lowering(op)
+    } | decompositions()
 
 
 def _depends_on_training(node: fx.Node) -> bool:
@@ -158,7 +171,7 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
                 program = isolate_writes(program, aliases)
             if not all(map(_can_be_lowered, all_nodes(program.graph_module))):
                 program = edit_nodes(program, _is_literal, _compute_literal)
-                program = program.run_decompositions(dict(decompositions()))
+                program = program.run_decompositions(_decompositions_for(program))
     for node, layout in zip(placeholders(program.graph), layouts, strict=False):
         node.meta[REQUIRED_LAYOUT] = layout
     return program

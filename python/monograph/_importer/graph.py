@@ -215,6 +215,14 @@ class GraphImporter:
         return result
 
 
+def is_outside(node: fx.Node) -> bool:
+    """Says whether a node's op is left to PyTorch's own kernels."""
+    call = OpCall.of(node)
+    if call is None or call.name in USER_LOWERINGS:
+        return False
+    return call.op is ops.outside.ON_PAIRS or find_lowering(node) is None
+
+
 def _subject(node: fx.Node) -> str:
     """Names a node's op as the user would."""
     call = OpCall.of(node)

@@ -6,11 +6,31 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._higher_order_ops.auto_functionalize import (
+    NotView,
+    get_mutable_args,
+    read_view_information_from_args,
+)
 from torch.utils import _pytree as pytree
 
+from .._outside.calls import written_names
 from .registry import named_arguments, op_name
 
-_WRAPPER = "higher_order::auto_functionalized"
+_WRAPPER = "higher_order::auto_functionalized_v2"
+
+
+def _unwrap(op: Any, wrapped: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the arguments of an op, if it writes whole tensors and returns none of them."""
+    if any(result.alias_info for result in op._schema.returns):
+        return None
+    bases = wrapped.pop("_all_bases")
+    written = read_view_information_from_args(*get_mutable_args(op), wrapped, bases)
+    views = [view for view in pytree.tree_leaves(written) if view is not None]
+    wholes = [view.base_index for view in views if isinstance(view, NotView)]
+    if len(wholes) != len(views) or wholes != list(range(len(bases))):
+        return None
+    written = pytree.tree_map_only(NotView, lambda view: bases[view.base_index], written)
+    return named_arguments(op, (), wrapped | written)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +42,9 @@ class OpCall:
 
     @classmethod
     def of(cls, node: fx.Node) -> "OpCall | None":
-        if op_name(node.target) == _WRAPPER:
-            return cls(node, node.args[0], named_arguments(node.args[0], (), node.kwargs))
+        if op_name(node.target) == _WRAPPER and isinstance(node.args[0], torch._ops.OpOverload):
+            arguments = _unwrap(node.args[0], dict(node.kwargs))
+            return None if arguments is None else cls(node, node.args[0], arguments)
         if isinstance(node.target, torch._ops.OpOverload) and not node.target._schema.is_mutable:
             return cls(node, node.target, named_arguments(node.target, node.args, node.kwargs))
         return None
@@ -34,9 +55,7 @@ class OpCall:
 
     @property
     def written(self) -> list[str]:
-        """The names of the arguments that the op changes in place."""
-        formals = self.op._schema.arguments
-        return [f.name for f in formals if f.alias_info and f.alias_info.is_write]
+        return written_names(self.op)
 
     @property
     def operands(self) -> list[fx.Node]:

@@ -16,11 +16,11 @@ from .._ir.text import Unsupported
 from .._outside.calls import Call, tensors_in
 from .._outside.rehearsal import rehearse
 from .op_calls import OpCall
+from .registry import is_custom
 from .rewriting import example
 from .symbols import Symbols
 from .types import TORCH_TYPES
 
-_BUILT_IN = ("aten", "prims")
 _ADVICE = "; write it with the ops in docs/ops.md, or give it a lowering"
 
 _is_allowed = contextvars.ContextVar("is_allowed", default=True)
@@ -46,15 +46,13 @@ def device_of(node: fx.Node) -> torch.device:
     return next((x.device for x in tensors if x.is_cuda), torch.device("cpu"))
 
 
-def _require_runnable(op: Any, device: torch.device) -> None:
+def _require_runnable(op: Any) -> None:
     if op.namespace.startswith(("c10d", "_c10d", "_dtensor")):
         raise Unsupported(
             "is not supported; use all_reduce, all_gather, reduce_scatter or broadcast"
         )
     if torch.Tag.nondeterministic_seeded in op.tags:
         raise Unsupported(f"draws random numbers, which a graph would repeat{_ADVICE}")
-    if device.type == "cuda" and torch.Tag.cudagraph_unsafe in op.tags:
-        raise Unsupported(f"is tagged cudagraph_unsafe, so a graph cannot hold it{_ADVICE}")
 
 
 def _rehearse(call: Call, operands: Sequence[Tensor], device: torch.device) -> None:
@@ -62,6 +60,7 @@ def _rehearse(call: Call, operands: Sequence[Tensor], device: torch.device) -> N
         types = [(tuple(map(int, x.shape)), TORCH_TYPES[x.dtype]) for x in operands]
         call.evaluate([torch.zeros(n, dtype=t, device=device) for n, t in types], device)
 
+    call.require_capturable()
     try:
         rehearse(run, device)
     except (Unsupported, torch.OutOfMemoryError):
@@ -79,12 +78,12 @@ def run_outside(
 ) -> list[Tensor]:
     """Like `call_outside`. If it raises Unsupported, it has written nothing."""
     require_allowed()
-    _require_runnable(call.op, device)
+    _require_runnable(call.op)
     require_fixed([*operands, *fresh])
     if device.type == "cuda":
         _rehearse(call, operands, device)
     # A custom op may well count its calls, or draw numbers, without saying so.
-    is_ordered = call.op.namespace not in _BUILT_IN or not (fresh or writes)
+    is_ordered = is_custom(call.op) or not (fresh or writes)
     return call_outside(
         call.name, operands, fresh, writes, config=call.config, is_ordered=is_ordered
     )

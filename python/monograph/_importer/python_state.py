@@ -9,13 +9,22 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 
 from .._flow.notes import current_notes
 from .graph import is_user_file
 
 # A longer list is data, such as a vocabulary.
 _MAX_ITEMS = 10_000
-_OPAQUE = (type, types.ModuleType, logging.Logger, torch.fx.Graph)
+_OPAQUE = (
+    type,
+    types.ModuleType,
+    logging.Logger,
+    torch.fx.Graph,
+    torch._ops.OperatorBase,
+    torch._ops.OpOverloadPacket,
+    CustomOpDef,
+)
 _REGISTERED = ("_parameters", "_buffers", "_modules")
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 _TRACED = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)

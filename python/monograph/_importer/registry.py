@@ -13,6 +13,8 @@ import torch
 Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
 
+_CORE = ("aten", "prim", "prims", "profiler")
+
 # Keyed by name, because not every version of PyTorch has every op.
 LOWERINGS: dict[str, Lowering] = {}
 # Those of `monograph.lowering`. Each takes an `OpCall`, and returns a graph that does the same.
@@ -64,6 +66,11 @@ def find_lowering(node: torch.fx.Node) -> Lowering | None:
     lowering, limits = _SHORTCUTS[name]
     given = named_arguments(node.target, node.args, node.kwargs)
     return lowering if all(given[key] == value for key, value in limits.items()) else None
+
+
+def is_custom(op: Any) -> bool:
+    """Says whether a target is an op from outside PyTorch's core, which may have any effect."""
+    return isinstance(op, torch._ops.OpOverload) and op.namespace not in _CORE
 
 
 def op_name(target: Any) -> str:

@@ -12,9 +12,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._export import config as export_config
 from torch._higher_order_ops import effects
-from torch._inductor import config as inductor_config
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from .._errors import CompileError
@@ -23,6 +21,7 @@ from .._flow.patching import replaced
 from .._ir.text import Location
 from .assignment import AssignmentError
 from .graph import user_location
+from .registry import is_custom
 
 # Tracing changes state that all of the process shares.
 tracing_lock = threading.RLock()
@@ -73,20 +72,17 @@ def _without_tokens() -> contextlib.AbstractContextManager[None]:
     return replaced(effects, "has_effects", lambda *_: False)
 
 
-@contextlib.contextmanager
-def with_whole_writes() -> Iterator[None]:
-    """Has functionalization give an op that writes its very arguments, and not their bases."""
-    with (
-        inductor_config.patch(enable_auto_functionalized_v2=False),
-        export_config.patch(enable_auto_functionalized_v2_for_export=False),
-    ):
-        yield
+def _without_folding_custom_ops() -> contextlib.AbstractContextManager[None]:
+    """While tracing, PyTorch would run even a collective on a constant. It spares random ops."""
+
+    def tags(op: Any) -> Any:
+        return [*op._tags, torch.Tag.nondeterministic_seeded] if is_custom(op) else op._tags
+
+    return replaced(torch._ops.OpOverload, "tags", property(tags))
 
 
 def _has_only_effects(op: Any) -> bool:
-    """Says whether an op is a custom one that returns nothing."""
-    is_custom = isinstance(op, torch._ops.OpOverload) and op.namespace not in ("aten", "profiler")
-    return is_custom and not op._schema.returns
+    return is_custom(op) and not op._schema.returns
 
 
 def _keeping_effects() -> contextlib.AbstractContextManager[None]:
@@ -120,7 +116,7 @@ def tracing(
                 without_second_checks(),
                 _keeping_symbols_apart(),
                 _without_tokens(),
-                with_whole_writes(),
+                _without_folding_custom_ops(),
                 _keeping_effects(),
             ):
                 yield

@@ -1,7 +1,6 @@
 """A call of a PyTorch op, as JSON and a list of dense real tensors."""
 
 import dataclasses
-import functools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -27,6 +26,12 @@ def find_op(name: str) -> Any:
     if not isinstance(found, torch._ops.OpOverload):
         raise LookupError("PyTorch has no such op; import the module that defines it first")
     return found
+
+
+def written_names(op: Any) -> list[str]:
+    """Returns the names of the arguments that an op changes in place."""
+    formals = op._schema.arguments
+    return [formal.name for formal in formals if formal.alias_info and formal.alias_info.is_write]
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -114,10 +119,9 @@ class Call:
     def config(self) -> str:
         return "" if self.arguments is None else json.dumps(self.arguments)
 
-    @functools.cached_property
-    def _written_names(self) -> list[str]:
-        formals = self.op._schema.arguments
-        return [f.name for f in formals if f.alias_info and f.alias_info.is_write]
+    def require_capturable(self) -> None:
+        if torch.Tag.cudagraph_unsafe in self.op.tags:
+            raise Unsupported("is tagged cudagraph_unsafe, so a graph cannot hold it")
 
     def _bind(self, inputs: Sequence[Tensor], device: torch.device) -> dict[str, Any]:
         def decode(value: Any) -> Any:
@@ -145,7 +149,7 @@ class Call:
         """Makes the call. Returns the tensors that it has written, and then its results."""
         arguments = self._bind(inputs, device)
         returned = self.op(**arguments)
-        written = [arguments.get(name) for name in self._written_names]
+        written = [arguments.get(name) for name in written_names(self.op)]
         return list(map(as_real, tensors_in([written, returned])))
 
     def __call__(self, inputs: Sequence[Tensor], results: Sequence[Tensor], device: Any) -> None:

@@ -3,6 +3,8 @@
 import contextlib
 import ctypes
 import functools
+import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +24,10 @@ from .watchdog import Watchdog
 
 # An outside op, as `mgArtifactDescribe` lists it.
 Node = Mapping[str, Any]
+
+
+def _key(node: Node) -> tuple[str, str, str]:
+    return node["name"], node["config"], node["group"]
 
 
 def _wrap(described: _capi.DLTensor, device: torch.device) -> Tensor:
@@ -54,6 +60,9 @@ def _naming(node: Node) -> Iterator[None]:
         raise ValueError(
             f"{node['location']}: cannot supply the outside op '{node['name']}': {problem}"
         ) from problem
+    except Exception as error:
+        error.add_note(f"{node['location']}: in a trial of the outside op '{node['name']}'")
+        raise
 
 
 class _Temporaries:
@@ -72,12 +81,18 @@ class Host:
         self._temporaries = weakref.WeakValueDictionary[int, _Temporaries]()
         for node in nodes:
             with _naming(node):
-                self._add_kernel(node["name"], node["config"], node["group"])
+                self._add_kernel(*_key(node))
         captured = [node for node in nodes if is_gpu and not node["on_host"]]
         self._runs_in_calls = len(captured) < len(nodes)
-        self._warm_up(captured)
-        watched = [self._groups[name] for name in {node["group"] for node in captured} - {""}]
-        self.watchdog = Watchdog(watched, self._device) if watched else None
+        collectives = [node for node in captured if node["group"]]
+        # Every rank makes these in the same order here, as it does in a call.
+        for node in collectives:
+            self._rehearse(node)
+        distinct = {str([*_key(n), n["inputs"]]): n for n in captured if not n["group"]}
+        self._captured, self._thread = list(distinct.values()), threading.local()
+        watched = [self._groups[name] for name in {node["group"] for node in collectives}]
+        with plain_eager():
+            self.watchdog = Watchdog(watched, self._device) if watched else None
 
         self._callback = _capi.RunOutside(self._run)
         names = sorted({node["name"] for node in nodes})
@@ -93,22 +108,23 @@ class Host:
             else Call.parse(name, config)
         )
 
-    def _warm_up(self, nodes: Sequence[Node]) -> None:
-        """Every rank makes the same collectives in the same order here, as it does in a call."""
-        seen = set()
-        for node in nodes:
-            key = node["name"], node["config"], node["group"]
-            types = *node["inputs"], "->", *node["results"]
-            if (key, types) in seen and not node["group"]:
-                continue
-            seen.add((key, types))
+    def _rehearse(self, node: Node) -> None:
+        kernel = self._kernels[_key(node)]
+        with _naming(node), plain_eager():
             inputs, results = (_zeros(node[role], self._device) for role in ("inputs", "results"))
             results[: len(node["writes"])] = [inputs[number] for number in node["writes"]]
-            with _naming(node):
-                if node["group"] and not is_nccl(self._groups[node["group"]].group):
-                    raise ValueError("it was compiled for NCCL, which its group does not use")
-                run = functools.partial(self._kernels[key], inputs, results, self._device)
-                rehearse(run, self._device)
+            if node["group"] and not is_nccl(self._groups[node["group"]].group):
+                raise ValueError("it was compiled for NCCL, which its group does not use")
+            if isinstance(kernel, Call):
+                kernel.require_capturable()
+            rehearse(functools.partial(kernel, inputs, results, self._device), self._device)
+
+    def prepare_to_capture(self) -> None:
+        """Each thread has its own handles of the libraries, which it must make beforehand."""
+        if not hasattr(self._thread, "is_prepared"):
+            for node in self._captured:
+                self._rehearse(node)
+            self._thread.is_prepared = True
 
     @contextlib.contextmanager
     def _enqueuing(self, call: _capi.OutsideCall) -> Iterator[None]:
@@ -124,17 +140,21 @@ class Host:
                 stack.enter_context(torch.cuda.use_mem_pool(held.pool, self._device))
             yield
 
-    def _run(self, _: object, pointer: Any) -> int | None:
+    def _serve(self, call: _capi.OutsideCall) -> None:
+        name, config, group = call.name.decode(), call.config.decode(), call.group.decode()
+        with plain_eager(), self._enqueuing(call):
+            inputs = [_wrap(x, self._device) for x in call.inputs[: call.input_count]]
+            results = [_wrap(x, self._device) for x in call.results[: call.result_count]]
+            self._kernels[name, config, group](inputs, results, self._device)
+            if name == AGREE and call.graph and self.watchdog:
+                self.watchdog.count_agreement()
+
+    def _run(self, _: object, call: Any) -> int | None:
         try:
-            call = pointer.contents
-            key = call.name.decode(), call.config.decode(), call.group.decode()
-            with plain_eager(), self._enqueuing(call):
-                inputs = [_wrap(x, self._device) for x in call.inputs[: call.input_count]]
-                results = [_wrap(x, self._device) for x in call.results[: call.result_count]]
-                self._kernels[key](inputs, results, self._device)
-                if key[0] == AGREE and call.graph and self.watchdog:
-                    self.watchdog.count_agreement()
+            self._serve(call.contents)
         except BaseException as error:
+            # Their tensors would outlive the memory that they lie in.
+            traceback.clear_frames(error.__traceback__)
             return ctypes.cast(_capi.failures.note(error), ctypes.c_void_p).value
         return None
 

@@ -22,7 +22,12 @@ Kernel = Callable[[Sequence[Tensor], Sequence[Tensor], torch.device], None]
 @contextlib.contextmanager
 def plain_eager() -> Iterator[None]:
     """Keeps the caller's modes from changing what an op does."""
-    with _disable_current_modes(), torch.no_grad(), torch._C._DisableAutocast():
+    with (
+        _disable_current_modes(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch._C._DisableAutocast(),
+    ):
         yield
 
 

@@ -16,7 +16,7 @@ import torch
 
 from .collectives import Ranks
 
-_LOOKS_PER_TIMEOUT = 10
+_LOOKS_PER_TIMEOUT = 20
 
 
 class Watchdog:
@@ -25,18 +25,19 @@ class Watchdog:
         backends = (ranks.group._get_backend(device) for ranks in groups)
         self.timeout: float = max(b.options._timeout.total_seconds() for b in backends)
         self._agreements = torch.zeros((), dtype=torch.int64, device=device)
+        self._agreements_seen = self._agreements.cpu().pin_memory()
         self._stream = torch.cuda.Stream(device)
         self._lock = threading.Lock()
         # The launches that have not returned, and the ends of those that have.
         self._launching = 0
         self._ends: collections.deque[torch.cuda.Event] = collections.deque()
         self._cancellations: list[weakref.WeakMethod[Callable[[], None]]] = []
-        self._last_count, self._idle_looks = 0, 0
+        self._finished, self._idle_looks = 0, 0
+        self._progress: tuple[int, int] | None = None
         self.has_fired = False
-        # A look must not be the first use of the stream or the kernel, which could wait.
+        # This loads the kernel, which is better not done in a capture.
         self.count_agreement()
         torch.cuda.current_stream(device).synchronize()
-        self._read_count()
         interval = self.timeout / _LOOKS_PER_TIMEOUT
         threading.Thread(
             target=_keep_watch, args=(weakref.ref(self), interval), daemon=True
@@ -67,19 +68,23 @@ class Watchdog:
     def _drop_finished(self) -> None:
         while self._ends and self._ends[0].query():
             self._ends.popleft()
+            self._finished += 1
 
-    def _read_count(self) -> int:
-        with torch.cuda.stream(self._stream):
-            return int(self._agreements.item())
+    def _measure_progress(self) -> tuple[int, int] | None:
+        """Returns None if no call is under way. It never waits, so the count is one look old."""
+        with self._lock, torch.cuda.stream(self._stream):
+            self._drop_finished()
+            if not (self._launching or self._ends):
+                return None
+            progress = self._finished, int(self._agreements_seen)
+            self._agreements_seen.copy_(self._agreements, non_blocking=True)
+            return progress
 
     def look(self) -> None:
-        with self._lock, torch.cuda.device(self._device):
-            self._drop_finished()
-            is_busy = self._launching or self._ends
-        count = self._read_count() if is_busy else None
-        self._idle_looks = self._idle_looks + 1 if count == self._last_count else 0
-        self._last_count = self._last_count if count is None else count
-        if self._idle_looks == _LOOKS_PER_TIMEOUT - 1:
+        before, self._progress = self._progress, self._measure_progress()
+        self._idle_looks = self._idle_looks + 1 if before and before == self._progress else 0
+        # It takes up to two more looks to notice that the count has stopped.
+        if self._idle_looks == _LOOKS_PER_TIMEOUT - 2:
             self._fire()
 
     def _fire(self) -> None:

@@ -36,6 +36,8 @@ class Instance:
             bound[names[0]] = active
         bindings = [_capi.PoolBinding(name.encode(), pool._handle) for name, pool in bound.items()]
         array = (_capi.PoolBinding * len(bindings))(*bindings)
+        if loaded.host:
+            loaded.host.prepare_to_capture()
         self.handle = _capi.create(library().mgInstanceCreate, loaded.handle, array, len(array))
         self.in_flight = InFlight(device)
         release = library().mgInstanceRelease
