@@ -7,12 +7,15 @@ import functools
 import itertools
 import types
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from .._importer.graph import is_user_file
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _LOOKUPS = ("getattr", "hasattr", "attrgetter")
+# Our own searches are traced as any library's code is.
+_SEARCHES = f"{Path(__file__).parents[1]}/hf/"
 
 
 class Author(enum.Enum):
@@ -25,6 +28,8 @@ class Author(enum.Enum):
 
 @functools.cache
 def author_of(file: str) -> Author:
+    if file.startswith(_SEARCHES):
+        return Author.LIBRARY
     if not is_user_file(file) or file.startswith("<frozen") or "-packages/numpy/" in file:
         return Author.PLATFORM
     return Author.LIBRARY if "-packages/" in file else Author.USER

@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced, repeat
+from ._bridge import Splice, call_traced
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._outcome import Outcome
@@ -176,22 +176,20 @@ class _Search(torch.nn.Module):
         own_row = torch.arange(rows, device=prompt.device).view(-1, self.width)
         own_rows = own_row[..., None].repeat(1, 1, length)
 
-        def trip(state: _State) -> _State:
-            state, scores = self._read(state, own_rows)
-            selected = self._select(state, scores, counts, length_penalty)
-            if self.reads_prompt:
-                is_in_prompt = state.at < counts.prompt_length
-                selected = _choose(is_in_prompt, _fill_gaps(state, scores), selected)
-            return self._move_caches(state, selected)
-
         # The beams of a prompt start alike, so only the first counts.
         texts, zeros = prompt.view_as(own_rows), torch.zeros_like(own_row)
         is_copy, first_rows = own_row % self.width > 0, own_rows - own_rows % self.width
         live = _Beams(is_copy * _RULED_OUT, texts, first_rows, zeros)
         ended, is_open = live._replace(scores=zeros + _RULED_OUT), zeros[:, :1] == 0
-        first = _State(is_open.any(), counts.prefilled, live, ended, is_open, tables, caches)
-        last = repeat(trip, first, lambda state: state.goes_on)
-        return last.at + 1, [field.flatten(0, 1) for field in last.ended], last.tables
+        state = _State(is_open.any(), counts.prefilled, live, ended, is_open, tables, caches)
+        while state.goes_on:
+            read, scores = self._read(state, own_rows)
+            selected = self._select(read, scores, counts, length_penalty)
+            if self.reads_prompt:
+                is_in_prompt = read.at < counts.prompt_length
+                selected = _choose(is_in_prompt, _fill_gaps(read, scores), selected)
+            state = self._move_caches(read, selected)
+        return state.at + 1, [field.flatten(0, 1) for field in state.ended], state.tables
 
 
 def search_beams(

@@ -6,7 +6,7 @@ So a search can be written in PyTorch around a model's step, which is traced onl
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
@@ -17,8 +17,6 @@ from .._importer.module import ModuleBuilder
 from .._importer.registry import lowers
 from .._importer.types import TORCH_TYPES
 from .._ir.stages import Tensor, TensorType
-
-_State = TypeVar("_State")
 
 _library = torch.library.Library("monograph", "FRAGMENT")
 _library.define("splice(int number, Tensor[] inputs) -> Tensor[]")
@@ -54,22 +52,6 @@ torch.library.register_fake("monograph::splice", _result_examples, lib=_library)
 @lowers("monograph::splice")
 def _write_splice(out: object, number: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     return list(_splices[number].write(*inputs))
-
-
-def repeat(
-    trip: Callable[[_State], _State], start: _State, goes_on: Callable[[_State], torch.Tensor]
-) -> _State:
-    """A loop on the device, whose state is any nest of tensors."""
-    leaves, structure = pytree.tree_flatten(start)
-
-    def test(*carries: torch.Tensor) -> torch.Tensor:
-        return goes_on(structure.unflatten(carries))
-
-    def body(*carries: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(pytree.tree_leaves(trip(structure.unflatten(carries))))
-
-    last: _State = structure.unflatten(torch.while_loop(test, body, tuple(leaves)))
-    return last
 
 
 def call_traced(

@@ -13,7 +13,7 @@ import torch
 from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced, repeat
+from ._bridge import Splice, call_traced
 from ._choice import greedy
 from ._chooser import Chooser
 from ._decoder import Decoder
@@ -83,13 +83,12 @@ class _Speculation(torch.nn.Module):
         if self.longest_match:
             return draft._replace(text=_look_up(draft.text, certain, self.longest_match))
 
-        def guess_one(draft: _Draft) -> _Draft:
-            text, at = draft.text, draft.at
-            guess, *caches = self.guess(text[at[None, None]], at, text[None], *draft.caches)
+        text, at, caches = draft
+        while at < end:
+            guess, *caches = self.guess(text[at[None, None]], at, text[None], *caches)
             is_new = (torch.arange(len(text), device=text.device) == at + 1) & (at >= certain)
-            return _Draft(torch.where(is_new, guess, text), at + 1, caches)
-
-        return repeat(guess_one, draft, lambda draft: draft.at < end)
+            text, at = torch.where(is_new, guess, text), at + 1
+        return _Draft(text, at, caches)
 
     def _trip(self, state: _State, max_length: torch.Tensor) -> _State:
         places = torch.arange(state.output.shape[1], device=state.at.device)
@@ -120,9 +119,10 @@ class _Speculation(torch.nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         counts = Counts(*numbers.unbind())
         at, end = counts.prefilled, counts.max_length
-        first = _State(at + 1 < end, at, _Draft(text, at, draft_caches), output, at * 0, caches)
-        last = repeat(lambda state: self._trip(state, end), first, lambda state: state.goes_on)
-        return last.at + 1, last.checks, last.output, [*last.caches, *last.draft.caches]
+        state = _State(at + 1 < end, at, _Draft(text, at, draft_caches), output, at * 0, caches)
+        while state.goes_on:
+            state = self._trip(state, end)
+        return state.at + 1, state.checks, state.output, [*state.caches, *state.draft.caches]
 
 
 def speculate(

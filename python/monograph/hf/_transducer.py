@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ._bridge import repeat
 from ._choice import Rule
 from ._request import Counts
 
@@ -43,27 +42,26 @@ class Transducer(torch.nn.Module):
         self.description = description
 
     def _predict(self, old: _Prediction, token: torch.Tensor, is_new: torch.Tensor) -> _Prediction:
+        if not is_new.any():
+            return old
         decoder = self.model.decoder
-
-        def run() -> tuple[torch.Tensor, ...]:
-            # The module would change its own attributes, which a branch cannot.
-            output, *state = torch.lstm(
-                decoder.embedding(token[:, None]),
-                (old.hidden, old.cell),
-                list(decoder.lstm.parameters()),
-                has_biases=True,
-                num_layers=decoder.lstm.num_layers,
-                dropout=0.0,
-                train=False,
-                bidirectional=False,
-                batch_first=True,
-            )
-            # Traced by PyTorch 2.11, each has a dimension too many.
-            hidden, cell = (part.reshape(old.cell.shape) for part in state)
-            new = decoder.decoder_projector(output[:, 0]), hidden, cell
-            return tuple(torch.where(is_new[:, None], *pair) for pair in zip(new, old, strict=True))
-
-        return _Prediction(*torch.cond(is_new.any(), run, lambda: tuple(old)))
+        # The module would change its own attributes, which a branch cannot.
+        output, *state = torch.lstm(
+            decoder.embedding(token[:, None]),
+            (old.hidden, old.cell),
+            list(decoder.lstm.parameters()),
+            has_biases=True,
+            num_layers=decoder.lstm.num_layers,
+            dropout=0.0,
+            train=False,
+            bidirectional=False,
+            batch_first=True,
+        )
+        # Traced by PyTorch 2.11, each has a dimension too many.
+        hidden, cell = (part.reshape(old.cell.shape) for part in state)
+        new = decoder.decoder_projector(output[:, 0]), hidden, cell
+        pairs = zip(new, old, strict=True)
+        return _Prediction(*(torch.where(is_new[:, None], *pair) for pair in pairs))
 
     def _move(self, logits: torch.Tensor, symbols: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """Returns how many frames each row moves on, and its count of tokens at the frame then."""
@@ -82,7 +80,19 @@ class Transducer(torch.nn.Module):
         frames, ends = encoded.pooler_output, encoded.attention_mask.sum(1)
         rows = torch.arange(len(output), device=output.device)
 
-        def trip(state: _State) -> _State:
+        lstm, zeros = model.decoder.lstm, torch.zeros_like(rows)
+        empty = frames.new_zeros((lstm.num_layers, len(rows), lstm.hidden_size))
+        tables, is_live = (output, torch.zeros_like(output)), rows < counts.sequences
+        state = _State(
+            counts.prompt_length,
+            *tables,
+            is_live,
+            prompt[:, 0],
+            zeros,
+            zeros,
+            _Prediction(empty[0], empty, empty),
+        )
+        while state.is_live.any() & (state.place < counts.max_length):
             is_new = (state.last_token != model.config.blank_token_id) | (state.place == 1)
             prediction = self._predict(state.prediction, state.last_token, is_new)
             logits = model.joint(
@@ -92,7 +102,7 @@ class Transducer(torch.nn.Module):
             duration, symbols = self._move(logits, state.symbols_at_frame)
             frame, stops = state.frame + duration, rules[token] & Rule.STOPS.value != 0
             is_live, place = state.is_live, state.place[None]
-            return _State(
+            state = _State(
                 state.place + 1,
                 state.tokens.index_copy(1, place, token.where(is_live, counts.pad_token)[:, None]),
                 state.durations.index_copy(1, place, (duration * is_live)[:, None]),
@@ -102,22 +112,8 @@ class Transducer(torch.nn.Module):
                 symbols,
                 prediction,
             )
-
-        lstm, zeros = model.decoder.lstm, torch.zeros_like(rows)
-        empty = frames.new_zeros((lstm.num_layers, len(rows), lstm.hidden_size))
-        tables, is_live = (output, torch.zeros_like(output)), rows < counts.sequences
-        first = _State(
-            counts.prompt_length,
-            *tables,
-            is_live,
-            prompt[:, 0],
-            zeros,
-            zeros,
-            _Prediction(empty[0], empty, empty),
-        )
-        last = repeat(trip, first, lambda s: s.is_live.any() & (s.place < counts.max_length))
-        output.copy_(last.tokens)
-        return {"length": last.place, "durations": last.durations}
+        output.copy_(state.tokens)
+        return {"length": state.place, "durations": state.durations}
 
     def about(self) -> str:
         return self.description

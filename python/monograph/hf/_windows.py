@@ -12,7 +12,7 @@ import torch
 from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced, repeat
+from ._bridge import Splice, call_traced
 from ._outcome import Outcome
 from ._request import Counts, Request
 from ._tasks import Walk
@@ -115,7 +115,9 @@ class _Walker(torch.nn.Module):
         room = _SPARE_ROOM * length * (audio.shape[2] // self.width)
         places = torch.arange(room, device=prompt.device).expand(rows, -1)
 
-        def trip(state: _State) -> _State:
+        zeros = torch.zeros_like(frames)
+        state = _State(prompt, counts.max_length, start, zeros, torch.zeros_like(places), zeros)
+        while (state.seek < frames).any():
             texts, lengths = self._decode_window(state, audio, frames, counts)
             detects, reached = (state.prompt < 0).any(), lengths.amax()
             is_text = places[:, :length] < lengths[:, None]
@@ -131,7 +133,7 @@ class _Walker(torch.nn.Module):
             grown = (state.max_length + walk.growth * ~detects).minimum(
                 walk.max_length.clamp(max=length)
             )
-            return _State(
+            state = _State(
                 torch.where(state.prompt < 0, texts[:, 1:2], state.prompt),
                 grown,
                 state.reached.maximum(reached),
@@ -139,11 +141,7 @@ class _Walker(torch.nn.Module):
                 torch.where(offsets < 0, state.transcript, _at(text, offsets)),
                 written,
             )
-
-        zeros = torch.zeros_like(frames)
-        first = _State(prompt, counts.max_length, start, zeros, torch.zeros_like(places), zeros)
-        last = repeat(trip, first, lambda state: (state.seek < frames).any())
-        return {"length": last.reached, "transcript": last.transcript, "written": last.written}
+        return {"length": state.reached, "transcript": state.transcript, "written": state.written}
 
 
 def walk_audio(
