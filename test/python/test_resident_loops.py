@@ -7,7 +7,6 @@ from mlir_helpers import SHARED_CONDS, TARGETS, Compiled
 
 import monograph
 
-
 # The last target is a GPU, or its emulation.
 MODES = [(target, "resident") for target in TARGETS] + [(TARGETS[-1], c) for c in SHARED_CONDS]
 
