@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from . import _compile
 from ._errors import CompileError, VerificationError
+from ._importer.shards import is_sharded
 from ._printed import LOG
 from ._probes import Probed, read_eagerly
 from ._quantized.torchao import is_torchao, to_dense
@@ -176,11 +177,13 @@ def verify(
     """
     if calls < 1:
         raise ValueError(f"expected at least one call, but got {calls}")
+    if (owner := _owner(module)) is not None and any(map(is_sharded, owner.parameters())):
+        raise ValueError("a sharded module cannot be copied; compare with its own results instead")
     eager, exact = copy.deepcopy(module), copy.deepcopy(module)
     if (wide := _owner(exact)) is not None:
         _widen_weights(wide)
     program = program.instance()
-    if (owner := _owner(module)) is not None:
+    if owner is not None:
         stored = dict(owner.named_buffers()) | dict(owner.named_parameters())
         program.set_state({name: stored[name] for name in program.get_state() if name in stored})
     elif program.get_state().keys() - {LOG}:

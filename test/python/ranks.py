@@ -162,6 +162,8 @@ def tensor_parallel():
     whole, sharded = make(), parallelize_module(make(), init_device_mesh(KIND, (SIZE,)), plan)
     tokens = torch.tensor([[1, 7, 9]], device=DEVICE)
     program = monograph.compile(sharded, (tokens,))
+    with pytest.raises(ValueError, match="sharded module"):
+        monograph.verify(program, sharded, (tokens,))
     with torch.no_grad():
         torch.testing.assert_close(call(program, tokens), whole(tokens))
         for model in (whole, sharded):

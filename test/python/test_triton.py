@@ -37,6 +37,7 @@ class Hopper:
 def driver(monkeypatch):
     if not HAS_GPU:
         monkeypatch.setattr(triton.runtime.driver, "_active", Hopper())
+        monkeypatch.setattr("torch.utils._triton.has_triton", lambda: True)
 
 
 def operands():
@@ -59,6 +60,20 @@ def test_arguments_follow_the_kernels_parameters():
     assert launch.startswith("grid = [3, 1, 1], threads = 128, shared_bytes = 0")
     assert "[0 : index, 1 : index, 2 : index, 300 : i32, 0.5 : f32, 0 : i8, 0 : i64" in launch
     assert "writes = array<i64: 2>" in launch
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS[:2], kernels.on_strided_views])
+def test_torch_compile_embeds_it(function, monkeypatch):
+    class Imported(Exception):
+        pass
+
+    def stop(module, *_):
+        raise Imported(module.mlir)
+
+    torch._dynamo.reset()
+    monkeypatch.setattr("monograph._backend.writing.build", stop)
+    with pytest.raises(Imported, match="ptx_kernel"):
+        torch.compile(function, backend="monograph", fullgraph=True)(*operands())
 
 
 def overlaps(x):

@@ -121,11 +121,11 @@ class SplitOnRefusal:
         refused = error.nodes if isinstance(error, RefusedOps) else ()
         names = {node.meta.get("custom", {}).get(_ORIGIN) for node in refused}
         nodes = _computations(self._graph)
-        # No program takes or gives a complex tensor. A launch is refused before it has a node.
-        suspects = {
-            node for node in nodes if is_on_complex(node) or (not names and is_launch(node))
-        }
-        if not (eager := suspects | {node for node in nodes if node.name in names}):
+        # No program takes or gives a complex tensor.
+        eager = {node for node in nodes if node.name in names or is_on_complex(node)}
+        # A launch may be refused while it is traced, before it has a node.
+        eager = eager or set(filter(is_launch, nodes))
+        if not eager:
             raise error
         eager.update(filter(_sets_mode, nodes))
         picks = _take_items_at_once(self._graph)

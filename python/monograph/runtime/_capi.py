@@ -185,7 +185,6 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "mgPoolCreate": (_P, c_char_p, _P, _P),
     "mgPoolGetDefault": (_P, _P),
     "mgProfile": (_P, _P, _P),
-    "mgProgramLoad": (_P, _P, _P),
     "mgProgramLoadWeights": (_P, c_char_p),
     "mgProgramLoadWithOps": (_P, _P, _P, c_size_t, _P),
     "mgProgramSave": (_P, c_char_p),
