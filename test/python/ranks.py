@@ -96,6 +96,12 @@ def solver():
             monograph.load(FOLDER / f"solver{(RANK + 1) % SIZE}.mgx")
 
 
+def report_says_that_the_host_drives():
+    program = monograph.compile(count_up, counting(), target="sm_90-emulated")
+    assert "host" in str(program.report()["decisions"])
+    torch.testing.assert_close(call(program, *counting()), count_up(*counting()))
+
+
 def count_up(x, end, place, group=None):
     while total(x, group) < end:
         x = x + x[place].sign()

@@ -45,7 +45,13 @@ def torchrun(count, kind, folder, scenarios, settings=None):
 
 
 def test_two_ranks(tmp_path):
-    run_ranks(2, "cpu", tmp_path, [*CORE, *OTHERS, "a_rank_dies"], survivors=1)
+    run_ranks(
+        2,
+        "cpu",
+        tmp_path,
+        [*CORE, *OTHERS, "report_says_that_the_host_drives", "a_rank_dies"],
+        survivors=1,
+    )
 
 
 @pytest.mark.full

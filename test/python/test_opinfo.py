@@ -9,7 +9,7 @@ from pathlib import Path
 import opinfo
 import pytest
 import torch
-from torch_helpers import TARGETS
+from torch_helpers import TARGETS, build, trace
 
 pytest.importorskip("expecttest", reason="PyTorch's samples need it")
 
@@ -83,6 +83,23 @@ def test_some_ops_at_sizes_that_vary(target):
 def test_each_op_at_sizes_that_vary(name):
     if not check_at_other_sizes(name, 2, TARGETS)["run"]:
         pytest.skip("no sample has a size that can vary")
+
+
+OUTSIDE = """
+    addbmm cholesky_inverse frexp geqrf lu_unpack matrix_exp nanmedian igamma mode ormqr put erfinv
+    index_reduce.prod nonzero_static nn.functional.pdist fft.hfftn fft.irfft2 linalg.det linalg.eigh
+    linalg.ldl_solve linalg.pinv linalg.qr linalg.svdvals special.zeta
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", OUTSIDE.split())
+def test_an_op_that_is_not_claimed_runs_outside(name):
+    samples = opinfo.samples(name, torch.float32)
+    sample = samples[len(samples) // 2]
+    assert name not in opinfo.CLAIMED and opinfo.is_refused(sample)
+    run = build(trace(lambda tensors: sample(tensors), (sample.tensors,)), "cpu")
+    torch.testing.assert_close(run(sample.tensors), sample.eager(), equal_nan=True)
 
 
 def test_the_table_of_ops_is_current():
