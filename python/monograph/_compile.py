@@ -147,7 +147,8 @@ def compile(
             max. One graph then serves every size up to that.
         entries: More methods, or more sizes of one, that share the weights and the state.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where the tensors are.
-        cond: How branches and loops are lowered: `auto`, `native`, `paired`, `resident` or `graph`.
+        cond: How branches and loops are lowered: `auto`, `native`, `paired` or `graph`, or in
+            one kernel with `resident`, `cluster` or `grid`.
         cudnn: Whether attention and convolutions may go to cuDNN. By default they do, unless this
             machine's GPU is the target and has no cuDNN.
         outside: Whether an op that has no lowering may run as PyTorch's own kernels, or is refused.

@@ -160,6 +160,48 @@ def test_what_the_trace_assumed_of_small_sizes_is_not_relied_on(function):
     assert count_entries(check_at_all_shapes(function)) > 1
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.sum() / max(len(x), 1) + min(1, x.shape[0]),
+        lambda x: x.sum() + abs(len(x) - 1),
+        lambda x: x.sum() + (1 if len(x) in (0, 1) else 2),
+        lambda x: x.sum() + (1 if len(x) / 2 < 1 else 2),
+        lambda x: x.sum() + (1 if x.shape[0] % 2 else 2) + isinstance(x.shape[0], int),
+        lambda x: x.sum() + (1 if torch.equal(x, x[:1]) else 2),
+        lambda x: x.sum() + len(x[:2]),
+        lambda x: x.sum() + x.squeeze().dim(),
+        lambda x: x[2:] - x[:-2],
+        lambda x: x[-4:] * 2,
+        lambda x: x * torch.linspace(-1, 2, x.shape[0], device=x.device),
+        lambda x: x[x > 0].logsumexp(0),
+    ],
+)
+def test_python_on_sizes_holds_at_every_size(function):
+    program = monograph.compile(function, (randn(5),), dynamic_shapes=({0: ROWS},))
+    for size in range(ROWS.max + 1):
+        monograph.verify(program, function, (randn(size),), calls=1)
+
+
+def test_the_rank_of_a_squeezed_selection_is_checked():
+    def function(x):
+        return x * x.nonzero().squeeze().dim()
+
+    program = monograph.compile(function, (randn(3),))
+    monograph.verify(program, function, (randn(3),))
+    with pytest.raises(monograph.DeviceFault, match="would be squeezed"):
+        program(torch.tensor([0.0, 1, 0], device=DEVICE))
+
+
+def test_a_written_tensor_is_cut_to_a_size_that_depends_on_data():
+    def function(x):
+        out, keep = torch.zeros_like(x), x > 0
+        out[keep] = x[keep] * 2
+        return out[:, : keep.sum(1).max().item()]
+
+    monograph.verify(monograph.compile(function, (randn(2, 5),)), function, (randn(2, 5),))
+
+
 def test_a_test_of_a_size_that_changes_nothing_needs_no_entry():
     def function(x, y):
         return x * (2 if x.shape[0] > 1 and x.dim() > 5 else 3) + y

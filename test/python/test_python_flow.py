@@ -652,3 +652,16 @@ def test_associative_scan():
 
     x = torch.randn(11, 2, generator=torch.Generator().manual_seed(0)).to(DEVICE)
     assert torch.equal(monograph.compile(running_maximum, (x,))(x), x.cummax(0).values)
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.LSTM])
+def test_a_recurrent_layer_is_first_called_in_a_branch(kind):
+    class Sometimes(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = kind(3, 3)
+
+        def forward(self, x):
+            return self.layer(x[None])[0][0] if x.sum() > 0 else x
+
+    agree(Sometimes().to(DEVICE).eval(), *VECTORS)

@@ -4,12 +4,13 @@ import builtins
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable
+import types
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 
-from . import numbers
+from . import arithmetic, numbers
 from .branches import branch
 from .recording import SYMBOLIC
 from .rows import Rows
@@ -52,6 +53,7 @@ def _converter(kind: type) -> Callable[..., Any]:
 
 def _divmod(dividend: Any, divisor: Any) -> Any:
     is_symbolic = isinstance(dividend, SYMBOLIC) or isinstance(divisor, SYMBOLIC)
+    arithmetic.check_operator(_session(), "floordiv", dividend, divisor)
     return (dividend // divisor, dividend % divisor) if is_symbolic else divmod(dividend, divisor)
 
 
@@ -61,7 +63,16 @@ def _len(value: Any) -> Any:
     return value.length if type(value) in (Rows, Indexed) else len(value)
 
 
+def _isinstance(value: Any, kind: Any) -> bool:
+    as_number = [isinstance(number, kind) for number in (0, 0.0)]
+    if isinstance(value, torch.Tensor) and as_number != [isinstance(value, kind)] * 2:
+        _session().identities.require_tensor(value)
+    return isinstance(value, kind)
+
+
 def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1:
+        _session().identities.require_tensor(args[0])
     if len(args) == 1 and isinstance(args[0], SYMBOLIC):
         return numbers.number_type(args[0])
     return list if len(args) == 1 and type(args[0]) is Rows else type(*args, **kwargs)
@@ -109,11 +120,20 @@ def _search(stops_at: bool) -> Callable[..., Any]:
     return search
 
 
+def _is_in_range(item: torch.Tensor, members: range) -> Any:
+    if not members:
+        return False
+    least, most = sorted((members[0], members[-1]))
+    return _bool((item >= least) & (item <= most) & ((item - least) % members.step == 0))
+
+
 def contains(item: Any, container: Any) -> Any:
     """Is `item in container`."""
     if isinstance(container, torch.Tensor):
         return _bool((container == item).any())
     is_scalar = isinstance(item, SYMBOLIC) or (isinstance(item, torch.Tensor) and item.numel() == 1)
+    if is_scalar and type(container) is range and numbers.number_type(_scalar(item)) is int:
+        return _is_in_range(numbers.as_tensor(_scalar(item)), container)
     is_listed = type(container) in (list, tuple) or (
         type(container) in (set, frozenset) and isinstance(item, SYMBOLIC)
     )
@@ -134,12 +154,24 @@ def _math(name: str) -> Callable[..., Any]:
         if not any(isinstance(value, SYMBOLIC) for value in values):
             return getattr(math, name)(*values)
         tensors = [numbers.as_tensor(value, torch.float64) for value in values]
-        if name == "log" and len(tensors) == 2:
-            return numbers.as_number(tensors[0].log() / tensors[1].log())
+        if name == "log" and len(values) == 2:
+            logarithm, of_base = map(compute, values)
+            arithmetic.check_operator(_session(), "truediv", logarithm, of_base)
+            return logarithm / of_base
         result = getattr(torch, name)(*tensors)
+        arithmetic.check_function(name, tensors[0], result)
         return numbers.as_number(result.long() if name in ("floor", "ceil", "trunc") else result)
 
     return compute
+
+
+def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    values = [_scalar(a), _scalar(b)]
+    if not any(isinstance(value, SYMBOLIC) for value in values):
+        return math.isclose(*values, rel_tol=rel_tol, abs_tol=abs_tol)
+    x, y = (numbers.as_tensor(value, torch.float64) for value in values)
+    gap, tolerance = (x - y).abs(), (torch.maximum(x.abs(), y.abs()) * rel_tol).clamp(min=abs_tol)
+    return _bool((x == y) | (gap.isfinite() & (gap <= tolerance)))
 
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
@@ -149,21 +181,33 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     "divmod": _divmod,
     "len": _len,
     "type": _type,
+    "isinstance": _isinstance,
     "range": make_range,
     "max": _extremum("max", operator.gt),
     "min": _extremum("min", operator.lt),
     "any": _search(stops_at=True),
     "all": _search(stops_at=False),
 }
-_MATH = {name: _math(name) for name in _ELEMENTWISE}
+_MATH = {name: _math(name) for name in _ELEMENTWISE} | {"isclose": _is_close}
+_TORCH = {"is_tensor": lambda value: _isinstance(value, torch.Tensor)}
+_TABLES: dict[types.ModuleType, Mapping[str, Callable[..., Any]]] = {
+    builtins: _BUILT_IN,
+    math: _MATH,
+    torch: _TORCH,
+}
 
 # How their calls are spelled.
-NAMES = frozenset([*_BUILT_IN, *_MATH, *(f"math.{name}" for name in _MATH)])
+NAMES = frozenset(
+    spelling
+    for module, table in _TABLES.items()
+    for name in table
+    for spelling in (name, f"{module.__name__}.{name}")
+)
 
 
 def stand_in_for(function: Any) -> Any:
     """Export has replaced some of the built-ins, so they are looked up anew."""
-    for module, table in ((builtins, _BUILT_IN), (math, _MATH)):
+    for module, table in _TABLES.items():
         for name, ours in table.items():
             if getattr(module, name) is function:
                 return ours

@@ -81,6 +81,13 @@ def _find_complex_buffers(root: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: buffer for name, buffer in root.named_buffers() if buffer.is_complex()}
 
 
+def _refresh_recurrent_layers(root: torch.nn.Module) -> None:
+    """Each notices the tracer's weights at its first call, which may be on only some paths."""
+    for module in root.modules():
+        if isinstance(module, torch.nn.RNNBase):
+            module._update_flat_weights()
+
+
 @contextlib.contextmanager
 def _with_log(root: torch.nn.Module) -> Iterator[None]:
     if (log := current_notes().log) is not None:
@@ -211,6 +218,7 @@ def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if current():
             return root._call_impl(*args, **kwargs)
+        _refresh_recurrent_layers(root)
         with pythonic_numbers(), _room_to_recurse(), as_sharded():
             return _Driver(root, complex_buffers, args, kwargs).trace()
 

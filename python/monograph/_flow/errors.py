@@ -25,6 +25,11 @@ def traced_frames() -> Iterator[types.FrameType]:
             yield frame
 
 
+def is_in_users_code() -> bool:
+    frame = next(traced_frames(), None)
+    return frame is not None and author_of(frame.f_code.co_filename) is Author.USER
+
+
 def variables_on_stack() -> list[tuple[str, Any]]:
     return [item for frame in traced_frames() for item in frame.f_locals.items()]
 

@@ -12,6 +12,7 @@ import itertools
 import operator
 import sys
 import types
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -35,6 +36,7 @@ MISSING: Any = object()
 _MAX_ITEMS = 10_000
 _MAX_ARRAY_BYTES = 1 << 24
 _SEQUENCES = (list, collections.deque)
+_NO_RECORDS = (tuple, frozenset, type, types.ModuleType, types.FunctionType, weakref.ref)
 _ATOMS = {type(None), bool, int, float, str, bytes}
 _WRAPPED = {
     types.MethodType: ("__self__", "__func__"),
@@ -85,7 +87,7 @@ def _is_summarized(value: Any) -> bool:
 def is_record(value: Any) -> bool:
     """Says whether a value is a container or an object that is no more than its slots."""
     kind = type(value)
-    if issubclass(kind, (tuple, frozenset, type, types.ModuleType, types.FunctionType)):
+    if issubclass(kind, _NO_RECORDS):
         return False
     is_open = issubclass(kind, Transparent) or not is_opaque(value)
     return is_open and kind not in _WRAPPED and not _is_summarized(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .errors import Refusal, variables_on_stack
+from .errors import Refusal, is_in_users_code, variables_on_stack
 from .heap import VARIABLE, Heap
 from .numbers import number_type
 
@@ -41,6 +41,15 @@ class Identities:
         if one & other:
             name = next(own.name for own in merged if own)
             raise Refusal(f"which tensor {name} is depends on data; keep a flag in place of `is`")
+
+    def require_tensor(self, value: Any) -> None:
+        """Refuses the user's question for the type of what is a number on some path."""
+        merged = self._merged.get(id(value))
+        if merged and merged.may_be_number and is_in_users_code():
+            raise Refusal(
+                f"{merged.name} is a number on one path and a tensor on another, so its type"
+                " depends on data; start it as a tensor, and keep a flag if need be"
+            )
 
     def check_update(self, tensor: Any) -> None:
         """On a number `+=` makes a new one, but on a tensor it changes all that hold it."""

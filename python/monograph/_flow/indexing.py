@@ -7,6 +7,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._importer.aliases import written_arguments
+from .._importer.bounds import LEAST_TRACED
 from . import numbers
 from .errors import Refusal
 from .known import UNKNOWN, plain
@@ -83,6 +84,13 @@ def _slice(session: Session, x: torch.Tensor, dim: int, part: slice) -> torch.Te
     return aten.slice.Tensor(x, dim, start, stop, 1 if step is None else step)  # type: ignore[no-any-return]
 
 
+def _counts_from_varying_end(item: Any, size: Any) -> bool:
+    """PyTorch would take the size to be past the start of such a slice, for good."""
+    if not (isinstance(item, slice) and item.step is None and isinstance(size, torch.SymInt)):
+        return False
+    return item.stop is None and type(item.start) is int and item.start < -LEAST_TRACED
+
+
 def _depends_on_data(item: Any) -> bool:
     parts = (item.start, item.stop, item.step) if isinstance(item, slice) else [item]
     return any(
@@ -95,7 +103,8 @@ def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch
     """Takes the steps of an index that depend on data. Returns that view, and the other steps."""
     items = list(index) if type(index) is tuple else [index]
     taken = sum(map(_dimensions_taken, items))
-    if taken > x.ndim or not any(map(_depends_on_data, items)):
+    has_slice = any(isinstance(item, slice) for item in items)
+    if taken > x.ndim or not (any(map(_depends_on_data, items)) or has_slice):
         return x, index
     dim, skipped, rest = 0, x.ndim - taken, []
     for item in items:
@@ -104,6 +113,9 @@ def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch
                 x = x.select(dim, numbers.as_number(item) if torch.is_tensor(item) else item)
                 continue
             x, item = _slice(session, x, dim, item), slice(None)
+        elif dim < x.ndim and _counts_from_varying_end(item, x.shape[dim]):
+            width = torch.sym_min(x.shape[dim], -item.start)
+            x, item = x.narrow(dim, x.shape[dim] - width, width), slice(None)
         rest.append(item)
         dim += skipped if item is Ellipsis else _dimensions_taken(item)
     return x, tuple(rest)

@@ -11,11 +11,13 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from .errors import Refusal, Restart
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
 from .launches import find_launcher
-from .numbers import as_number
 from .session import Session
+from .stand_ins import STAND_INS
+from .texts import require_logging
 
 _MANY_CALLS = 1000
 _CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
@@ -37,27 +39,6 @@ _REVEALING = {
 }
 
 
-def _equal(first: Tensor, second: Tensor) -> Any:
-    return first.shape == second.shape and as_number((first == second).all())
-
-
-def _all_close(*args: Any, **kwargs: Any) -> Any:
-    return as_number(torch.isclose(*args, **kwargs).all())
-
-
-def _masked_select(input: Tensor, mask: Tensor) -> Tensor:
-    return torch.masked_select(*torch.broadcast_tensors(input, mask))
-
-
-# Export refuses those that return a plain `bool`, and bounds a selection without broadcasting.
-_STAND_INS: dict[Any, Callable[..., Any]] = {
-    torch.equal: _equal,
-    Tensor.equal: _equal,
-    torch.allclose: _all_close,
-    Tensor.allclose: _all_close,
-    torch.masked_select: _masked_select,
-    Tensor.masked_select: _masked_select,
-}
 _UPDATES = {
     name
     for operator in ("add", "sub", "mul", "div", "pow", "floor_divide", "remainder", "and", "or")
@@ -97,7 +78,7 @@ class Interception(TorchFunctionMode):
             return function(*args, **kwargs)
         if next(self._calls) % _MANY_CALLS == 0:
             self._on_long_trace()
-        if function in _TEXTS and (text := session.text_for(args[0], (*args, "!r")[1])):
+        if function in _TEXTS and (text := self._text(function, args, kwargs)):
             return text
         is_read = function is Tensor.__getitem__
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
@@ -110,16 +91,27 @@ class Interception(TorchFunctionMode):
                 return launcher(*args, **kwargs)
         if function.__name__ in _UPDATES and args:
             session.identities.check_update(args[0])
-        function = function if "out" in kwargs else _STAND_INS.get(function, function)
+        function = function if "out" in kwargs else STAND_INS.get(function, function)
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
-        if function in _CONVERSIONS:
-            if torch._C._functorch.is_batchedtensor(args[0]):
-                raise session.refuse_undecided()
+        is_conversion = function in _CONVERSIONS
+        if not (is_conversion and torch._C._functorch.is_batchedtensor(args[0])):
             with contextlib.suppress(GuardOnDataDependentSymNode):
                 return function(*args, **kwargs)
-            raise session.refuse_undecided()
-        return function(*args, **kwargs)
+        if isinstance(interruption := session.refuse_undecided(), Restart) or is_conversion:
+            raise interruption
+        raise Refusal(
+            f"{function.__name__} needs to know a size or a number that depends on a tensor; keep"
+            " the whole tensor and mask it, or say what is known with torch._check"
+        )
+
+    def _text(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if text := self._session.text_for(args[0], (*args, "!r")[1]):
+            return text
+        if (text := self._compute(function, args, kwargs)) is not UNKNOWN:
+            return text
+        require_logging("a tensor that is not known while compiling")
+        return None
 
     def _compute(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Calls a function on real tensors, if all its operands are known."""

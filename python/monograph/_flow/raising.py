@@ -2,8 +2,6 @@
 
 import ast
 import dis
-import functools
-import linecache
 import traceback
 import types
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from .errors import Interruption, Mismatch, Refusal, frames_of, is_traced, origin_of, traced_frames
 from .exits import FUNCTIONS
 from .session import Session
+from .source import tree_of
 
 _MAX_MESSAGE = 300
 
@@ -21,14 +20,6 @@ _MAX_MESSAGE = 300
 def summarize(message: object) -> str:
     text = " ".join(str(message).split())
     return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}..."
-
-
-@functools.lru_cache(maxsize=32)
-def _parse(text: str) -> ast.AST:
-    try:
-        return ast.parse(text)
-    except SyntaxError:
-        return ast.Pass()
 
 
 def _guarded_by(node: ast.AST) -> list[ast.expr | None]:
@@ -41,7 +32,7 @@ def _guarded_by(node: ast.AST) -> list[ast.expr | None]:
 
 
 def _caught_at(frame: types.FrameType) -> Iterator[ast.expr | None]:
-    tree = _parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
+    tree = tree_of(frame)
     found: list[ast.expr | None] = []
     pending = [tree]
     while pending:

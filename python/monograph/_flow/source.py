@@ -89,11 +89,30 @@ def key_of(definition: Definition) -> tuple[str, int]:
 
 
 @functools.lru_cache(maxsize=32)
+def _parse(text: str) -> ast.AST:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+def tree_of(frame: types.FrameType) -> ast.AST:
+    """Returns the syntax of a frame's file, which is empty if that cannot be had."""
+    try:
+        return _parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
+    except SyntaxError:
+        return _parse("")
+
+
+def statement_at(frame: types.FrameType) -> ast.stmt | None:
+    """Returns the innermost statement that a frame is running."""
+    statements = (node for node in ast.walk(tree_of(frame)) if isinstance(node, ast.stmt))
+    around = [s for s in statements if s.lineno <= frame.f_lineno <= (s.end_lineno or 0)]
+    return around[-1] if around else None
+
+
+@functools.lru_cache(maxsize=32)
 def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
     found: dict[tuple[str, int], list[Definition]] = {}
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(text)
-    for node in ast.walk(tree):
+    for node in ast.walk(_parse(text)):
         if isinstance(node, Definition):
             found.setdefault(key_of(node), []).append(node)
     return found

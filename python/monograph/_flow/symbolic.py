@@ -1,6 +1,7 @@
 """Makes PyTorch's symbolic numbers behave as Python's do, for the code that is being traced."""
 
 import contextlib
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -12,22 +13,22 @@ from torch.fx.experimental.symbolic_shapes import (
     free_unbacked_symbols,
 )
 
-from .._origin.bytecode import Author, author_of
-from . import numbers
-from .errors import Refusal, Restart, is_traced, traced_frames
+from . import arithmetic, numbers
+from .errors import Refusal, Restart, is_in_users_code, is_traced
 from .known import UNKNOWN
 from .patching import replaced
 from .recording import SYMBOLIC
 from .session import Session, current
+from .texts import require_logging
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
+_ON_TENSORS = (*_COMPARISONS, "add", "sub", "mul", "truediv", "pow")
 
 
 def _session_of_caller() -> Session | None:
     """Returns the session if it is the traced code that has called the method that asks."""
     frame = sys._getframe(2)
-    if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
+    if frame.f_code.co_name in ("__instancecheck__", "__bool__") and frame.f_back:
         frame = frame.f_back
     return current() if is_traced(frame.f_code) else None
 
@@ -37,8 +38,7 @@ def _avoid_guard(session: Session, number: Any) -> None:
     is_truth = isinstance(number, torch.SymBool)
     if is_truth and (numbers.proven(number) or numbers.proven(torch.sym_not(number))):
         return
-    is_users = author_of(next(traced_frames()).f_code.co_filename) is Author.USER
-    if is_users and isinstance(restart := session.refuse_undecided(), Restart):
+    if is_in_users_code() and isinstance(restart := session.refuse_undecided(), Restart):
         raise restart
 
 
@@ -61,11 +61,13 @@ def _conversion(original: Callable[[Any], Any], convert: Callable[[Any], Any]) -
 
 def _text(original: Callable[..., str]) -> Any:
     def method(number: Any, *specification: str) -> str:
-        session = _session_of_caller()
-        if session and (text := session.text_for(number, "".join(specification))):
-            return text
-        if session and session.has_regions and free_unbacked_symbols(number):
-            raise Refusal("a number that depends on a tensor cannot be made a string here")
+        if session := _session_of_caller():
+            if text := session.text_for(number, "".join(specification)):
+                return text
+            if free_unbacked_symbols(number) and session.has_regions:
+                raise Refusal("a number that depends on a tensor cannot be made a string here")
+            if number.node.expr.free_symbols:
+                require_logging("a number that is not known while compiling")
         return original(number, *specification)
 
     return method
@@ -73,40 +75,57 @@ def _text(original: Callable[..., str]) -> Any:
 
 def _get_attribute(number: Any, name: str) -> Any:
     """`isinstance` asks for `__class__` if the real class does not match."""
-    if name == "__class__" and (session := _session_of_caller()) and session.has_regions:
+    session = _session_of_caller() if name == "__class__" else None
+    # A library may fix a size that it takes for an `int`.
+    if session and (session.has_regions or free_unbacked_symbols(number) or is_in_users_code()):
         return numbers.number_type(number)
     return object.__getattribute__(number, name)
 
 
-def _on_tensors(original: Callable[[Any, Any], Any], name: str, is_reflected: bool) -> Any:
-    """PyTorch reasons about floats as about reals, with no NaN, infinity or rounding."""
+def _as_count(number: Any) -> Any:
+    is_truth = type(number) is torch.SymBool
+    return numbers.as_number(numbers.as_tensor(number).long()) if is_truth else number
+
+
+def _is_real_from_data(number: Any) -> bool:
+    symbols = number.node.expr.free_symbols if isinstance(number, SYMBOLIC) else ()
+    return not all(symbol.is_integer for symbol in symbols)
+
+
+def _operator(original: Callable[[Any, Any], Any] | None, name: str, is_reflected: bool) -> Any:
+    apply = getattr(operator, name)
 
     def method(number: Any, other: Any) -> Any:
-        operands = (other, number) if is_reflected else (number, other)
-        symbols = (s for n in operands if isinstance(n, SYMBOLIC) for s in n.node.expr.free_symbols)
-        is_from_data = not all(symbol.is_integer for symbol in symbols)
-        if not (is_from_data and numbers.number_type(other) and current()):
-            return original(number, other)
-        first, second = (numbers.as_tensor(value, torch.float64) for value in operands)
-        return numbers.as_number(getattr(operator, name)(first, second))
+        first, second = operands = (other, number) if is_reflected else (number, other)
+        is_ours = numbers.number_type(other) and current()
+        if is_ours and name in arithmetic.OPERATORS and (session := _session_of_caller()):
+            arithmetic.check_operator(session, name, first, second)
+            if torch.SymBool in map(type, operands):
+                return apply(_as_count(first), _as_count(second))
+            is_power = name == "pow" and type(second) is torch.SymInt
+            if is_power and numbers.number_type(first) is int and free_unbacked_symbols(second):
+                return arithmetic.raise_to_integer(first, second)
+        # PyTorch reasons about floats as about reals, with no NaN, infinity or rounding.
+        if is_ours and name in _ON_TENSORS and any(map(_is_real_from_data, operands)):
+            return numbers.as_number(
+                apply(*(numbers.as_tensor(n, torch.float64) for n in operands))
+            )
+        return original(number, other) if original else NotImplemented
 
     return method
 
 
-def _counting(original: Callable[[Any, Any], Any] | None, name: str, is_reflected: bool) -> Any:
-    """Lets a truth count as 0 or 1."""
-
-    def method(number: Any, other: Any) -> Any:
-        has_truth = torch.SymBool in (type(number), type(other)) and numbers.number_type(other)
-        if not (has_truth and _session_of_caller()):
-            return original(number, other) if original else NotImplemented
-        first, second = (
-            numbers.as_number(numbers.as_tensor(n).long()) if type(n) is torch.SymBool else n
-            for n in ((other, number) if is_reflected else (number, other))
-        )
-        return getattr(operator, name)(first, second)
+def _hash(original: Callable[[Any], int]) -> Any:
+    def method(number: Any) -> int:
+        if (session := _session_of_caller()) and free_unbacked_symbols(number):
+            raise session.refuse_undecided()
+        return original(number)
 
     return method
+
+
+def _is_integer(number: torch.SymFloat) -> Any:
+    return numbers.as_number(numbers.as_tensor(number).frac() == 0)
 
 
 def _replacements() -> Iterator[tuple[type, str, Any]]:
@@ -118,6 +137,7 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
     }
     for kind in SYMBOLIC:
         yield kind, "__getattribute__", _get_attribute
+        yield kind, "__hash__", _hash(kind.__hash__)
         for name, convert in conversions.items():
             # An integer's truth is that of a comparison.
             is_own = (kind, name) != (torch.SymInt, "bool")
@@ -125,12 +145,13 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
                 yield kind, f"__{name}__", _conversion(original, convert)
         for name in ("__str__", "__repr__", "__format__"):
             yield kind, name, _text(getattr(kind, name))
-    for name in (*_COMPARISONS, *_ARITHMETIC):
-        for prefix in ("", "r") if name in _ARITHMETIC else ("",):
-            original = getattr(torch.SymFloat, method := f"__{prefix}{name}__")
-            yield torch.SymFloat, method, _on_tensors(original, name, bool(prefix))
-            for kind in (torch.SymBool, torch.SymInt) if name in _ARITHMETIC else ():
-                yield kind, method, _counting(getattr(kind, method, None), name, bool(prefix))
+        for name, prefix in itertools.product(arithmetic.OPERATORS, ("", "r")):
+            method = f"__{prefix}{name}__"
+            yield kind, method, _operator(getattr(kind, method, None), name, bool(prefix))
+    yield torch.SymFloat, "is_integer", _is_integer
+    for name in _COMPARISONS:
+        method = f"__{name}__"
+        yield torch.SymFloat, method, _operator(getattr(torch.SymFloat, method), name, False)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Has PyTorch trace a module, and refuses a trace that later calls would not follow."""
 
+import contextlib
 import copy
 import dataclasses
 import inspect
@@ -21,7 +22,14 @@ from .graph import user_location
 from .patches import patched_for_export
 from .python_state import WRITTEN_ATTRIBUTES, Change, watch_python_state
 from .rewriting import graphs_of
-from .small_sizes import DECISIONS, Decision, Point, find_decisive, recording_decisions
+from .small_sizes import (
+    DECISIONS,
+    Decision,
+    Point,
+    find_decisive,
+    recording_decisions,
+    sparing_small_sizes,
+)
 from .tracing import tracing
 
 # What the wrapper for a method other than `forward` puts before the names of attributes.
@@ -70,7 +78,8 @@ def _trace(module: torch.nn.Module, entry: Entry, point: Point | None = None) ->
     try:
         return _trace_once(module, entry, point, defers_guards=False)
     except CompileError as error:
-        if "Constraints violated" not in str(error.__cause__):
+        # The second comes from PyTorch's attempt to suggest a mend for the first.
+        if not re.search("Constraints violated|Cannot create Dim", str(error.__cause__)):
             raise
     # A guard such as `n - 1 != 1` then refuses one size, and not the whole program.
     return _trace_once(module, entry, point, defers_guards=True)
@@ -89,6 +98,7 @@ def _trace_once(
             patched_for_export(traced),
             write_assignments_back(traced),
             watch_python_state(traced, method) as changes,
+            sparing_small_sizes() if defers_guards else contextlib.nullcontext(),
             recording_decisions((point or {}) if any(dims) else None) as decisions,
         ):
             args, kwargs, shapes = tuple(entry.args), dict(entry.kwargs), entry.dynamic_shapes

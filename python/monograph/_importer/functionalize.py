@@ -21,6 +21,7 @@ from .graph import node_location
 from .interpolation import correct_scales
 from .registry import LOWERINGS, USER_LOWERINGS, find_lowering, is_custom, named_arguments, op_name
 from .rewriting import all_nodes, attribute, edit_nodes, example, is_composite, placeholders
+from .small_sizes import keep_measured_views
 from .tracing import tracing
 from .types import static_shape
 from .writes import isolate_writes
@@ -163,7 +164,7 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
     _refuse_misleading_ops(program, may_be_training)
     _refuse_wrappers(program)
     with tracing():
-        program, layouts = resolve_autocast(correct_scales(program)), []
+        program, layouts = resolve_autocast(correct_scales(keep_measured_views(program))), []
         with without_autocast():
             if any(map(uses_memory, all_nodes(program.graph_module))):
                 aliases = Aliases(program.graph)

@@ -7,20 +7,26 @@ the program refuses that size, and another entry serves it.
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import sympy  # type: ignore[import-untyped]
 import torch
+from torch import fx
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from .._flow.patching import replaced
 from .._ir.text import Location, located
 from .bounds import LEAST_TRACED, find_shape_env
 from .graph import is_user_file
-from .rewriting import example, placeholders
+from .rewriting import edit_nodes, example, placeholders
 from .symbols import Symbols, expression
 
 # The key in the metadata of a graph for the decisions that it depends on.
@@ -29,7 +35,16 @@ DECISIONS = "monograph_decisions"
 # A value for each symbol of the inputs.
 Point = Mapping[sympy.Symbol, int]
 
+# PyTorch takes `x[2:]` to have at least two rows as well.
+_LARGEST_SMALL = 3
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_SYMBOLIC = (torch.SymInt, torch.SymFloat)
+# This package, and these functions of PyTorch, compare on behalf of their callers.
+_PACKAGE = f"{Path(__file__).parents[1]}/_"
+_FORWARDERS = {
+    *("__bool__", "sym_max", "sym_min", "_tensor_min_max"),
+    *("handle_torch_function", "__torch_function__"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +58,7 @@ class Decision:
     def outcome_at(self, point: Point) -> bool:
         left, right = self.left.xreplace(point), self.right.xreplace(point)
         with contextlib.suppress(TypeError):
-            return bool(getattr(operator, self.relation)(int(left), int(right)))
+            return bool(getattr(operator, self.relation)(float(left), float(right)))
         return self.outcome
 
     def check(self, symbols: Symbols) -> None:
@@ -59,6 +74,19 @@ def _is_program_code(file: str) -> bool:
     return is_user_file(file) or "/torch/nn/" in file or file.endswith("/_dynamo/utils.py")
 
 
+def _asker() -> Location | None:
+    """Returns the line of the program for which a test is being made, if it is for one."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        code = frame.f_code
+        if not (code.co_filename.startswith(_PACKAGE) or code.co_name in _FORWARDERS):
+            return Location(code.co_filename, line) if _is_program_code(code.co_filename) else None
+    return None
+
+
+def _expression(number: Any) -> Any:
+    return number.node.expr if isinstance(number, _SYMBOLIC) else sympy.sympify(number)
+
+
 @contextlib.contextmanager
 def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
     """Lists the tests that a trace takes for granted. They come out as they would at `point`.
@@ -70,29 +98,62 @@ def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
         yield decisions
         return
 
-    def decide(relation: str, left: Any, right: Any, result: Any) -> Any:
-        frame = sys._getframe(2)
-        is_traced = isinstance(right, int | torch.SymInt) and isinstance(result, torch.SymBool)
-        if not is_traced or not _is_program_code(frame.f_code.co_filename):
+    originals: dict[tuple[type, str], Any] = {
+        (kind, relation): getattr(kind, f"__{relation}__")
+        for kind, relation in itertools.product(_SYMBOLIC, _RELATIONS)
+    }
+
+    def compare(kind: type, relation: str, left: Any, right: Any) -> Any:
+        result = originals[kind, relation](left, right)
+        is_number = isinstance(right, _SYMBOLIC) or type(right) in (int, float)
+        if not (is_number and isinstance(result, torch.SymBool) and (location := _asker())):
             return result
         known = result.node.shape_env._maybe_evaluate_static(result.node.expr)
         if known not in (sympy.true, sympy.false):
             return result
-        location = Location(frame.f_code.co_filename, frame.f_lineno)
-        decision = Decision(relation, expression(left), expression(right), bool(known), location)
+        decision = Decision(relation, _expression(left), _expression(right), bool(known), location)
         decisions.append(decision)
         outcome = decision.outcome_at(point)
         return result if outcome == decision.outcome else outcome
 
-    def recorded(relation: str) -> Callable[..., Any]:
-        compare = getattr(torch.SymInt, f"__{relation}__")
-        return lambda left, right: decide(relation, left, right, compare(left, right))
+    def comparison(kind: type, relation: str) -> Callable[..., Any]:
+        return lambda left, right: compare(kind, relation, left, right)
 
-    differs = torch.SymInt.__ne__
-    methods: dict[str, Any] = {f"__{relation}__": recorded(relation) for relation in _RELATIONS}
-    methods["__bool__"] = lambda size: bool(decide("ne", size, 0, differs(size, 0)))
-    with mock.patch.multiple(torch.SymInt, **methods):
+    def extremum(original: Callable[..., Any], is_beaten: Callable[..., Any]) -> Callable[..., Any]:
+        def choose(left: Any, right: Any) -> Any:
+            # A tie must not count as another outcome, so each side is tested for being beaten.
+            if is_beaten(left, right) is True:
+                return right
+            return left if is_beaten(right, left) is True else original(left, right)
+
+        return choose
+
+    methods: dict[tuple[type, str], Any] = {
+        (kind, f"__{relation}__"): comparison(kind, relation) for kind, relation in originals
+    }
+    magnitude = vars(torch.SymInt)["__abs__"]
+    methods[torch.SymInt, "__abs__"] = lambda n: -n if (n < 0) is True else magnitude(n)
+    for name, relation in (("__sym_max__", operator.lt), ("__sym_min__", operator.gt)):
+        methods[torch.SymInt, name] = extremum(getattr(torch.SymInt, name), relation)
+    with contextlib.ExitStack() as stack:
+        for (kind, name), method in methods.items():
+            stack.enter_context(replaced(kind, name, method))
         yield decisions
+
+
+def sparing_small_sizes() -> contextlib.AbstractContextManager[None]:
+    """Keeps a guard such as `n - 1 >= 2` from narrowing a range, which export would refuse."""
+    refine = ShapeEnv._refine_ranges
+    sizes = sympy.Integer(LEAST_TRACED), sympy.Integer(_LARGEST_SMALL + 1)
+
+    def refine_unless_small(environment: Any, guard: Any) -> None:
+        symbols = guard.free_symbols
+        least, past = (guard.xreplace(dict.fromkeys(symbols, n)) for n in sizes)
+        is_small = least is sympy.false and past is sympy.true
+        if not (is_small and symbols <= environment.backed_var_to_val.keys()):
+            refine(environment, guard)
+
+    return replaced(ShapeEnv, "_refine_ranges", refine_unless_small)
 
 
 def _shape_env_of(program: ExportedProgram) -> Any:
@@ -100,7 +161,7 @@ def _shape_env_of(program: ExportedProgram) -> Any:
 
 
 def small_points(program: ExportedProgram) -> list[tuple[set[sympy.Symbol], Point]]:
-    """Returns the sizes of the examples with some made 0, 1 or 2, and which those are."""
+    """Returns the sizes of the examples with some made small, and which those are."""
     environment = _shape_env_of(program)
     if environment is None:
         return []
@@ -117,7 +178,7 @@ def small_points(program: ExportedProgram) -> list[tuple[set[sympy.Symbol], Poin
         least = getattr(program.range_constraints.get(root), "lower", 0)
         choices += [
             {root: size}
-            for size in range(0 if least == LEAST_TRACED else int(least), LEAST_TRACED + 1)
+            for size in range(0 if least == LEAST_TRACED else int(least), _LARGEST_SMALL + 1)
         ]
     choices.sort(key=lambda choice: 0 in choice.values())
     # A test may be of the number of elements, or of two sizes at once.
@@ -147,3 +208,28 @@ def find_decisive(
         dataclasses.replace(d, left=environment.replace(d.left), right=environment.replace(d.right))
         for d in decisive
     ]
+
+
+def _unused_nodes(graph: fx.Graph) -> set[fx.Node]:
+    unused: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if unused.issuperset(node.users) and not node.is_impure():
+            unused.add(node)
+    return unused
+
+
+def _is_view_of_varying(node: fx.Node) -> bool:
+    if not (getattr(node.target, "is_view", False) and isinstance(example(node), torch.Tensor)):
+        return False
+    return any(isinstance(size, torch.SymInt) for size in example(node.all_input_nodes[0]).shape)
+
+
+def keep_measured_views(program: ExportedProgram) -> ExportedProgram:
+    """Keeps a view whose shape alone is used, as in `len(x[:2])`, for its lowering checks that."""
+    unused = functools.cache(_unused_nodes)
+
+    def keep(node: fx.Node) -> None:
+        with node.graph.inserting_after(node):
+            node.graph.call_function(torch.ops.aten._assert_tensor_metadata.default, (node,))
+
+    return edit_nodes(program, lambda n: _is_view_of_varying(n) and n in unused(n.graph), keep)

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._higher_order_ops import effects
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from .._errors import CompileError
@@ -67,6 +68,19 @@ def _keeping_symbols_apart() -> contextlib.AbstractContextManager[None]:
     return replaced(PropagateUnbackedSymInts, "run_node", run_afresh)
 
 
+def _without_leaked_symbols() -> contextlib.AbstractContextManager[None]:
+    """PyTorch's trial run makes a written view anew, and then misses the symbol of its size."""
+    sync = vars(torch)["_sync"]
+
+    def sync_quietly(tensor: torch.Tensor) -> None:
+        mode = None if get_proxy_mode() else torch._guards.detect_fake_mode()
+        shapes = mode.shape_env if mode else None
+        with shapes.ignore_fresh_unbacked_symbols() if shapes else contextlib.nullcontext():
+            sync(tensor)
+
+    return replaced(torch, "_sync", sync_quietly)
+
+
 def _without_tokens() -> contextlib.AbstractContextManager[None]:
     """Checks and outside ops keep their order without the token that PyTorch would thread."""
     return replaced(effects, "has_effects", lambda *_: False)
@@ -115,6 +129,7 @@ def tracing(
             with (
                 without_second_checks(),
                 _keeping_symbols_apart(),
+                _without_leaked_symbols(),
                 _without_tokens(),
                 _without_folding_custom_ops(),
                 _keeping_effects(),

@@ -1,0 +1,60 @@
+"""Stand-ins for the functions of PyTorch that export refuses, or traces for one size only."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+from .numbers import as_number, as_tensor, number_type
+from .recording import SYMBOLIC
+
+
+def _equal(first: Tensor, second: Tensor) -> Any:
+    return first.shape == second.shape and as_number((first == second).all())
+
+
+def _all_close(*args: Any, **kwargs: Any) -> Any:
+    return as_number(torch.isclose(*args, **kwargs).all())
+
+
+def _masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """Export would bound the result without broadcasting."""
+    return torch.masked_select(*torch.broadcast_tensors(input, mask))
+
+
+def _linspace(start: Any, end: Any, steps: Any, dtype: Any = None, **options: Any) -> Any:
+    kind = dtype or torch.get_default_dtype()
+    is_real = kind.is_floating_point and number_type(start) and number_type(end)
+    if not (type(steps) in SYMBOLIC and is_real):
+        return torch.linspace(start, end, steps, dtype=dtype, **options)
+    positions = torch.arange(steps, dtype=torch.float64, device=options.get("device"))
+    gaps = (as_tensor(steps, device=positions.device) - 1).clamp(min=1)
+    fractions = positions / gaps
+    return (start * (1 - fractions) + end * fractions).to(kind)
+
+
+def _log_sum_exp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    """PyTorch asks whether a selection is empty."""
+    if not (free_unbacked_symbols(input.shape) and input.is_floating_point() and type(dim) is int):
+        return torch.logsumexp(input, dim, keepdim)
+    x = input.to(torch.promote_types(input.dtype, torch.float32))
+    floor = x.new_full((*x.shape[:dim], 1, *x.shape[dim:][1:]), -math.inf)
+    top = torch.cat([x, floor], dim).amax(dim, keepdim=True).nan_to_num(0, 0, 0)
+    total = ((x - top).exp().sum(dim, keepdim=True).log() + top).to(input.dtype)
+    return total if keepdim else total.squeeze(dim)
+
+
+STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.equal: _equal,
+    Tensor.equal: _equal,
+    torch.allclose: _all_close,
+    Tensor.allclose: _all_close,
+    torch.masked_select: _masked_select,
+    Tensor.masked_select: _masked_select,
+    torch.linspace: _linspace,
+    torch.logsumexp: _log_sum_exp,
+    Tensor.logsumexp: _log_sum_exp,
+}
