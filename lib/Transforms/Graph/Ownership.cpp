@@ -85,9 +85,11 @@ void Ownership::chooseHolds(CanHold canHold, int64_t room) {
   llvm::stable_sort(replicas, [](Value a, Value b) {
     return getByteSize(a.getType()) < getByteSize(b.getType());
   });
-  for (int64_t left = room; Value buffer : replicas)
-    if ((left -= getHeldBytes(buffer, Reach::anywhere)) >= 0)
+  for (int64_t left = room; Value buffer : replicas) {
+    left -= getHeldBytes(buffer, Reach::anywhere);
+    if (left >= 0)
       whole.insert(buffer);
+  }
   dropUnrepeatable();
   auto hold = [&](Value buffer, int64_t slice) {
     if (int64_t bytes = getHeldBytes(buffer, slice); bytes <= room) {
