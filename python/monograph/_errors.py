@@ -7,16 +7,14 @@ from typing import Any
 class CompileError(Exception):
     """A program cannot be compiled. The message says where, and what would work."""
 
-
-class RefusedOps(CompileError):
-    """Some ops cannot be in a program, though the rest of their graph might be."""
-
-    def __init__(self, message: str, nodes: Sequence[Any] = ()) -> None:
-        super().__init__(message)
-        self.nodes = nodes
+    def __init__(self, *args: object, refused_nodes: Sequence[Any] = ()) -> None:
+        super().__init__(*args)
+        # The rest of their graph might compile without them.
+        self.refused_nodes = refused_nodes
 
     def __reduce__(self) -> Any:
-        return CompileError, self.args
+        # Nodes do not pickle.
+        return type(self), self.args, {**vars(self), "refused_nodes": ()}
 
 
 class VerificationError(AssertionError):

@@ -61,12 +61,13 @@ def test_a_fault_in_an_inner_loop_ends_the_outer(target, cond):
         run("main", table.numpy(), np.array(3))
 
 
-@pytest.mark.parametrize(("inner_trips", "line"), [(3, 54), (131, 51)])
+@pytest.mark.parametrize(("inner_trips", "offset"), [(3, 11), (131, 8)])
 @pytest.mark.parametrize(("target", "cond"), MODES)
-def test_each_loop_has_the_trip_limit(target, cond, inner_trips, line):
+def test_each_loop_has_the_trip_limit(target, cond, inner_trips, offset):
     table = torch.zeros(40, dtype=torch.int64)
     run = compile_resident(chase, (table, torch.tensor(3)), target, cond)
     run.program.trip_limit = 130
+    line = chase.__code__.co_firstlineno + offset
     with pytest.raises(monograph.DeviceFault, match=rf"loops.py:{line}.*trip limit of 130"):
         run("main", table.numpy(), np.array(inner_trips))
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from .._errors import CompileError, RefusedOps
+from .._errors import CompileError
 from .._flow.launches import find_launcher
 from .._importer.outside import allowing_outside_ops
 from .._importer.rewriting import attribute, results
@@ -118,8 +118,7 @@ class SplitOnRefusal:
             node.meta["custom"] = {**node.meta.get("custom", {}), _ORIGIN: node.name}
 
     def _choose_eager(self, error: CompileError) -> set[fx.Node]:
-        refused = error.nodes if isinstance(error, RefusedOps) else ()
-        names = {node.meta.get("custom", {}).get(_ORIGIN) for node in refused}
+        names = {node.meta.get("custom", {}).get(_ORIGIN) for node in error.refused_nodes}
         nodes = _computations(self._graph)
         # No program takes or gives a complex tensor.
         eager = {node for node in nodes if node.name in names or is_on_complex(node)}

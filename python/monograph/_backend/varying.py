@@ -13,7 +13,7 @@ from torch.export import Dim
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .._compile import build
-from .._errors import CompileError, RefusedOps
+from .._errors import CompileError
 from .._importer.bounds import LEAST_TRACED
 from .._importer.export import without_aliases
 from .._importer.functionalize import functionalize
@@ -145,7 +145,7 @@ class VaryingGraph:
             self._programs.append(self._compile(args))
         except (CompileError, OutOfMemoryError) as error:
             # Running these in eager costs less than a program for each size.
-            if isinstance(error, RefusedOps) and any(map(is_outside, error.nodes)):
+            if isinstance(error, CompileError) and any(map(is_outside, error.refused_nodes)):
                 raise
             self._is_usable = False
 

@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from .._errors import CompileError, RefusedOps
+from .._errors import CompileError
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
 from .._ir.text import (
@@ -221,7 +221,7 @@ class ModuleBuilder:
     def _raise_problems(self) -> None:
         if self._importer.problems:
             message = "\n  ".join(["cannot compile:", *self._importer.problems])
-            raise RefusedOps(message, self._importer.refused)
+            raise CompileError(message, refused_nodes=self._importer.refused)
 
     def add_program(
         self, name: str, program: ExportedProgram, location: Location | None
