@@ -21,6 +21,7 @@ from torch_helpers import DEVICE
 
 import monograph
 from monograph._origin import sentinel
+from monograph._origin.reads import find_reach
 
 X = torch.tensor([1.0, 2.0, 3.0], device=DEVICE)
 GAIN = 2.0
@@ -253,6 +254,14 @@ def test_the_variables_of_a_function(either_check):
     count.add_(1)
     with pytest.raises(monograph.StaleProgramError, match=r"count in .* has been written"):
         program(X)
+
+
+def test_an_assertion_that_pytest_has_rewritten_does_not_reach_the_session(request):
+    def function(x):
+        assert x[0] > 0
+        return x
+
+    assert not any(value is request.config for value in find_reach(function).values)
 
 
 def test_a_dropped_module_leaves_its_program_working():

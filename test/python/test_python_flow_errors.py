@@ -10,6 +10,7 @@ from flow_helpers import agree, refusal
 import monograph
 
 X = torch.tensor([3.0, 40.0, 7.0])
+TANH, RELU = torch.nn.Tanh(), torch.nn.ReLU()
 CASES = []
 trips_so_far = 0
 
@@ -201,6 +202,22 @@ def compares_a_chosen_function(x):
     if x.sum() > 0:  # refused
         act = torch.relu
     return x * 2 if act is torch.relu else act(x)
+
+
+@refused("'act'", "can only be called")
+def asks_the_class_of_a_chosen_module(x):
+    act = TANH
+    if x.sum() > 0:  # refused
+        act = RELU
+    return x * 2 if isinstance(act, torch.nn.ReLU) else act(x)
+
+
+@refused("'act'", "can only be called")
+def takes_the_type_of_a_chosen_module(x):
+    act = TANH
+    if x.sum() > 0:  # refused
+        act = RELU
+    return x * 2 if type(act) is torch.nn.ReLU else act(x)
 
 
 @refused("which tensor 'y' is depends on data")

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 
 from . import arithmetic, numbers
-from .branches import branch
+from .branches import Choice, branch
 from .recording import SYMBOLIC
 from .rows import Rows
 from .sequences import Indexed, Replay, make_range
 from .session import Session, current
+from .symbolic import passes_for_plain
 
 _ELEMENTWISE = (
     *("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc"),
@@ -64,6 +65,11 @@ def _len(value: Any) -> Any:
 
 
 def _isinstance(value: Any, kind: Any) -> bool:
+    if type(value) is Choice:
+        value.refuse()
+    if isinstance(value, SYMBOLIC) and (plain := numbers.number_type(value)):
+        passes = passes_for_plain(_session(), value) and isinstance(plain(), kind)
+        return passes or isinstance(value, kind)
     as_number = [isinstance(number, kind) for number in (0, 0.0)]
     if isinstance(value, torch.Tensor) and as_number != [isinstance(value, kind)] * 2:
         _session().identities.require_tensor(value)
@@ -71,6 +77,8 @@ def _isinstance(value: Any, kind: Any) -> bool:
 
 
 def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is Choice:
+        args[0].refuse()
     if len(args) == 1:
         _session().identities.require_tensor(args[0])
     if len(args) == 1 and isinstance(args[0], SYMBOLIC):

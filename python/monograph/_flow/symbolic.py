@@ -73,11 +73,15 @@ def _text(original: Callable[..., str]) -> Any:
     return method
 
 
+def passes_for_plain(session: Session, number: Any) -> bool:
+    """A library may fix a size that it takes for an `int`."""
+    return bool(session.has_regions or free_unbacked_symbols(number) or is_in_users_code())
+
+
 def _get_attribute(number: Any, name: str) -> Any:
     """`isinstance` asks for `__class__` if the real class does not match."""
     session = _session_of_caller() if name == "__class__" else None
-    # A library may fix a size that it takes for an `int`.
-    if session and (session.has_regions or free_unbacked_symbols(number) or is_in_users_code()):
+    if session and passes_for_plain(session, number):
         return numbers.number_type(number)
     return object.__getattribute__(number, name)
 

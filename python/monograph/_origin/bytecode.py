@@ -64,7 +64,7 @@ def _spells_name_out(arguments: Sequence[dis.Instruction]) -> bool:
     return is_one_load and is_literal and any("CALL" in i.opname and i.arg for i in rest[1:3])
 
 
-@functools.lru_cache(maxsize=8192)
+@functools.lru_cache(maxsize=2**16)
 def names_in(code: types.CodeType) -> Names:
     """Returns what some code and the functions nested in it load. Stores do not count."""
     instructions = list(_instructions(code))
@@ -72,7 +72,9 @@ def names_in(code: types.CodeType) -> Names:
     def arguments_of(*operations: str) -> frozenset[str]:
         return frozenset(i.argval for i in instructions if i.opname in operations)
 
-    attributes, variables = arguments_of(*_ATTRIBUTE_LOADS), arguments_of(*_GLOBAL_LOADS)
+    attributes = arguments_of(*_ATTRIBUTE_LOADS)
+    # Other names are put in by tools. That of pytest's `assert` leads to all of a test session.
+    variables = frozenset(filter(str.isidentifier, arguments_of(*_GLOBAL_LOADS)))
     strings = {
         item
         for i in instructions
