@@ -77,13 +77,15 @@ def _isinstance(value: Any, kind: Any) -> bool:
 
 
 def _type(*args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and type(args[0]) is Choice:
-        args[0].refuse()
-    if len(args) == 1:
-        _session().identities.require_tensor(args[0])
-    if len(args) == 1 and isinstance(args[0], SYMBOLIC):
-        return numbers.number_type(args[0])
-    return list if len(args) == 1 and type(args[0]) is Rows else type(*args, **kwargs)
+    if len(args) != 1 or kwargs:
+        return type(*args, **kwargs)
+    (value,) = args
+    if type(value) is Choice:
+        value.refuse()
+    _session().identities.require_tensor(value)
+    if isinstance(value, SYMBOLIC):
+        return numbers.number_type(value)
+    return list if type(value) is Rows else type(value)
 
 
 def _extremum(name: str, is_better: Callable[[Any, Any], Any]) -> Callable[..., Any]:

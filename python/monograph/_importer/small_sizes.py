@@ -83,10 +83,6 @@ def _asker() -> Location | None:
     return None
 
 
-def _expression(number: Any) -> Any:
-    return number.node.expr if isinstance(number, _SYMBOLIC) else sympy.sympify(number)
-
-
 @contextlib.contextmanager
 def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
     """Lists the tests that a trace takes for granted. They come out as they would at `point`.
@@ -98,26 +94,21 @@ def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
         yield decisions
         return
 
-    originals: dict[tuple[type, str], Any] = {
-        (kind, relation): getattr(kind, f"__{relation}__")
-        for kind, relation in itertools.product(_SYMBOLIC, _RELATIONS)
-    }
-
-    def compare(kind: type, relation: str, left: Any, right: Any) -> Any:
-        result = originals[kind, relation](left, right)
+    def decide(relation: str, left: Any, right: Any, result: Any) -> Any:
         is_number = isinstance(right, _SYMBOLIC) or type(right) in (int, float)
         if not (is_number and isinstance(result, torch.SymBool) and (location := _asker())):
             return result
         known = result.node.shape_env._maybe_evaluate_static(result.node.expr)
         if known not in (sympy.true, sympy.false):
             return result
-        decision = Decision(relation, _expression(left), _expression(right), bool(known), location)
+        decision = Decision(relation, expression(left), expression(right), bool(known), location)
         decisions.append(decision)
         outcome = decision.outcome_at(point)
         return result if outcome == decision.outcome else outcome
 
     def comparison(kind: type, relation: str) -> Callable[..., Any]:
-        return lambda left, right: compare(kind, relation, left, right)
+        compare = getattr(kind, f"__{relation}__")
+        return lambda left, right: decide(relation, left, right, compare(left, right))
 
     def extremum(original: Callable[..., Any], is_beaten: Callable[..., Any]) -> Callable[..., Any]:
         def choose(left: Any, right: Any) -> Any:
@@ -129,7 +120,8 @@ def recording_decisions(point: Point | None) -> Iterator[list[Decision]]:
         return choose
 
     methods: dict[tuple[type, str], Any] = {
-        (kind, f"__{relation}__"): comparison(kind, relation) for kind, relation in originals
+        (kind, f"__{relation}__"): comparison(kind, relation)
+        for kind, relation in itertools.product(_SYMBOLIC, _RELATIONS)
     }
     magnitude = vars(torch.SymInt)["__abs__"]
     methods[torch.SymInt, "__abs__"] = lambda n: -n if (n < 0) is True else magnitude(n)

@@ -52,8 +52,10 @@ _FUNCTIONS: dict[str, Callable[..., Extent]] = {
 
 
 def expression(number: Any) -> Any:
-    """Returns an integer, symbolic or not, as SymPy's."""
-    return number.node.expr if isinstance(number, torch.SymInt) else sympy.Integer(number)
+    """Returns a number, symbolic or not, as SymPy's."""
+    if isinstance(number, torch.SymInt | torch.SymFloat):
+        return number.node.expr
+    return sympy.Float(number) if isinstance(number, float) else sympy.Integer(number)
 
 
 def _as_fraction(expr: Any) -> tuple[Any, Any]:
