@@ -14,6 +14,7 @@ from .._flow.driver import tracing_control_flow
 from .._flow.patching import replaced
 from .assignment import AssignmentError
 from .graph import is_user_file
+from .recurrent_layers import plain_recurrent_layers
 
 
 def _is_generated(frame: traceback.FrameSummary) -> bool:
@@ -109,6 +110,7 @@ def patched_for_export(root: torch.nn.Module) -> Iterator[None]:
         replaced(torch.SymInt, "__round__", _round_integer),
         replaced(torch.SymFloat, "__floordiv__", _floor_divide_floats),
         replaced(torch.SymFloat, "__rfloordiv__", lambda b, a: _floor_divide_floats(a, b)),
+        plain_recurrent_layers(),
         _keeping_control_flow(),
         _without_buffer_hooks(root),
         tracing_control_flow(root),

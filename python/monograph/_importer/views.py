@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .._ir.text import Unsupported
 from . import layout
+from .recurrent_layers import is_recurrent_layer
 from .registry import LOWERINGS, named_arguments, op_name
 from .rewriting import is_composite, run_on_examples
 
@@ -65,7 +66,8 @@ def is_idle_dropout(op: Any, args: Any, kwargs: Any) -> bool:
 
 def may_return_view(op: Any) -> bool:
     """Not all views are declared: `einsum`, `type_as` and `meshgrid` may return one."""
-    if not isinstance(op, torch._ops.OpOverload):
+    # On a GPU, a recurrent layer cannot be tried on fake tensors.
+    if not isinstance(op, torch._ops.OpOverload) or is_recurrent_layer(op):
         return False
     is_declared = any(result.alias_info for result in op._schema.returns)
     name = op_name(op)

@@ -46,7 +46,7 @@ class Transducer(torch.nn.Module):
             return old
         decoder = self.model.decoder
         # The module would change its own attributes, which a branch cannot.
-        output, *state = torch.lstm(
+        output, hidden, cell = torch.lstm(
             decoder.embedding(token[:, None]),
             (old.hidden, old.cell),
             list(decoder.lstm.parameters()),
@@ -57,8 +57,6 @@ class Transducer(torch.nn.Module):
             bidirectional=False,
             batch_first=True,
         )
-        # Traced by PyTorch 2.11, each has a dimension too many.
-        hidden, cell = (part.reshape(old.cell.shape) for part in state)
         new = decoder.decoder_projector(output[:, 0]), hidden, cell
         pairs = zip(new, old, strict=True)
         return _Prediction(*(torch.where(is_new[:, None], *pair) for pair in pairs))
