@@ -9,6 +9,7 @@ from ..runtime._loaded import Path
 from ._memory import Memory
 from ._method import Method
 from ._request import Sizes
+from ._staging import Staging
 from ._tasks import Job
 
 
@@ -24,6 +25,9 @@ class Compiled:
 
     def __post_init__(self) -> None:
         self._first_swaps = self._count_swaps()
+        self.staging = Staging()
+        # The results of the last call, if the next may write over them.
+        self.results: dict[str, Any] | None = None
 
     def _count_swaps(self) -> int:
         return self.program._loaded.swaps if self.program._loaded else 0

@@ -38,6 +38,14 @@ class Chooser:
         vocabulary = int(self.request.rules.numel)
         return _choice.tokens_between(texts, self.request.unpenalized, place, vocabulary)
 
+    def see(self, seen: Tensor, tokens: Tensor, at: Tensor) -> Tensor:
+        """Adds the tokens at one more position to those that are `seen`."""
+
+        def mark(i: Point) -> tuple[bool, list[Position]]:
+            return True, [i[0], where(at[()] >= self.request.unpenalized[i], tokens[i], -1)]
+
+        return scatter(seen, tokens.shape, mark) if self.method.repetition_penalty else seen
+
     def _banned_rules(self, place: Scalar) -> Scalar:
         counts = self.counts
         after_prompt = (

@@ -18,6 +18,7 @@ from ._hooks import Hooks, require_traceable
 from ._memory import Memory
 from ._method import Method, Variant, method_for, round_up
 from ._models import require_compilable, require_generator
+from ._odds import step_cost
 from ._program import ProgramWriter
 from ._rehearsal import rehearse, rehearse_embeddings
 from ._request import Request, Sizes, Text, make_request
@@ -72,7 +73,7 @@ class Compiler:
             raise CompileError("the assistant must be a decoder that keeps only keys and values")
         if assistant.device != self._model.device:
             raise CompileError(f"move the assistant to the model's device, {self._model.device}")
-        traced = self._trace(assistant, 1, Variant())
+        traced = self._trace(assistant, 1, Variant(assists=True))
         if traced.vocabulary != vocabulary:
             raise CompileError(
                 f"the assistant has {traced.vocabulary} tokens, but the model has {vocabulary};"
@@ -129,10 +130,13 @@ class Compiler:
             traces.append(self._trace_assistant(assistant, traced.vocabulary))
         can_continue = traced.prefill and variant.num_beams == 1 and not variant.inputs_embeds
         kept = tuple(slot for each in traces for slot in each.layout.slots) if can_continue else ()
-        chunks, is_recurrent = tuple(traced.prefill), traced.layout.is_recurrent
-        sizes = Sizes(rows, self._length, traced.vocabulary, chunks, kept, is_recurrent)
+        chunks = tuple(chunk.length for chunk in traced.prefill)
+        leftovers = tuple(chunk.leftover for chunk in traced.prefill)
+        is_recurrent = traced.layout.is_recurrent
+        sizes = Sizes(rows, self._length, traced.vocabulary, chunks, kept, is_recurrent, leftovers)
+        cost = step_cost(assistant) / step_cost(self._model) if method.adapts_drafts else None
         hooks = Hooks(job.settings, self._model.device)
-        return ProgramWriter(self._model, traces, method, hooks, sizes)
+        return ProgramWriter(self._model, traces, method, hooks, sizes, cost)
 
     def _memory(self, shape: _Shape, sizes: Sizes) -> Memory | None:
         if sizes.kept and shape not in self._memories:

@@ -2,19 +2,23 @@
 
 Prefill runs the prompt through the model a chunk at a time, long chunks first, so a prompt of any
 length needs the same program. The last chunk runs on past the prompt, which is harmless: the
-causal mask hides those positions of the caches until decoding has written them again.
+causal mask hides those positions of the caches until decoding has written them again. A short
+chunk also scores the first new token, which saves a pass over the weights.
 """
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from torch.export import ExportedProgram
 
 from .._importer.module import ModuleBuilder
 from .._importer.types import element_type
 from .._ir import regions
+from .._ir.dtypes import DType
 from .._ir.scalar import Scalar, where
 from .._ir.stages import Tensor, full, scatter, tabulate
+from ._chunks import Chunk
 from ._request import Counts, Request, Sizes
 from ._tracing import TracedModel
 
@@ -45,6 +49,13 @@ def _copy_rows(state: Tensor, parents: Tensor) -> Tensor:
     return tabulate(state.shape, lambda i: state[[parents[i[0]], *i[1:]]])
 
 
+class Prefilled(NamedTuple):
+    caches: list[Tensor]
+    # Whether a chunk has read the prompt's last token, and if so the logits for the next.
+    is_scored: Tensor
+    logits: Tensor
+
+
 class Decoder:
     """One model's part in one request. Making it runs the encoder."""
 
@@ -54,20 +65,31 @@ class Decoder:
         self._builder, self._model, self._sizes, self._request = builder, model, sizes, request
         self._counts = Counts(*unpack(request.counts))
         self.has_prefill = bool(model.prefill)
+        self.prefill_scores = any(chunk.scores for chunk in model.prefill)
         encoded = builder.call(model.encode, request.source).returned if model.encode else []
         self._context = [*encoded, *request.source[1:]]
 
     def _run(
-        self, program: ExportedProgram, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]
+        self,
+        program: ExportedProgram,
+        tokens: Tensor,
+        start: Tensor,
+        caches: Sequence[Tensor],
+        scored: Tensor | None = None,
     ) -> list[Tensor]:
         request = self._request
         positions = columns(request.positions, start, int(tokens.shape[1]))
         inputs = [tokens, positions, request.mask, start, *caches, *self._context]
-        return self._builder.call(program, [*inputs, request.embeddings]).returned
+        return self._builder.call(program, [*inputs, request.embeddings, scored]).returned
 
     def step(self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]) -> list[Tensor]:
         """Reads tokens from position `start` on. Returns the logits, and then the new caches."""
         return self._run(self._model.decode, tokens, start, caches)
+
+    def catch_up(self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]) -> list[Tensor]:
+        """Is an assistant's `step` for two tokens."""
+        assert self._model.catch_up
+        return self._run(self._model.catch_up, tokens, start, caches)
 
     def take_over(
         self, parents: Tensor, first: Tensor, end: Tensor, *caches: Tensor
@@ -89,33 +111,45 @@ class Decoder:
             for cache, slot in pairs
         ]
 
-    def _run_chunks(self, chunk: int, *carries: Tensor) -> list[Tensor]:
-        """It carries a count of tokens and the caches."""
+    def _run_chunks(
+        self, chunk: Chunk, filled: Tensor, before: Prefilled
+    ) -> tuple[Tensor, Prefilled]:
+        """Takes and returns a count of the tokens in the caches, and what has been found."""
+        last, length = self._counts.prefilled, chunk.length
 
         def goes_on(filled: Tensor, *_: Tensor) -> Tensor:
-            leftover = self._sizes.leftover(chunk)
-            return filled.map(lambda n: n + leftover < self._counts.prefilled[()])
+            return filled.map(lambda n: n + self._sizes.leftover(length) < last[()])
 
-        def run_chunk(filled: Tensor, *caches: Tensor) -> list[Tensor]:
-            start = filled.map(lambda n: n.min(self._sizes.length - chunk))
-            tokens = columns(self._request.prompt, start, chunk)
-            _, *written = self._run(self._model.prefill[chunk], tokens, start, caches)
-            return [filled.map(lambda n: n + chunk), *written]
+        def run_chunk(filled: Tensor, logits: Tensor, *caches: Tensor) -> list[Tensor]:
+            start = filled.map(lambda n: n.min(self._sizes.length - length))
+            tokens = columns(self._request.prompt, start, length)
+            scored = start.map(lambda n: (last[()] - n).min(length - 1)) if chunk.scores else None
+            new, *written = self._run(self._model.prefill[chunk], tokens, start, caches, scored)
+            logits = new.to(DType.F32) if chunk.scores else logits
+            return [filled.map(lambda n: n + length), logits, *written]
 
-        return regions.while_loop(goes_on, run_chunk, carries)
+        carries = [filled, before.logits, *before.caches]
+        end, logits, *caches = regions.while_loop(goes_on, run_chunk, carries)
+        is_scored = before.is_scored
+        if chunk.scores:
+            is_scored = is_scored.map(
+                lambda was: was | ((filled[()] <= last[()]) & (end[()] > last[()]))
+            )
+        return end, Prefilled(caches, is_scored, logits)
 
     def _without_stale(self, cache: Tensor) -> Tensor:
         """A mask would not hide a NaN that an earlier call has left."""
         reused = self._counts.reused
         return tabulate(cache.shape, lambda i: where(i[2].value() < reused[()], cache[i], 0))
 
-    def prefill(self, kept: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the caches. They start from those that the caller has `kept`, or else empty."""
+    def prefill(self, kept: Sequence[Tensor]) -> Prefilled:
+        """The caches start from those that the caller has `kept`, or else empty."""
         caches = list(map(self._without_stale, kept)) or [
             full((self._sizes.rows, *slot.shape), 0, element_type(slot.dtype))
             for slot in self._model.layout.slots
         ]
-        carries = [self._counts.reused, *caches]
+        logits = full((self._sizes.rows, self._sizes.vocabulary), 0, DType.F32)
+        filled, found = self._counts.reused, Prefilled(caches, full((), False, DType.BOOL), logits)
         for chunk in sorted(self._model.prefill, reverse=True):
-            carries = self._run_chunks(chunk, *carries)
-        return carries[1:]
+            filled, found = self._run_chunks(chunk, filled, found)
+        return found

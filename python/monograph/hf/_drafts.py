@@ -5,7 +5,7 @@ to the first that was not guessed. So a guess changes neither greedy tokens nor 
 Wrong guesses stay in the caches, behind the causal mask, until they are written over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,9 +14,9 @@ from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
 from ._bridge import Splice, call_traced
-from ._choice import greedy
 from ._chooser import Chooser
 from ._decoder import Decoder
+from ._odds import Odds, grade
 from ._outcome import Outcome
 from ._request import Counts
 
@@ -24,6 +24,9 @@ from ._request import Counts
 class _Draft(NamedTuple):
     # The tokens that are certain, and then the guesses.
     text: torch.Tensor
+    # The grade of the guess at each position, and the chance that all of this round's are right.
+    grades: torch.Tensor
+    chance: torch.Tensor
     # The next position that the assistant is to read, and its caches.
     at: torch.Tensor
     caches: list[torch.Tensor]
@@ -34,6 +37,7 @@ class _State(NamedTuple):
     # The position of the last token that is certain.
     at: torch.Tensor
     draft: _Draft
+    odds: Odds
     output: torch.Tensor
     checks: torch.Tensor
     caches: list[torch.Tensor]
@@ -55,9 +59,14 @@ def _look_up(text: torch.Tensor, at: torch.Tensor, longest: int) -> torch.Tensor
 
 class _Speculation(torch.nn.Module):
     def __init__(
-        self, decoders: Sequence[Decoder], chooser: Chooser, caches: Sequence[Sequence[Tensor]]
+        self,
+        decoders: Sequence[Decoder],
+        chooser: Chooser,
+        caches: Sequence[Sequence[Tensor]],
+        guess_cost: float | None,
     ) -> None:
         super().__init__()
+        self.guess_cost = guess_cost
         self.count = chooser.method.variant.drafts
         self.longest_match = chooser.method.max_matching_ngram_size
         tokens = TensorType((self.count + 1,), DType.I64)
@@ -69,45 +78,73 @@ class _Speculation(torch.nn.Module):
             scores = chooser.adjust(logits.reshape(logits.shape[1:]), texts, places)
             return [chooser.choose(scores), *written]
 
-        def guess(token: Tensor, at: Tensor, texts: Tensor, *kept: Tensor) -> list[Tensor]:
-            logits, *written = decoders[1].step(token, at, kept)
-            return [greedy(chooser.adjust(logits, texts, at.map(lambda n: n + 1))), *written]
+        def assisted(step: Callable[..., list[Tensor]]) -> Splice:
+            def score(read: Tensor, start: Tensor, texts: Tensor, *kept: Tensor) -> list[Tensor]:
+                logits, *written = step(read, start, kept)
+                place = start.map(lambda n: n + int(read.shape[1]))
+                return [chooser.adjust(logits, texts, place), *written]
+
+            return Splice(
+                score, TensorType((1, chooser.request.rules.numel), DType.F32), *caches[1]
+            )
 
         self.check = Splice(check, tokens, *caches[0])
-        self.guess = Splice(guess, TensorType((1,), DType.I64), *caches[1])
+        self.steps = {1: assisted(decoders[-1].step), 2: assisted(decoders[-1].catch_up)}
         ends = TensorType(tokens.shape, DType.BOOL)
         self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], ends)
 
-    def _draft(self, draft: _Draft, certain: torch.Tensor, end: torch.Tensor) -> _Draft:
-        """Guesses the tokens after position `certain`, up to `end`."""
-        if self.longest_match:
-            return draft._replace(text=_look_up(draft.text, certain, self.longest_match))
+    def _guess(self, draft: _Draft, odds: Odds, count: int) -> _Draft:
+        """Has the assistant read so many tokens, and guess the next."""
+        places = torch.arange(len(draft.text), device=draft.at.device)
+        read = draft.text[draft.at + places[None, :count]]
+        scores, *caches = self.steps[count](read, draft.at, draft.text[None], *draft.caches)
+        guess, at = scores[0].argmax(), draft.at + count
+        draft = draft._replace(
+            text=torch.where(places == at, guess, draft.text), at=at, caches=caches
+        )
+        if self.guess_cost is None:
+            return draft
+        graded = grade(scores[0], guess)
+        grades = torch.where(places == at, graded, draft.grades)
+        return draft._replace(grades=grades, chance=draft.chance * odds.chance(graded))
 
-        text, at, caches = draft
-        while at < end:
-            guess, *caches = self.guess(text[at[None, None]], at, text[None], *caches)
-            is_new = (torch.arange(len(text), device=text.device) == at + 1) & (at >= certain)
-            text, at = torch.where(is_new, guess, text), at + 1
-        return _Draft(text, at, caches)
+    def _draft(self, state: _State, end: torch.Tensor) -> _Draft:
+        """Guesses the tokens after those that are certain, up to position `end` at most."""
+        draft, odds = state.draft, state.odds
+        if self.longest_match:
+            return draft._replace(text=_look_up(draft.text, state.at, self.longest_match), at=end)
+
+        draft = draft._replace(chance=torch.ones_like(draft.chance))
+        least = 0.0 if self.guess_cost is None else odds.least_chance(self.guess_cost)
+        # It has not read its last guess, so it lags by one token if that was right.
+        if draft.at < state.at:
+            draft = self._guess(draft, odds, 2)
+        while (draft.at < end) & ((draft.at == state.at) | (draft.chance > least)):
+            draft = self._guess(draft, odds, 1)
+        return draft
 
     def _trip(self, state: _State, max_length: torch.Tensor) -> _State:
         places = torch.arange(state.output.shape[1], device=state.at.device)
         # Near the end of the caches, the step reads some tokens again.
         start = state.at.clamp(max=len(places) - self.count - 2)
-        draft = self._draft(state.draft, state.at, start + self.count)
+        draft = self._draft(state, (start + self.count).minimum(max_length - 2))
 
         window = start + 1 + places[: self.count + 1]
         text, texts = draft.text, draft.text.expand(len(window), -1)
         chosen, *caches = self.check(text[window - 1][None], window, start, texts, *state.caches)
         texts = torch.where(places == window[:, None], chosen[:, None], texts)
         stops = self.stops(chosen, texts, window)[0] | (window + 1 >= max_length)
-        is_last = (window > state.at) & (stops | (chosen != text[window]) | (window == window[-1]))
-        last = is_last.int().argmax()[None]
+        is_new, is_hit = window > state.at, (window <= draft.at) & (chosen == text[window])
+        last = (is_new & (stops | ~is_hit)).int().argmax()[None]
 
-        at, text = window[last][0], texts[last][0]
-        draft = _Draft(text, draft.at.minimum(at), draft.caches)
+        at, text, odds = window[last][0], texts[last][0], state.odds
+        if self.guess_cost is not None:
+            is_tried = is_new & (window <= at.minimum(draft.at))
+            time = 1 + (draft.at - state.at) * self.guess_cost
+            odds = odds.updated(draft.grades[window], is_tried, is_hit, time)
+        draft = draft._replace(text=text, at=draft.at.minimum(at))
         output = torch.where(places <= at, text, state.output)
-        return _State(~stops[last][0], at, draft, output, state.checks + 1, caches)
+        return _State(~stops[last][0], at, draft, odds, output, state.checks + 1, caches)
 
     def forward(
         self,
@@ -119,7 +156,9 @@ class _Speculation(torch.nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         counts = Counts(*numbers.unbind())
         at, end = counts.prefilled, counts.max_length
-        state = _State(at + 1 < end, at, _Draft(text, at, draft_caches), output, at * 0, caches)
+        odds = Odds.at_first(at.device)
+        draft = _Draft(text, torch.zeros_like(text), torch.ones_like(odds.spent), at, draft_caches)
+        state = _State(at + 1 < end, at, draft, odds, output, at * 0, caches)
         while state.goes_on:
             state = self._trip(state, end)
         return state.at + 1, state.checks, state.output, [*state.caches, *state.draft.caches]
@@ -131,10 +170,11 @@ def speculate(
     decoders: Sequence[Decoder],
     chooser: Chooser,
     caches: Sequence[Sequence[Tensor]],
+    guess_cost: float | None,
 ) -> Outcome:
     """Takes the decoder and the caches of the model, and then those of its assistant if any."""
     request, own, drafts = chooser.request, list(caches[0]), list(caches[1] if caches[1:] else [])
-    speculation = _Speculation(decoders, chooser, (own, drafts))
+    speculation = _Speculation(decoders, chooser, (own, drafts), guess_cost)
     inputs = request.output, request.prompt.reshape([request.prompt.numel]), request.counts
     length, checks, output, kept = call_traced(builder, device, speculation, *inputs, own, drafts)
     return Outcome(

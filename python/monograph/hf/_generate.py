@@ -78,24 +78,33 @@ class Generate:
         streamer: Streamer | None,
         end: int,
     ) -> dict[str, Any]:
-        """Returns the program's results, with the length as a number."""
-        program, device = compiled.program, self._task.model.device
-        queue = torch.cuda.current_stream(device) if device.type == "cuda" else None
+        """Returns the program's results, with the length as a number, and a copy of its output."""
+        program, device, memory = compiled.program, self._task.model.device, compiled.memory
 
         def run() -> dict[str, Any]:
-            with contextlib.nullcontext() if queue is None else torch.cuda.stream(queue):
-                results = program.entry(compiled.entry)(*by_name(request).values())
-                if compiled.memory:
-                    compiled.memory.note_weights()
-                program.check()
-                return {**results, "length": int(results["length"])}
+            results = program.entry(compiled.entry)(
+                *by_name(request).values(), out=compiled.results
+            )
+            if memory:
+                # Such a program returns only counts, so the next call can use the same addresses.
+                compiled.results = results
+                memory.note_weights()
+            output = request.output.clone() if streamer is None else request.output
+            program.check()
+            return {**results, "length": int(results["length"]), "output": output}
 
         if streamer is None:
             return run()
+        queue = torch.cuda.current_stream(device) if device.type == "cuda" else None
+
+        def run_on_thread() -> dict[str, Any]:
+            with contextlib.nullcontext() if queue is None else torch.cuda.stream(queue):
+                return run()
+
         prompt = job.prompt.repeat_interleave(job.settings.copies, 0)
         streamer.put(prompt[:, job.embedded :].clamp(min=0))
         new_tokens = request.output[: len(prompt), prompt.shape[1] : end]
-        return stream(run, program.cancel, new_tokens, streamer)
+        return stream(run_on_thread, program.cancel, new_tokens, streamer)
 
     def _run(self, job: Job, end: int, streamer: Streamer | None) -> tuple[Any, int]:
         """Returns the output, and the length that decoding reached."""
@@ -111,12 +120,18 @@ class Generate:
             memory.forget()
         if memory:
             text = memory.recall(text) if past is None else memory.load(past, text)
-        request = make_request(self._task, job, text, compiled.method, compiled.sizes)
+        request = make_request(
+            self._task, job, text, compiled.method, compiled.sizes, compiled.staging
+        )
         request = request._replace(caches=memory.caches if memory else [])
-        if streamer is not None and request.output.is_cuda:
-            request = request._replace(output=text.tokens.pin_memory())
+        if streamer is not None:
+            output = torch.tensor(text.tokens, device="cpu")
+            request = request._replace(
+                output=output.pin_memory() if request.output.is_cuda else output
+            )
 
         results = self._launch(compiled, job, request, streamer, end)
+        request = request._replace(output=results["output"])
         length, self._checks = results["length"], results.get("checks")
         # The last token has not been read, and an assistant may lag by one more.
         read = length - 1 - drafts

@@ -1,102 +1,109 @@
-"""Writes the loop of greedy search and sampling, which takes one token in each trip."""
+"""Greedy search and sampling, which take one token in each trip."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-from .._ir import regions
-from .._ir.affine import Point, Position
-from .._ir.scalar import Scalar, where
-from .._ir.stages import Tensor, reduce, scatter, tabulate
+import torch
+
+from .._importer.module import ModuleBuilder
+from .._ir.dtypes import DType
+from .._ir.stages import Tensor, TensorType
+from ._bridge import Splice, call_traced
 from ._chooser import Chooser
-from ._decoder import Decoder, columns, scalar
+from ._decoder import Decoder, Prefilled
 from ._outcome import Outcome
+from ._request import Counts
 
 
-class TokenLoop:
-    """It carries a position, its tokens, the rows that go on, the output, and the tokens seen.
+class _State(NamedTuple):
+    # The position of the last tokens, and those tokens as the model is to read them.
+    at: torch.Tensor
+    tokens: torch.Tensor
+    is_live: torch.Tensor
+    output: torch.Tensor
+    # The tokens before them that the repetition penalty applies to.
+    seen: torch.Tensor
+    # The scores and logits of each step, if they are asked for.
+    tables: dict[str, torch.Tensor]
 
-    After those come the tables of scores and logits that are asked for, and the caches.
-    """
 
-    def __init__(self, decoder: Decoder, chooser: Chooser) -> None:
-        self._decoder, self._chooser = decoder, chooser
-        self._request, self._counts = chooser.request, chooser.counts
-        self._rows = self._request.prompt.shape[:1]
-        self._recorded = [name for name in ("scores", "logits") if getattr(self._request, name)]
+class _Search(torch.nn.Module):
+    def __init__(self, decoder: Decoder, chooser: Chooser, prefilled: Prefilled) -> None:
+        super().__init__()
+        request, scores = chooser.request, prefilled.logits
+        self.prefill_scores, self.vocabulary = decoder.prefill_scores, int(scores.shape[1])
 
-    def _goes_on(self, at: Tensor, token: Tensor, is_live: Tensor, *_: Tensor) -> Tensor:
-        any_live = reduce("or", (), self._rows, lambda _, k: is_live[k])
-        return scalar(lambda: any_live[()] & (at[()] + 1 < self._counts.max_length[()]))
+        def step(tokens: Tensor, at: Tensor, *caches: Tensor) -> list[Tensor]:
+            logits, *written = decoder.step(tokens, at, caches)
+            return [logits.to(DType.F32), *written]
 
-    def _advance(
-        self, chosen: Tensor, place: Tensor, is_live: Tensor, output: Tensor
-    ) -> list[Tensor]:
-        """Returns the tokens to read next, the rows that go on, and the output."""
-        request, counts, rows = self._request, self._counts, self._rows
+        def each(dtype: DType) -> TensorType:
+            return TensorType(scores.shape[:1], dtype)
 
-        def is_in_prompt() -> Scalar:
-            return place[()] < counts.prompt_length[()]
+        self.step = Splice(step, scores, *prefilled.caches)
+        marks, table = TensorType(scores.shape, DType.BOOL), request.scores or request.logits
+        self.see = Splice(lambda *inputs: [chooser.see(*inputs)], marks)
+        self.adjust = Splice(lambda *inputs: [chooser.adjust(*inputs)], scores)
+        self.record = Splice(lambda *inputs: [chooser.record(*inputs)], table or scores)
+        self.choose = Splice(lambda scores: [chooser.choose(scores)], each(DType.I64))
+        self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], each(DType.BOOL))
 
-        def written(i: Point) -> Scalar:
-            given = request.prompt[i[0], place[()]]
-            token = where(is_in_prompt() & (given >= 0), given, chosen[i])
-            return where(is_live[i] | counts.pads[()].eq(0), token, counts.pad_token[()])
-
-        def readable(i: Point) -> Scalar:
-            """The padding token need not be in the model's vocabulary."""
-            is_known = (tokens[i] >= 0) & (tokens[i] < request.rules.numel)
-            return where(is_in_prompt() | is_known, tokens[i], 0)
-
-        def write(i: Point) -> tuple[Scalar, list[Position]]:
-            return tokens[i], [i[0], place[()]]
-
-        tokens = tabulate(rows, written)
-        output = scatter(output, rows, write)
-        stops = self._chooser.stops(tokens, output, place)
-        stays_live = tabulate(rows, lambda i: is_live[i] & (is_in_prompt() | ~stops[i]))
-        return [tabulate(rows, readable), stays_live, output]
-
-    def _trip(
+    def _extend(
         self,
-        at: Tensor,
-        token: Tensor,
-        is_live: Tensor,
-        output: Tensor,
-        seen: Tensor,
-        *rest: Tensor,
-    ) -> list[Tensor]:
-        """Reads the token at position `at`, and writes the next."""
-        chooser, count = self._chooser, len(self._recorded)
-        logits, *caches = self._decoder.step(token.reshape((*self._rows, 1)), at, rest[count:])
-        if chooser.method.repetition_penalty:
-            seen = scatter(
-                seen, self._rows, lambda i: (True, [i[0], self._penalized(token, at, i)])
-            )
-        place = at.map(lambda n: n + 1)
-        values = {"logits": logits, "scores": chooser.adjust(logits, output, place, seen)}
-        tables = [
-            chooser.record(table, values[name], place)
-            for name, table in zip(self._recorded, rest, strict=False)
-        ]
-        advanced = self._advance(chooser.choose(values["scores"]), place, is_live, output)
-        return [place, *advanced, seen, *tables, *caches]
+        state: _State,
+        logits: torch.Tensor,
+        prompt: torch.Tensor,
+        counts: Counts[torch.Tensor],
+    ) -> _State:
+        """Writes the tokens that follow those at `state.at`."""
+        place = state.at + 1
+        (seen,) = self.see(state.seen, state.tokens, state.at)
+        (scores,) = self.adjust(logits, state.output, place, seen)
+        values = {"logits": logits, "scores": scores}
+        tables = {n: self.record(table, values[n], place)[0] for n, table in state.tables.items()}
 
-    def _penalized(self, token: Tensor, at: Tensor, i: Point) -> Scalar:
-        return where(at[()] >= self._request.unpenalized[i], token[i], -1)
+        # This changes nothing, but spares the two indices a check in each trip.
+        column = place.clamp(0, prompt.shape[1] - 1)[None]
+        given, is_in_prompt = prompt.index_select(1, column)[:, 0], place < counts.prompt_length
+        tokens = torch.where(is_in_prompt & (given >= 0), given, self.choose(scores)[0])
+        tokens = torch.where(state.is_live | (counts.pads == 0), tokens, counts.pad_token)
+        output = state.output.index_copy(1, column, tokens[:, None])
+        is_live = state.is_live & (is_in_prompt | ~self.stops(tokens, output, place)[0])
+        # The padding token need not be in the model's vocabulary.
+        is_readable = is_in_prompt | ((tokens >= 0) & (tokens < self.vocabulary))
+        return _State(place, tokens.where(is_readable, 0), is_live, output, seen, tables)
 
-    def write(self, caches: Sequence[Tensor]) -> Outcome:
-        request, at = self._request, self._counts.prefilled
-        start = [
-            at,
-            columns(request.prompt, at, 1).reshape(self._rows),
-            tabulate(self._rows, lambda i: i[0].value() < self._counts.sequences[()]),
-            request.output,
-            # The loop marks the rest as it reads them.
-            self._chooser.seen(request.prompt, at),
-            *(getattr(request, name) for name in self._recorded),
-            *caches,
-        ]
-        last, _, _, output, _, *rest = regions.while_loop(self._goes_on, self._trip, start)
-        tables: dict[str, Any] = {name: rest.pop(0) for name in self._recorded}
-        request = request._replace(output=output, caches=rest, **tables)
-        return Outcome(request, {"length": last.map(lambda n: n + 1)})
+    def forward(
+        self,
+        prompt: torch.Tensor,
+        numbers: torch.Tensor,
+        output: torch.Tensor,
+        seen: torch.Tensor,
+        tables: dict[str, torch.Tensor],
+        prefilled: list[torch.Tensor],
+    ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor], list[torch.Tensor]]:
+        counts, (is_scored, logits, *caches) = Counts(*numbers.unbind()), prefilled
+        is_live = torch.arange(len(prompt), device=prompt.device) < counts.sequences
+        tokens = prompt.index_select(1, counts.prefilled[None])[:, 0]
+        state = _State(counts.prefilled, tokens, is_live, output, seen, tables)
+        if self.prefill_scores and is_scored:
+            state = self._extend(state, logits, prompt, counts)
+        while state.is_live.any() & (state.at + 1 < counts.max_length):
+            logits, *caches = self.step(state.tokens[:, None], state.at, *caches)
+            state = self._extend(state, logits, prompt, counts)
+        return state.at + 1, state.output, state.tables, caches
+
+
+def search_tokens(
+    builder: ModuleBuilder,
+    device: torch.device,
+    decoder: Decoder,
+    chooser: Chooser,
+    prefilled: Prefilled,
+) -> Outcome:
+    request, search = chooser.request, _Search(decoder, chooser, prefilled)
+    tables = {name: table for name in ("scores", "logits") if (table := getattr(request, name))}
+    seen = chooser.seen(request.prompt, chooser.counts.prefilled)
+    inputs = request.prompt, request.counts, request.output, seen, tables
+    found = [prefilled.is_scored, prefilled.logits, *prefilled.caches]
+    length, output, tables, caches = call_traced(builder, device, search, *inputs, found)
+    return Outcome(request._replace(output=output, caches=caches, **tables), {"length": length})

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
@@ -58,8 +59,8 @@ class Memory:
             return text
         end = min(self._length, text.counts.prefilled)
         pairs = (held.tokens, text.tokens), (held.mask, text.mask), (held.positions, text.positions)
-        agrees = torch.cat([old[:, :end] == new[:, :end] for old, new in pairs]).all(0)
-        reused = int(agrees.cumprod(0).sum())
+        agrees = np.concatenate([old[:, :end] == new[:, :end] for old, new in pairs]).all(0)
+        reused = end if agrees.all() else int(agrees.argmin())
         # Less than a chunk would not pay for looking at the weights.
         if reused < min(self._sizes.chunks) or not self._stamp.matches(self._take_stamp()):
             return text
@@ -71,7 +72,7 @@ class Memory:
 
     def remember(self, text: Text, output: torch.Tensor, length: int) -> None:
         """Notes that a call has left the first `length` tokens of its output in the caches."""
-        self._text = dataclasses.replace(text, tokens=output.to("cpu", copy=True))
+        self._text = dataclasses.replace(text, tokens=output.to("cpu", copy=True).numpy())
         self._length = length
 
     def load(self, past: Any, text: Text) -> Text:

@@ -8,6 +8,8 @@ from ._tasks import Job
 
 # Room for the scores of fewer steps than this would save little, and compile more programs.
 _FEWEST_RECORDED = 64
+# A step of up to eight tokens takes about as long as one of two.
+_MOST_DRAFTS = 7
 
 
 def round_up(count: int) -> int:
@@ -22,6 +24,8 @@ class Variant(NamedTuple):
     inputs_embeds: bool = False
     # How many tokens are drafted, and then checked in one step.
     drafts: int = 0
+    # Whether the model is the one that drafts.
+    assists: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Method:
     renormalize_logits: bool = False
     # The longest run of tokens that is looked up for a draft, or 0 if an assistant drafts.
     max_matching_ngram_size: int = 0
+    # Whether the assistant ends a draft early when another guess is unlikely to pay.
+    adapts_drafts: bool = False
     # The room for each of these, in steps.
     output_scores: int = 0
     output_logits: int = 0
@@ -72,7 +78,9 @@ def _count_drafts(job: Job, length: int) -> int:
     )
     if not is_one_text or needs_each_step or job.past is not None or job.embedded:
         return 0
-    assisted = 0 if settings.assistant_model is None else settings.num_assistant_tokens
+    assisted = (
+        0 if settings.assistant_model is None else settings.num_assistant_tokens or _MOST_DRAFTS
+    )
     return min(settings.prompt_lookup_num_tokens or assisted, length - 2)
 
 
@@ -100,6 +108,7 @@ def method_for(job: Job, length: int, can_draft: bool) -> Method:
         eos_token_id=max(len(settings.eos_token_id), 1) if has_beams else 0,
         renormalize_logits=has_beams and bool(settings.renormalize_logits),
         max_matching_ngram_size=settings.max_matching_ngram_size if looks_up else 0,
+        adapts_drafts=bool(drafts and not looks_up and settings.num_assistant_tokens is None),
         output_scores=recorded if settings.output_scores else 0,
         output_logits=recorded if settings.output_logits else 0,
         stop_strings=settings.stop_strings,

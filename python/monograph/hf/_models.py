@@ -23,6 +23,12 @@ def accepts(model: Any, argument: str) -> bool:
     return argument in inspect.signature(core_of(model).forward).parameters
 
 
+def scores_any_position(model: Any) -> bool:
+    """Says whether its forward pass can be told by a tensor where to apply its head."""
+    parameter = inspect.signature(core_of(model).forward).parameters.get("logits_to_keep")
+    return parameter is not None and "Tensor" in str(parameter.annotation)
+
+
 def has_our_generate(model: Any) -> bool:
     """Says whether one of our generators has taken the place of `generate`, as for a pipeline."""
     return type(vars(model).get("generate")).__module__.startswith(f"{__package__}.")

@@ -15,7 +15,7 @@ from ._chooser import Chooser
 from ._decoder import Decoder
 from ._drafts import speculate
 from ._hooks import Hooks
-from ._loop import TokenLoop
+from ._loop import search_tokens
 from ._method import Method
 from ._outcome import Outcome
 from ._request import Request, Sizes, by_name
@@ -40,6 +40,8 @@ class ProgramWriter:
     method: Method
     hooks: Hooks
     sizes: Sizes
+    # The time of a guess, in steps of the model, if the length of a draft is to depend on it.
+    guess_cost: float | None = None
 
     def __post_init__(self) -> None:
         programs = [program for traced in self.traces for program in traced.programs]
@@ -58,12 +60,13 @@ class ProgramWriter:
         decoders = [Decoder(builder, traced, self.sizes, request) for traced in self.traces]
         own = len(self.traces[0].layout.slots)
         kept = request.caches[:own], request.caches[own:]
-        caches = [decoder.prefill(part) for decoder, part in zip(decoders, kept, strict=False)]
+        prefills = [decoder.prefill(part) for decoder, part in zip(decoders, kept, strict=False)]
+        caches = [prefilled.caches for prefilled in prefills]
         if variant.num_beams > 1:
             return search_beams(builder, device, decoders[0], chooser, caches[0])
         if variant.drafts:
-            return speculate(builder, device, decoders, chooser, caches)
-        return TokenLoop(decoders[0], chooser).write(caches[0])
+            return speculate(builder, device, decoders, chooser, caches, self.guess_cost)
+        return search_tokens(builder, device, decoders[0], chooser, prefills[0])
 
     def add_entry(
         self,

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -12,7 +13,7 @@ from ._caches import Slot
 from ._choice import Rule
 from ._method import Method
 from ._settings import EARLY_STOPPING
-from ._steps import positions_of
+from ._staging import Staging, Table
 from ._streaming import UNWRITTEN
 from ._tasks import Job, Task
 
@@ -90,10 +91,11 @@ class Sizes:
     # The caches that the caller keeps.
     kept: tuple[Slot, ...]
     is_recurrent: bool
+    leftovers: tuple[int, ...] = ()
 
     def leftover(self, chunk: int) -> int:
         """Returns how many tokens prefill leaves to the chunks that are shorter than this."""
-        return 0 if chunk == min(self.chunks) else chunk // 2
+        return self.leftovers[self.chunks.index(chunk)]
 
 
 @functools.lru_cache(maxsize=8)
@@ -151,23 +153,33 @@ def _count(job: Job, end: int, sizes: Sizes) -> Counts[int]:
 class Text:
     """A job's prompt, with the rows and the length of the program. It is on the host."""
 
-    tokens: torch.Tensor
-    mask: torch.Tensor
-    positions: torch.Tensor
+    tokens: Table
+    mask: Table
+    positions: Table
     counts: Counts[int]
 
     @classmethod
     def of(cls, job: Job, end: int, sizes: Sizes) -> "Text":
         if sizes.is_recurrent and not (job.mask[:, -1].all() and job.mask.int().diff().ge(0).all()):
             raise ValueError("a model with a recurrent state takes padding only on the left")
-        room, positions = sizes.length - job.prompt.shape[1], positions_of(job.mask)
-        tables = (
-            F.pad(job.prompt, (0, room), value=UNWRITTEN),
-            F.pad(job.mask, (0, room), value=True),
-            torch.cat([positions, positions[:, -1:] + torch.arange(1, room + 1, device="cpu")], 1),
+        prompts, length = _prompts_of_rows(job, sizes), job.prompt.shape[1]
+        tokens = np.full((sizes.rows, sizes.length), UNWRITTEN, np.int64)
+        mask = np.ones_like(tokens, np.bool_)
+        tokens[:, :length], mask[:, :length] = (
+            job.prompt.numpy()[prompts],
+            job.mask.numpy()[prompts],
         )
-        tokens, mask, positions = (_spread(table, job, sizes) for table in tables)
+        # As in Transformers, padding has position 0, and new tokens count on from the last.
+        positions = (mask.cumsum(1, np.int64) - 1) * mask
+        positions[:, length:] = positions[:, length - 1, None] + np.arange(
+            1, sizes.length - length + 1
+        )
         return cls(tokens, mask, positions, _count(job, end, sizes))
+
+
+def _prompts_of_rows(job: Job, sizes: Sizes) -> list[int]:
+    prompts = [n for n in range(len(job.prompt)) for _ in range(job.settings.copies)]
+    return prompts + [0] * (sizes.rows - len(prompts))
 
 
 def _spread(tensor: torch.Tensor, job: Job, sizes: Sizes) -> torch.Tensor:
@@ -178,7 +190,7 @@ def _spread(tensor: torch.Tensor, job: Job, sizes: Sizes) -> torch.Tensor:
 
 
 def make_request(
-    task: Task, job: Job, text: Text, method: Method, sizes: Sizes
+    task: Task, job: Job, text: Text, method: Method, sizes: Sizes, staging: Staging | None = None
 ) -> Request[torch.Tensor]:
     """Returns the program's arguments, but for the caches."""
     settings, device = job.settings, task.model.device
@@ -207,15 +219,23 @@ def make_request(
         else None
         for steps in (method.output_scores, method.output_logits)
     )
+    tables = {
+        "output": text.tokens,
+        "prompt": np.where(text.tokens == UNWRITTEN, 0, text.tokens),
+        "mask": text.mask,
+        "positions": text.positions,
+        "unpenalized": task.count_unpenalized(job).numpy()[_prompts_of_rows(job, sizes)],
+        "counts": np.array(text.counts, np.int64),
+        "factors": np.array(factors, np.float32),
+    }
+    sent = (
+        staging.send(tables, device)
+        if staging
+        else {n: torch.tensor(table, device=device) for n, table in tables.items()}
+    )
     return Request(
-        output=text.tokens.to(device, copy=True),
-        prompt=text.tokens.masked_fill(text.tokens == UNWRITTEN, 0).to(device),
-        mask=text.mask.to(device),
-        positions=text.positions.to(device),
-        unpenalized=_spread(task.count_unpenalized(job), job, sizes).to(device),
+        **sent,
         rules=_rules(job, sizes.vocabulary, device),
-        counts=torch.tensor(text.counts, dtype=torch.int64, device=device),
-        factors=torch.tensor(factors, dtype=torch.float32, device=device),
         source=source,
         phrases=phrases,
         embeddings=embeddings,

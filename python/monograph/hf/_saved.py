@@ -75,7 +75,11 @@ def _read_method(fields: dict[str, Any]) -> Method:
 
 def _read_sizes(fields: dict[str, Any]) -> Sizes:
     kept = tuple(Slot(tuple(shape), getattr(torch, dtype)) for shape, dtype, _ in fields["kept"])
-    return dataclasses.replace(Sizes(**fields), kept=kept, chunks=tuple(fields["chunks"]))
+    chunks = tuple(fields["chunks"])
+    # The program of a file that does not say leaves half a chunk to any shorter ones.
+    halves = [0 if chunk == chunks[0] else chunk // 2 for chunk in chunks]
+    leftovers = tuple(fields.get("leftovers", halves))
+    return Sizes(**fields | {"kept": kept, "chunks": chunks, "leftovers": leftovers})
 
 
 def _read_task(about: dict[str, Any], device: torch.device) -> Task:
@@ -95,7 +99,7 @@ def _find_lack(saved: Method, needed: Method) -> str | None:
     """Returns a setting that the saved method cannot follow."""
     has, needs = (vars(method) | method.variant._asdict() for method in (saved, needed.widened()))
     # Drafts change no token, and the user's own code is in the program for good.
-    idle = ("variant", "drafts", "max_matching_ngram_size", "do_sample")
+    idle = ("variant", "drafts", "adapts_drafts", "max_matching_ngram_size", "do_sample")
     for name in ("num_beams", *(name for name in needs if name not in idle)):
         if name in _OBJECTS:
             lacks = needs[name] > 0

@@ -30,6 +30,8 @@ EARLY_STOPPING = (False, True, "never")
 
 
 def _token_list(tokens: int | Sequence[int] | torch.Tensor) -> tuple[int, ...]:
+    if type(tokens) is int:
+        return (tokens,)
     return tuple(torch.as_tensor(tokens).flatten().tolist())
 
 
@@ -69,7 +71,7 @@ class Settings:
     early_stopping: bool | str = False
     num_return_sequences: int = 1
     assistant_model: Any = None
-    num_assistant_tokens: int = 4
+    num_assistant_tokens: int | None = None
     prompt_lookup_num_tokens: int = 0
     max_matching_ngram_size: int = 2
     return_dict_in_generate: bool = False
@@ -96,7 +98,10 @@ class Settings:
                 0 < self.num_return_sequences <= (self.num_beams if is_greedy else math.inf),
                 "at least 1, and at most num_beams unless sampling",
             ),
-            "num_assistant_tokens": (self.num_assistant_tokens > 0, "above 0"),
+            "num_assistant_tokens": (
+                self.num_assistant_tokens is None or self.num_assistant_tokens > 0,
+                "above 0",
+            ),
             "prompt_lookup_num_tokens": (self.prompt_lookup_num_tokens >= 0, "at least 0"),
             "max_matching_ngram_size": (self.max_matching_ngram_size > 0, "above 0"),
         }

@@ -130,7 +130,8 @@ class Encode(torch.nn.Module):
 class Step(torch.nn.Module):
     """Runs the decoder on tokens that go into the caches from position `filled` on.
 
-    Returns the scores for the token after them, or after each of them, and then the new caches.
+    Returns the scores for the token after them, or after each of them, or after the one that
+    `scored` numbers, and then the new caches.
     """
 
     def __init__(self, model: Any, layout: CacheLayout, scores_each: bool = False) -> None:
@@ -165,6 +166,7 @@ class Step(torch.nn.Module):
         encoded: list[torch.Tensor],
         source_mask: list[torch.Tensor],
         embeddings: torch.Tensor | None = None,
+        scored: torch.Tensor | None = None,
     ) -> list[torch.Tensor]:
         cache = self.layout.wrap(caches, filled)
         arguments: dict[str, Any]
@@ -190,8 +192,13 @@ class Step(torch.nn.Module):
                 arguments["inputs_embeds"] = self._embed(tokens, filled, embeddings)
             if accepts(self.model, "position_ids"):
                 arguments["position_ids"] = positions
+        if scored is not None:
+            arguments["logits_to_keep"] = scored[None]
         logits = self.model(**arguments, use_cache=True, return_dict=True).logits
         written = self.layout.unwrap(cache)
         if self.layout.is_recurrent:
             written = self._skip_padding(mask.index_select(1, filled[None]), caches, written)
+        # A wrapper may not pass the argument on.
+        if scored is not None and logits.shape[1] > 1:
+            logits = logits.index_select(1, scored[None])
         return [logits if self.scores_each else logits[:, -1], *written]

@@ -67,7 +67,8 @@ def _tokens_for_embeddings(embeddings: torch.Tensor, tokens: Any) -> torch.Tenso
     return torch.full(embeddings.shape[:2], EMBEDDED, device="cpu")
 
 
-def _require_tokens(tokens: Any, mask: torch.Tensor | None) -> None:
+def _read_tokens(tokens: Any, mask: torch.Tensor | None) -> torch.Tensor:
+    """Returns them on the host."""
     if tokens is None:
         raise TypeError("generate needs input_ids")
     if not isinstance(tokens, torch.Tensor):
@@ -81,8 +82,10 @@ def _require_tokens(tokens: Any, mask: torch.Tensor | None) -> None:
         raise ValueError(
             f"expected attention_mask of shape {list(tokens.shape)}, but got {list(mask.shape)}"
         )
-    if tokens.min() < 0:
-        raise ValueError(f"input_ids holds the negative token {int(tokens.min())}")
+    tokens = tokens.cpu().long()
+    if (least := int(tokens.min())) < 0:
+        raise ValueError(f"input_ids holds the negative token {least}")
+    return tokens
 
 
 def start_tokens(settings: Settings, batch: int) -> torch.Tensor:
@@ -148,7 +151,7 @@ class Task:
     def _read_mask(self, given: torch.Tensor) -> torch.Tensor:
         given, config = given.cpu(), self.model.config
         mask = given.to(torch.bool)
-        if not (mask == given).all():
+        if mask is not given and not (mask == given).all():
             raise ValueError("expected attention_mask to hold only 0 and 1")
         # With a finite mask, attention would then be spread over our padding too.
         is_finite = config.is_encoder_decoder or config._attn_implementation == "eager"
@@ -174,12 +177,13 @@ class CausalTask(Task):
         past = next((cache for cache in pasts if cache is not None), None)
         if embeddings is not None:
             inputs = _tokens_for_embeddings(embeddings, inputs)
-        _require_tokens(inputs, mask)
-        settings, prompt = self._read_settings(options), inputs.cpu().long()
+        prompt, settings = _read_tokens(inputs, mask), self._read_settings(options)
         if mask is None:
             # Transformers hides the padding token, unless that also ends a sequence.
             hides = self.takes_mask and settings.pad_token_id not in (None, *settings.eos_token_id)
-            mask = prompt != settings.padding if hides else torch.ones_like(prompt)
+            mask = (
+                prompt != settings.padding if hides else torch.ones_like(prompt, dtype=torch.bool)
+            )
         mask, longest = self._read_mask(mask), self._longest(settings, prompt)
         return Job(settings, prompt, mask, longest, embeddings=embeddings, past=past)
 
@@ -206,7 +210,7 @@ class TextToTextTask(Task):
         return tokens, torch.ones_like(tokens, dtype=torch.bool)
 
     def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
-        _require_tokens(inputs, mask)
+        inputs = _read_tokens(inputs, mask)
         settings, room = self._read_settings(options), self.input_length - inputs.shape[1]
         if room < 0:
             raise ValueError(
@@ -215,6 +219,6 @@ class TextToTextTask(Task):
             )
         prompt = start_tokens(settings, len(inputs))
         mask = self._read_mask(torch.ones_like(inputs) if mask is None else mask)
-        source = F.pad(inputs.cpu().long(), (0, room)), F.pad(mask, (0, room))
+        source = F.pad(inputs, (0, room)), F.pad(mask, (0, room))
         visible = torch.ones_like(prompt, dtype=torch.bool)
         return Job(settings, prompt, visible, self._longest(settings, prompt), source)

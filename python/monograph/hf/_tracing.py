@@ -15,23 +15,27 @@ from .._origin.survey import Survey
 from .._origin.watched import trace_watched
 from . import _steps
 from ._caches import CacheLayout
+from ._chunks import Chunk, choose_chunks
 from ._method import Variant
-from ._models import core_of
+from ._models import core_of, scores_any_position
 
 
 @dataclasses.dataclass(frozen=True)
 class TracedModel:
     decode: ExportedProgram
     # A decoder has a step for each length of chunk, and a model with an encoder has that.
-    prefill: dict[int, ExportedProgram]
+    prefill: dict[Chunk, ExportedProgram]
     encode: ExportedProgram | None
+    # An assistant has a step of two tokens, for when its last guess was right.
+    catch_up: ExportedProgram | None
     layout: CacheLayout
     vocabulary: int
     survey: Survey
 
     @property
     def programs(self) -> list[ExportedProgram]:
-        return [step for step in (self.decode, *self.prefill.values(), self.encode) if step]
+        steps = self.decode, *self.prefill.values(), self.encode, self.catch_up
+        return [step for step in steps if step]
 
 
 def _result_examples(program: ExportedProgram, device: torch.device) -> list[torch.Tensor]:
@@ -41,16 +45,14 @@ def _result_examples(program: ExportedProgram, device: torch.device) -> list[tor
     return [torch.empty(fake.shape, dtype=fake.dtype, device=device) for fake in fakes]
 
 
-def _choose_chunks(device: torch.device, batch: int, length: int) -> list[int]:
-    """A GPU runs a short chunk in about the time of one token, but a CPU pays for each."""
-    if device.type != "cuda":
-        return [min(length, 16)]
-    chunks = [min(length, 64)]
-    # Each is another trace, so it must be much longer than the last.
-    for tokens in (384, 2048):
-        if (chunk := min(length, tokens // batch)) > 4 * chunks[-1]:
-            chunks.append(chunk)
-    return chunks
+def _chunks_for(model: Any, layout: CacheLayout, rows: int, variant: Variant) -> list[Chunk]:
+    # The last chunk runs on past the prompt, which a recurrent state could not forget.
+    if layout.is_recurrent:
+        return []
+    chunks = choose_chunks(model.device, model.dtype, rows, layout.length)
+    is_plain = variant.num_beams == 1 and not (variant.drafts or variant.assists)
+    can_score = is_plain and scores_any_position(model)
+    return [chunk._replace(scores=chunk.scores and can_score) for chunk in chunks]
 
 
 def trace(
@@ -58,37 +60,44 @@ def trace(
 ) -> TracedModel:
     """`source` has examples of what the model's encoder takes."""
     length, caches = layout.length, layout.full(rows, 0, model.device)
-    # The last chunk runs on past the prompt, which a recurrent state could not forget.
-    chunks = [] if source or layout.is_recurrent else _choose_chunks(model.device, rows, length)
+    chunks = [] if source else _chunks_for(model, layout, rows, variant)
     table = torch.zeros((rows, length), dtype=torch.int64, device=model.device)
     embeddings = None
     if variant.inputs_embeds:
         with torch.no_grad(), _steps.left_compressed(model):
             embeddings = model.get_input_embeddings()(table)
 
-    def export_step(count: int, encoded: list[torch.Tensor], decodes: bool) -> ExportedProgram:
+    def export_step(
+        count: int,
+        encoded: Sequence[torch.Tensor] = (),
+        scores_each: bool = False,
+        scores_one: bool = False,
+    ) -> ExportedProgram:
         tokens = table.new_zeros((rows, count))
-        inputs = (tokens, tokens, table == 0, table.new_zeros(()), caches, encoded)
-        step = _steps.Step(model, layout, scores_each=decodes and variant.drafts > 0).eval()
-        program = export(step, Entry((*inputs, list(source[1:]), embeddings)))[0]
+        inputs = (tokens, tokens, table == 0, table.new_zeros(()), caches, list(encoded))
+        step = _steps.Step(model, layout, scores_each).eval()
+        scored = table.new_zeros(()) if scores_one else None
+        program = export(step, Entry((*inputs, list(source[1:]), embeddings, scored)))[0]
         # They would keep a second set of caches alive.
         program.example_inputs = None
         return program
 
     def export_all() -> list[ExportedProgram]:
-        """Returns the decoding step, and then the encoder or else the prefill steps."""
+        """Returns the decoding step, and then the encoder or else the prefill's and any other."""
         with tracing_lock, _steps.traceable_experts(model), _steps.fixed_rotations(model, length):
             if not source:
-                decode = export_step(1 + variant.drafts, [], decodes=True)
-                return [decode, *(export_step(count, [], decodes=False) for count in chunks)]
+                decode = export_step(1 + variant.drafts, scores_each=variant.drafts > 0)
+                steps = [export_step(chunk.length, scores_one=chunk.scores) for chunk in chunks]
+                return [decode, *steps, *([export_step(2)] if variant.assists else [])]
             encode = export(_steps.Encode(model).eval(), Entry(source))[0]
-            return [export_step(1, _result_examples(encode, model.device), decodes=True), encode]
+            return [export_step(1, _result_examples(encode, model.device)), encode]
 
     # Each call reads the settings anew, and `generate` may be replaced by our own.
     owners, names = (model, core_of(model)), ("generation_config", "generate")
     settings = [(id(owner), name) for owner in owners for name in names]
     location = definition(model.forward)
     (decode, *others), survey = trace_watched(export_all, model, location, ignored=settings)
+    catch_up = others.pop() if variant.assists else None
     prefill, encode = ({}, others[0]) if source else (dict(zip(chunks, others, strict=True)), None)
     vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[-1]
-    return TracedModel(decode, prefill, encode, layout, vocabulary, survey)
+    return TracedModel(decode, prefill, encode, catch_up, layout, vocabulary, survey)
