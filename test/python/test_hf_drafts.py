@@ -7,6 +7,7 @@ import torch
 from hf_models import make_small, tokens
 
 import monograph
+from monograph.hf._odds import Odds, grade
 
 LENGTH = 48
 
@@ -40,6 +41,37 @@ def test_an_assistant_changes_no_token(model, generate, length, new):
     if new > 20:
         assert new / 5 < generate.drafts_checked < 0.7 * new
     assert len(generate.programs) == 1
+
+
+@pytest.mark.full
+def test_a_draft_is_as_long_as_asked_or_as_pays():
+    """The later layers do nothing, so the assistant is always right."""
+    large = make_small("llama", num_hidden_layers=4, eos_token_id=None)
+    for layer in large.model.layers[1:]:
+        layer.self_attn.o_proj.weight.zero_()
+        layer.mlp.down_proj.weight.zero_()
+    assistant = make_small("llama")
+    assistant.load_state_dict(copy.deepcopy(large.state_dict()), strict=False)
+    generate = monograph.hf.compile_generate(large, LENGTH, assistant_model=assistant)
+    expected = large.generate(tokens(1, 3), max_new_tokens=42).tolist()
+    assert generate(tokens(1, 3), max_new_tokens=42).tolist() == expected
+    assert generate.drafts_checked <= 7
+    assert generate(tokens(1, 3), max_new_tokens=42, num_assistant_tokens=2).tolist() == expected
+    assert generate.drafts_checked == 14
+
+
+def test_guesses_are_judged_by_those_of_their_grade():
+    scores = torch.tensor([[0.0, 5, 4.99], [0, 5, 1], [-torch.inf, 5, -torch.inf]])
+    close, clear, only = (grade(row, torch.tensor(1)) for row in scores)
+    assert close < clear < only
+    odds, grades, both = (
+        Odds.at_first(scores.device),
+        torch.stack([clear, close]),
+        scores[0, 1:] > 0,
+    )
+    for _ in range(20):
+        odds = odds.updated(grades, both, grades == clear, torch.tensor(1.4))
+    assert odds.chance(close) < odds.least_chance(0.2) < odds.chance(only) < odds.chance(clear)
 
 
 def test_stopping_streaming_and_going_on(model, generate):

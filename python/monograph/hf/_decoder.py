@@ -38,6 +38,10 @@ def columns(table: Tensor, start: Tensor, count: int) -> Tensor:
     return tabulate((table.shape[0], count), lambda i: table[i[0], i[1] + start[()]])
 
 
+def with_column(table: Tensor, place: Tensor, column: Tensor) -> Tensor:
+    return scatter(table, column.shape, lambda i: (column[i], [i[0], place[()]]))
+
+
 def _copy_block(cache: Tensor, parents: Tensor, start: Tensor) -> Tensor:
     rows, heads, length, width = map(int, cache.shape)
     shape = rows, heads, min(_BLOCK, length), width

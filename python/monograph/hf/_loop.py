@@ -9,7 +9,7 @@ from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
 from ._bridge import Splice, call_traced
 from ._chooser import Chooser
-from ._decoder import Decoder, Prefilled
+from ._decoder import Decoder, Prefilled, columns, with_column
 from ._outcome import Outcome
 from ._request import Counts
 
@@ -44,6 +44,11 @@ class _Search(torch.nn.Module):
         self.see = Splice(lambda *inputs: [chooser.see(*inputs)], marks)
         self.adjust = Splice(lambda *inputs: [chooser.adjust(*inputs)], scores)
         self.record = Splice(lambda *inputs: [chooser.record(*inputs)], table or scores)
+        # Indexing in PyTorch would check the position in each trip.
+        self.column = Splice(
+            lambda table, at: [columns(table, at, 1).reshape(scores.shape[:1])], each(DType.I64)
+        )
+        self.with_column = Splice(lambda *inputs: [with_column(*inputs)], request.output)
         self.choose = Splice(lambda scores: [chooser.choose(scores)], each(DType.I64))
         self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], each(DType.BOOL))
 
@@ -61,16 +66,15 @@ class _Search(torch.nn.Module):
         values = {"logits": logits, "scores": scores}
         tables = {n: self.record(table, values[n], place)[0] for n, table in state.tables.items()}
 
-        # This changes nothing, but spares the two indices a check in each trip.
-        column = place.clamp(0, prompt.shape[1] - 1)[None]
-        given, is_in_prompt = prompt.index_select(1, column)[:, 0], place < counts.prompt_length
+        given, is_in_prompt = self.column(prompt, place)[0], place < counts.prompt_length
         tokens = torch.where(is_in_prompt & (given >= 0), given, self.choose(scores)[0])
         tokens = torch.where(state.is_live | (counts.pads == 0), tokens, counts.pad_token)
-        output = state.output.index_copy(1, column, tokens[:, None])
-        is_live = state.is_live & (is_in_prompt | ~self.stops(tokens, output, place)[0])
+        (output,) = self.with_column(state.output, place, tokens)
         # The padding token need not be in the model's vocabulary.
         is_readable = is_in_prompt | ((tokens >= 0) & (tokens < self.vocabulary))
-        return _State(place, tokens.where(is_readable, 0), is_live, output, seen, tables)
+        readable = tokens.where(is_readable, 0)
+        ends = state.is_live & ~is_in_prompt & self.stops(tokens, output, place)[0]
+        return _State(place, readable, state.is_live ^ ends, output, seen, tables)
 
     def forward(
         self,
@@ -83,7 +87,7 @@ class _Search(torch.nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor], list[torch.Tensor]]:
         counts, (is_scored, logits, *caches) = Counts(*numbers.unbind()), prefilled
         is_live = torch.arange(len(prompt), device=prompt.device) < counts.sequences
-        tokens = prompt.index_select(1, counts.prefilled[None])[:, 0]
+        (tokens,) = self.column(prompt, counts.prefilled)
         state = _State(counts.prefilled, tokens, is_live, output, seen, tables)
         if self.prefill_scores and is_scored:
             state = self._extend(state, logits, prompt, counts)

@@ -28,7 +28,7 @@ class Staging:
         self._source = torch.zeros(
             sum(rooms), dtype=torch.uint8, device="cpu", pin_memory=is_pinned
         )
-        self._target = torch.empty_like(self._source, device=device)
+        self._target = self._source.to(device)
 
         def carve(block: torch.Tensor) -> dict[str, torch.Tensor]:
             return {
@@ -45,5 +45,6 @@ class Staging:
             self._allocate(tables, device)
         for name, table in tables.items():
             self._on_host[name][...] = table
-        self._target.copy_(self._source, non_blocking=True)
+        if self._target is not self._source:
+            self._target.copy_(self._source, non_blocking=True)
         return self._on_device
