@@ -64,14 +64,11 @@ def test_guesses_are_judged_by_those_of_their_grade():
     scores = torch.tensor([[0.0, 5, 4.99], [0, 5, 1], [-torch.inf, 5, -torch.inf]])
     close, clear, only = (grade(row, torch.tensor(1)) for row in scores)
     assert close < clear < only
-    odds, grades, both = (
-        Odds.at_first(scores.device),
-        torch.stack([clear, close]),
-        scores[0, 1:] > 0,
-    )
+    odds, grades = Odds.at_first(scores.device), torch.stack([clear, close])
     for _ in range(20):
-        odds = odds.updated(grades, both, grades == clear, torch.tensor(1.4))
-    assert odds.chance(close) < odds.least_chance(0.2) < odds.chance(only) < odds.chance(clear)
+        odds = odds.updated(grades, grades >= 0, grades == clear, torch.tensor(1.4))
+    assert odds.chance(close) < odds.least_chance(0.2) < odds.chance(clear)
+    assert odds.chance(only) == pytest.approx(0.5, abs=0.05)
 
 
 def test_stopping_streaming_and_going_on(model, generate):

@@ -88,3 +88,33 @@ def test_dropout_in_training_is_refused():
     layer, x = make("gru")
     with pytest.raises(monograph.CompileError, match="training mode"):
         monograph.compile(layer.train(), (x,))
+
+
+def test_autocast_is_refused():
+    layer, x = make("lstm")
+
+    def narrowed(x):
+        with torch.autocast(DEVICE):
+            return layer(x)
+
+    with pytest.raises(
+        monograph.CompileError, match=r"test_recurrent_layers.py:\d+.*under autocast"
+    ):
+        monograph.compile(narrowed, (x,))
+
+
+def test_the_function_in_pytorchs_own_branch():
+    class Sometimes(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = nn.ParameterList(nn.LSTM(4, 4).parameters())
+
+        def run(self, x):
+            state, weights = (x[:1], x[1:2]), list(self.weights)
+            return torch.lstm(x, state, weights, True, 1, 0.0, False, False, False)[0].clone()
+
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, self.run, lambda x: x + 1, (x,))
+
+    module, x = Sometimes().to(DEVICE).eval(), torch.rand(3, 2, 4, device=DEVICE)
+    torch.testing.assert_close(monograph.compile(module, (x,))(x), module.run(x))

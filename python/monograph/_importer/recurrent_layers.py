@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch._subclasses import FakeTensor
 
 from .._flow.patching import replaced
-from .registry import named_arguments, op_name
+from .registry import op_name
 
 # Its first tensor is also the output of a step.
 _State = Sequence[torch.Tensor]
@@ -40,6 +40,10 @@ _CELLS: dict[str, _Cell] = {
     "rnn_tanh": lambda from_input, from_state, _: [(from_input + from_state).tanh()],
     "rnn_relu": lambda from_input, from_state, _: [(from_input + from_state).relu()],
 }
+_ARGUMENTS = (
+    *("input", "hx", "params", "has_biases", "num_layers"),
+    *("dropout", "train", "bidirectional", "batch_first"),
+)
 
 
 def is_recurrent_layer(op: Any) -> bool:
@@ -90,15 +94,16 @@ def _run_layers(cell: _Cell, given: dict[str, Any]) -> tuple[torch.Tensor, ...]:
 
 def _stand_in(name: str, *args: Any, **kwargs: Any) -> Any:
     """Leaves to PyTorch real tensors, as on another thread, and packed sequences and dropout."""
-    given = named_arguments(getattr(torch.ops.aten, name).input, args, kwargs)
-    is_ours = (
-        isinstance(given["input"], FakeTensor)
-        and isinstance(given["has_biases"], bool)
-        and not (given["train"] and given["dropout"])
-    )
-    if is_ours:
-        return _run_layers(_CELLS[name], given)
-    return getattr(torch._C._VariableFunctions, name)(*args, **kwargs)
+    given = dict(zip(_ARGUMENTS, args, strict=False)) | kwargs
+    x, is_packed = given.get("input"), not isinstance(given.get("has_biases"), bool)
+    if not isinstance(x, FakeTensor) or is_packed or (given["train"] and given["dropout"]):
+        return getattr(torch, name)(*args, **kwargs)
+    # Eager casts the whole layer for these, to a type that depends on the library that runs it.
+    if torch.is_autocast_enabled(x.device.type) and (x.is_cuda or name == "lstm"):
+        raise NotImplementedError(
+            "a recurrent layer is not supported under autocast; convert it to the type itself"
+        )
+    return _run_layers(_CELLS[name], given)
 
 
 _FLATTEN = torch.nn.RNNBase.flatten_parameters
@@ -113,7 +118,7 @@ def _flatten_if_real(layer: torch.nn.RNNBase) -> None:
 def plain_recurrent_layers() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(replaced(torch.nn.RNNBase, "flatten_parameters", _flatten_if_real))
+        # The layers call these. `torch.lstm` itself must stay, as Dynamo looks it up only once.
         for name in _CELLS:
-            for owner in (torch, torch._VF):
-                stack.enter_context(replaced(owner, name, functools.partial(_stand_in, name)))
+            stack.enter_context(replaced(torch._VF, name, functools.partial(_stand_in, name)))
         yield

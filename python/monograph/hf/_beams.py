@@ -10,10 +10,9 @@ from typing import NamedTuple
 import torch
 from torch.utils import _pytree as pytree
 
-from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced
+from ._bridge import CallTraced, Splice
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._outcome import Outcome
@@ -193,8 +192,7 @@ class _Search(torch.nn.Module):
 
 
 def search_beams(
-    builder: ModuleBuilder,
-    device: torch.device,
+    call_traced: CallTraced,
     decoder: Decoder,
     chooser: Chooser,
     caches: Sequence[Tensor],
@@ -203,7 +201,7 @@ def search_beams(
     request, search = chooser.request, _Search(decoder, chooser, caches)
     tables = {name: table for name in ("scores", "logits") if (table := getattr(request, name))}
     inputs = request.prompt, request.counts, chooser.factors.length_penalty, tables, list(caches)
-    length, ended, tables = call_traced(builder, device, search, *inputs)
+    length, ended, tables = call_traced(search, *inputs)
     scores, texts, origins, lengths = ended
     results = {"length": length, "lengths": lengths, "scores": scores, "origins": origins}
     return Outcome(request._replace(output=texts, **tables), results)

@@ -18,6 +18,9 @@ from .._importer.registry import lowers
 from .._importer.types import TORCH_TYPES
 from .._ir.stages import Tensor, TensorType
 
+# `call_traced`, given its builder and its device.
+CallTraced = Callable[..., Any]
+
 _library = torch.library.Library("monograph", "FRAGMENT")
 _library.define("splice(int number, Tensor[] inputs) -> Tensor[]")
 _numbers = itertools.count()

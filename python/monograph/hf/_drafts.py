@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import torch
 
-from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced
+from ._bridge import CallTraced, Splice
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._odds import Odds, grade
@@ -165,8 +164,7 @@ class _Speculation(torch.nn.Module):
 
 
 def speculate(
-    builder: ModuleBuilder,
-    device: torch.device,
+    call_traced: CallTraced,
     decoders: Sequence[Decoder],
     chooser: Chooser,
     caches: Sequence[Sequence[Tensor]],
@@ -176,7 +174,7 @@ def speculate(
     request, own, drafts = chooser.request, list(caches[0]), list(caches[1] if caches[1:] else [])
     speculation = _Speculation(decoders, chooser, (own, drafts), guess_cost)
     inputs = request.output, request.prompt.reshape([request.prompt.numel]), request.counts
-    length, checks, output, kept = call_traced(builder, device, speculation, *inputs, own, drafts)
+    length, checks, output, kept = call_traced(speculation, *inputs, own, drafts)
     return Outcome(
         request._replace(output=output, caches=kept), {"length": length, "checks": checks}
     )

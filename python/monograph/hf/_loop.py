@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import torch
 
-from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced
+from ._bridge import CallTraced, Splice
 from ._chooser import Chooser
 from ._decoder import Decoder, Prefilled, columns, with_column
 from ._outcome import Outcome
@@ -98,8 +97,7 @@ class _Search(torch.nn.Module):
 
 
 def search_tokens(
-    builder: ModuleBuilder,
-    device: torch.device,
+    call_traced: CallTraced,
     decoder: Decoder,
     chooser: Chooser,
     prefilled: Prefilled,
@@ -109,5 +107,5 @@ def search_tokens(
     seen = chooser.seen(request.prompt, chooser.counts.prefilled)
     inputs = request.prompt, request.counts, request.output, seen, tables
     found = [prefilled.is_scored, prefilled.logits, *prefilled.caches]
-    length, output, tables, caches = call_traced(builder, device, search, *inputs, found)
+    length, output, tables, caches = call_traced(search, *inputs, found)
     return Outcome(request._replace(output=output, caches=caches, **tables), {"length": length})

@@ -1,6 +1,7 @@
 """Puts a program together: the encoder, prefill, and the loop that the method asks for."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._importer.export import definition
 from .._importer.module import ModuleBuilder, Results
 from .._ir.stages import Tensor
 from ._beams import search_beams
+from ._bridge import call_traced
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._drafts import speculate
@@ -46,16 +48,17 @@ class ProgramWriter:
     def __post_init__(self) -> None:
         programs = [program for traced in self.traces for program in traced.programs]
         self.builder = ModuleBuilder(programs, self.model, self.traces[0].survey)
+        self._call = functools.partial(call_traced, self.builder, self.model.device)
 
     def generate(self, request: Request[Tensor]) -> Outcome:
         """Writes all of a generation."""
         if request.walk is None:
             return self._decode(request)
         sizes = self.method.windows, self.method.variant.num_beams
-        return walk_audio(self.builder, self.model.device, self._decode, request, *sizes)
+        return walk_audio(self._call, self._decode, request, *sizes)
 
     def _decode(self, request: Request[Tensor]) -> Outcome:
-        builder, device, variant = self.builder, self.model.device, self.method.variant
+        builder, variant = self.builder, self.method.variant
         chooser = Chooser(builder, self.method, self.hooks, request)
         decoders = [Decoder(builder, traced, self.sizes, request) for traced in self.traces]
         own = len(self.traces[0].layout.slots)
@@ -63,10 +66,10 @@ class ProgramWriter:
         prefills = [decoder.prefill(part) for decoder, part in zip(decoders, kept, strict=False)]
         caches = [prefilled.caches for prefilled in prefills]
         if variant.num_beams > 1:
-            return search_beams(builder, device, decoders[0], chooser, caches[0])
+            return search_beams(self._call, decoders[0], chooser, caches[0])
         if variant.drafts:
-            return speculate(builder, device, decoders, chooser, caches, self.guess_cost)
-        return search_tokens(builder, device, decoders[0], chooser, prefills[0])
+            return speculate(self._call, decoders, chooser, caches, self.guess_cost)
+        return search_tokens(self._call, decoders[0], chooser, prefills[0])
 
     def add_entry(
         self,

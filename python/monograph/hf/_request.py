@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -228,7 +228,7 @@ def make_request(
         "counts": np.array(text.counts, np.int64),
         "factors": np.array(factors, np.float32),
     }
-    sent = (
+    sent: Mapping[str, Any] = (
         staging.send(tables, device)
         if staging
         else {n: torch.tensor(table, device=device) for n, table in tables.items()}

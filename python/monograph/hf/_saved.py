@@ -79,7 +79,7 @@ def _read_sizes(fields: dict[str, Any]) -> Sizes:
     # The program of a file that does not say leaves half a chunk to any shorter ones.
     halves = [0 if chunk == chunks[0] else chunk // 2 for chunk in chunks]
     leftovers = tuple(fields.get("leftovers", halves))
-    return Sizes(**fields | {"kept": kept, "chunks": chunks, "leftovers": leftovers})
+    return dataclasses.replace(Sizes(**fields), kept=kept, chunks=chunks, leftovers=leftovers)
 
 
 def _read_task(about: dict[str, Any], device: torch.device) -> Task:

@@ -82,10 +82,10 @@ def _read_tokens(tokens: Any, mask: torch.Tensor | None) -> torch.Tensor:
         raise ValueError(
             f"expected attention_mask of shape {list(tokens.shape)}, but got {list(mask.shape)}"
         )
-    tokens = tokens.cpu().long()
-    if (least := int(tokens.min())) < 0:
+    on_host: torch.Tensor = tokens.cpu().long()
+    if (least := int(on_host.min())) < 0:
         raise ValueError(f"input_ids holds the negative token {least}")
-    return tokens
+    return on_host
 
 
 def start_tokens(settings: Settings, batch: int) -> torch.Tensor:

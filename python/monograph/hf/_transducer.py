@@ -45,19 +45,9 @@ class Transducer(torch.nn.Module):
         if not is_new.any():
             return old
         decoder = self.model.decoder
-        # The module would change its own attributes, which a branch cannot.
-        output, hidden, cell = torch.lstm(
-            decoder.embedding(token[:, None]),
-            (old.hidden, old.cell),
-            list(decoder.lstm.parameters()),
-            has_biases=True,
-            num_layers=decoder.lstm.num_layers,
-            dropout=0.0,
-            train=False,
-            bidirectional=False,
-            batch_first=True,
-        )
-        new = decoder.decoder_projector(output[:, 0]), hidden, cell
+        embedded = decoder.embedding(token[:, None])
+        output, state = decoder.lstm(embedded, (old.hidden, old.cell))
+        new = decoder.decoder_projector(output[:, 0]), *state
         pairs = zip(new, old, strict=True)
         return _Prediction(*(torch.where(is_new[:, None], *pair) for pair in pairs))
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import torch
 
-from .._importer.module import ModuleBuilder
 from .._ir.dtypes import DType
 from .._ir.stages import Tensor, TensorType
-from ._bridge import Splice, call_traced
+from ._bridge import CallTraced, Splice
 from ._outcome import Outcome
 from ._request import Counts, Request
 from ._tasks import Walk
@@ -145,8 +144,7 @@ class _Walker(torch.nn.Module):
 
 
 def walk_audio(
-    builder: ModuleBuilder,
-    device: torch.device,
+    call_traced: CallTraced,
     decode: Callable[[Request[Tensor]], Outcome],
     request: Request[Tensor],
     windows: int,
@@ -156,4 +154,4 @@ def walk_audio(
     (audio,) = request.source
     walker = _Walker(decode, request, int(audio.shape[2]) // windows, beams)
     inputs = audio, request.frames, request.prompt, request.counts, request.walk
-    return Outcome(request, call_traced(builder, device, walker, *inputs))
+    return Outcome(request, call_traced(walker, *inputs))
