@@ -124,8 +124,9 @@ def loading(size: str, device: str) -> dict[str, float]:
     return {"read_ms": read, "first_token_ms": ready, "ratio": ready / read}
 
 
-def seeded_parakeet(size: str, device: str) -> Any:
-    """Returns a TDT model of 0.6 billion weights, which writes about as many blanks as tokens."""
+def seeded_parakeet(size: str, audio: torch.Tensor) -> Any:
+    """Returns a TDT model of 0.6 billion weights, which finds both blanks and tokens in `audio`."""
+    device = audio.device
     tiny = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     encoder = {} if size == "full" else tiny | {"subsampling_conv_channels": 4}
     config = transformers.ParakeetTDTConfig(encoder_config=encoder | {"num_mel_bins": 128})
@@ -136,9 +137,9 @@ def seeded_parakeet(size: str, device: str) -> Any:
     model.generation_config.update(
         decoder_start_token_id=config.blank_token_id, suppress_tokens=durations
     )
-    audio = torch.randn(1, 400, 128, device=device)
-    blank = torch.full((1, 1), config.blank_token_id, device=device)
-    logits = model.joint(model.decoder(blank), model.get_audio_features(audio).pooler_output)[0]
+    blank = torch.full((len(audio), 1), config.blank_token_id, device=device)
+    logits = model.joint(model.decoder(blank), model.get_audio_features(audio).pooler_output)
+    logits = logits.flatten(0, -2)
     lead = logits[:, : config.blank_token_id].amax(1) - logits[:, config.blank_token_id]
     model.joint.head.bias[config.blank_token_id] += lead.median()
     # Speech takes about two frames a step.
@@ -148,11 +149,9 @@ def seeded_parakeet(size: str, device: str) -> Any:
 
 def parakeet(size: str, device: str) -> dict[str, float]:
     """A batch of 16 recordings of 20 seconds, in `f32`."""
-    model, (batch, frames) = (
-        seeded_parakeet(size, device),
-        (16, 2000) if size == "full" else (2, 64),
-    )
+    batch, frames = (16, 2000) if size == "full" else (2, 64)
     audio = torch.randn(batch, frames, 128, device=device)
+    model = seeded_parakeet(size, audio)
     generate = monograph.hf.compile_generate(model, 512, batch_size=batch, max_input_length=frames)
     ours, theirs = generate(audio).sequences, model.generate(audio).sequences
     eager, compiled = (milliseconds(lambda f=f: f(audio), 3) for f in (model.generate, generate))

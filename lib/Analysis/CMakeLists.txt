@@ -6,5 +6,6 @@ add_monograph_library(MonographAnalysis
   Reach.cpp
   Schedule.cpp
   Stages.cpp
+  Window.cpp
   LINK_LIBS MonographDialect)
 add_subdirectory(Memory)

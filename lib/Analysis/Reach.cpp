@@ -20,20 +20,48 @@ bool SharedRun::isRepeated(const DenseSet<Value> &whole) const {
                       [&](Value output) { return whole.contains(output); });
 }
 
-int64_t SharedRun::getReadSlice(Value argument) const {
+/// Returns how far outside its block's slice `load` may go, if not far.
+std::optional<int64_t> SharedRun::findHalo(LoadOp load, int64_t slice) const {
+  auto stage = load->getParentOfType<StageOp>();
+  SmallVector<int64_t> shape = getOutputShape(stage),
+                       domain = {grid.numBlocks, grid.getShare(stage)};
+  llvm::append_range(domain, llvm::drop_begin(stage.getDomain(), shape.size()));
+  if (llvm::is_contained(domain, 0))
+    return 0;
+  SmallVector<AffineExpr> dims = getDims(domain.size(), load.getContext()),
+                          point = delinearizeIndex(
+                              dims[0] * domain[1] + dims[1], shape);
+  llvm::append_range(point, llvm::drop_begin(dims, 2));
+  IndexRange range = getIndexRange(
+      simplifyIndex(getPosition(load).replaceDims(point) - dims[0] * slice,
+                    domain),
+      domain);
+  if (range.min < -slice || range.max >= 2 * slice)
+    return std::nullopt;
+  return std::max<int64_t>({-range.min, range.max - (slice - 1), 0});
+}
+
+Reach SharedRun::getReadReach(Value buffer, Value argument) const {
   int64_t size = getNumElements(argument);
   // A row may read its neighbours, if they are in its block.
   bool isEven = grid.rows % grid.rowsPerBlock == 0;
   int64_t parts = isEven ? grid.numBlocks : grid.rows;
-  bool isOwn = llvm::all_of(argument.getUsers(), [&](Operation *user) {
+  if (size % parts != 0)
+    return {buffer};
+  Reach reach = {buffer, size / parts * (isEven ? 1 : grid.rowsPerBlock)};
+  for (Operation *user : argument.getUsers()) {
     auto load = dyn_cast<LoadOp>(user);
     auto stage = user->getParentOfType<StageOp>();
-    return load && !grid.isReplicated(stage) &&
-           isInOwnRow(stage, getPosition(load), size, parts);
-  });
-  if (!isOwn || size % parts != 0)
-    return Reach::anywhere;
-  return size / parts * (isEven ? 1 : grid.rowsPerBlock);
+    if (!load || grid.isReplicated(stage))
+      return {buffer};
+    if (isInOwnRow(stage, getPosition(load), size, parts))
+      continue;
+    std::optional<int64_t> halo = findHalo(load, reach.slice);
+    if (!halo)
+      return {buffer};
+    reach.halo = std::max(reach.halo, *halo);
+  }
+  return reach;
 }
 
 /// Blocks could differ in which of a scatter's updates wins, and in when a loop
@@ -42,7 +70,8 @@ bool SharedRun::isRepeatable(StageOp writer) const {
   bool isInEveryBlock = grid.numBlocks == 1 || (grid.numBlocks == numBlocks &&
                                                 grid.isReplicated(writer));
   return isInEveryBlock &&
-         (!isa<ScatterOp>(*writer) || getNumPoints(writer) == 1) &&
+         (!isa<ScatterOp>(*writer) ||
+          hasDistinctPlaces(cast<ScatterOp>(*writer))) &&
          !kernel.walk([](scf::WhileOp) { return WalkResult::interrupt(); })
               .wasInterrupted();
 }
@@ -53,9 +82,9 @@ SmallVector<Reach> SharedRun::getReaches(bool isRepeated) const {
   SmallVector<Reach> reaches;
   for (auto [input, argument] :
        llvm::zip_equal(run.getInputs(), kernel.getArguments()))
-    reaches.push_back({input, isInFirst ? getNumElements(input)
-                              : isCut   ? getReadSlice(argument)
-                                        : Reach::anywhere});
+    reaches.push_back(isInFirst ? Reach{input, getNumElements(input)}
+                      : isCut   ? getReadReach(input, argument)
+                                : Reach{input});
   for (auto [output, result] :
        llvm::zip_equal(run.getOutputs(), kernel.getYieldedValues())) {
     auto writer = result.getDefiningOp<StageOp>();

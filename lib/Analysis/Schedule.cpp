@@ -14,13 +14,19 @@ using namespace mlir;
 using namespace monograph;
 
 Tiling::Tiling(TilingAttr attribute, int64_t numOutputs, int64_t length,
-               int64_t numThreads)
+               int64_t numThreads, bool isReduction)
     : numOutputs(numOutputs), length(length), lanes(attribute.getLanes()),
       isRowWise(attribute.getRowWise()), teamSize(attribute.getTeam()),
       unrolledPasses(attribute.getUnrolledPasses()),
       unrolledSteps(attribute.getUnrolledSteps()) {
+  if (!isReduction) {
+    outputsPerPass = numThreads * lanes;
+    passStride = teamSize == 1 ? outputsPerPass : teamSize * lanes;
+    valuesPerStep = numParts = 1;
+    return;
+  }
   int64_t numTeams = std::max<int64_t>(numThreads / teamSize, 1);
-  outputsPerPass = numTeams * (isRowWise ? 1 : lanes);
+  passStride = outputsPerPass = numTeams * (isRowWise ? 1 : lanes);
   valuesPerStep = teamSize * (isRowWise ? lanes : 1);
   numParts =
       std::max<int64_t>(isRowWise ? teamSize / warpSize
@@ -66,7 +72,33 @@ int64_t Grid::getShare(StageOp stage) const {
 Tiling Grid::getTiling(StageOp stage, TilingAttr attribute) const {
   int64_t length =
       getNumPoints(stage) / std::max<int64_t>(getNumOutputs(stage), 1);
-  return {attribute, getShare(stage), length, numThreads};
+  return {attribute, getShare(stage), length, numThreads,
+          isa<ReduceOp>(*stage)};
+}
+
+bool Grid::staysInThread(LoadOp load, TilingAttr reading,
+                         TilingAttr writing) const {
+  StageOp reader = load->getParentOfType<StageOp>();
+  auto writer = load.getTensor().getDefiningOp<MapOp>();
+  if (!writer || tile || isReplicated(reader) != isReplicated(writer) ||
+      reading.getLanes() != writing.getLanes() ||
+      getNumPoints(reader) != getNumOutputs(writer))
+    return false;
+  auto getTeam = [&](TilingAttr map) {
+    return map.getTeam() == 1 ? numThreads : map.getTeam();
+  };
+  // Teams that each go along one row do so as they would in a map.
+  bool isAlike = isa<ReduceOp>(*reader)
+                     ? reading.getRowWise() &&
+                           reading.getTeam() == getTeam(writing) &&
+                           getShare(reader) * reading.getTeam() == numThreads
+                     : getTeam(reading) == getTeam(writing);
+  if (!isAlike)
+    return false;
+  SmallVector<int64_t> domain = reader.getDomain();
+  return areEqualIndices(getPosition(load),
+                         getIdentityPosition(domain, load.getContext()),
+                         domain);
 }
 
 int64_t Grid::getResultBytes(Value result) const {

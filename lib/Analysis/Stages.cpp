@@ -130,10 +130,40 @@ bool monograph::isStraightLine(StageOp stage) {
   });
 }
 
+std::optional<unsigned> monograph::findDistinguishedDim(Value index,
+                                                        StageOp stage) {
+  llvm::SmallBitVector used = getUsedDims(index, stage);
+  auto op = index.getDefiningOp<IndexOp>();
+  if (!op || used.count() != 1 ||
+      llvm::any_of(op.getSymbols(), [&](Value symbol) {
+        return getUsedDims(symbol, stage).any();
+      }))
+    return std::nullopt;
+  unsigned dim = used.find_first();
+  LinearForm form = getLinearForm(op.getMap().getResult(0), stage.getDomain());
+  if (form.getFactor(getAffineDimExpr(dim, op.getContext())) == 0 ||
+      llvm::count_if(form.terms, [&](const LinearForm::Term &term) {
+        return term.atom.isFunctionOfDim(dim);
+      }) != 1)
+    return std::nullopt;
+  return dim;
+}
+
+bool monograph::hasDistinctPlaces(ScatterOp scatter) {
+  SmallVector<int64_t> shape(scatter.getShape());
+  for (Value index : StageOp(scatter).getYieldedValues().drop_front())
+    if (std::optional<unsigned> dim = findDistinguishedDim(index, scatter))
+      shape[*dim] = 1;
+  return ShapedType::getNumElements(shape) <= 1;
+}
+
+/// The work of a byte that need not come from the L2 cache.
+constexpr double cachedByte = 0.3;
+
 /// Estimates the work of `op` at one of a stage's `numPoints` points.
-static double estimatePointWork(Operation &op, int64_t numPoints) {
+static double estimatePointWork(Operation &op, int64_t numPoints,
+                                bool isOnChip) {
   constexpr double instruction = 0.4, transcendental = 12 * instruction;
-  constexpr double cachedByte = 0.3;
   constexpr int64_t cachedReuse = 16, unknownTrips = 16;
 
   if (auto load = dyn_cast<LoadOp>(op)) {
@@ -141,13 +171,13 @@ static double estimatePointWork(Operation &op, int64_t numPoints) {
     if (size == 1)
       return 0;
     return getByteSize(load.getType()) *
-           (size <= numPoints / cachedReuse ? cachedByte : 1);
+           (isOnChip || size <= numPoints / cachedReuse ? cachedByte : 1);
   }
   if (op.getNumRegions() != 0) {
     double work = instruction;
     for (Region &region : op.getRegions())
       for (Operation &nested : region.getOps())
-        work += estimatePointWork(nested, numPoints);
+        work += estimatePointWork(nested, numPoints, isOnChip);
     if (auto loop = dyn_cast<scf::ForOp>(op))
       if (std::optional<APInt> trips = loop.getStaticTripCount())
         return work * trips->roundToDouble();
@@ -160,15 +190,15 @@ static double estimatePointWork(Operation &op, int64_t numPoints) {
   return isSlow ? transcendental : instruction;
 }
 
-double monograph::estimateWork(StageOp stage) {
+double monograph::estimateWork(StageOp stage, bool isOnChip) {
   int64_t numPoints = getNumPoints(stage);
   double pointWork = 0, outputBytes = 0;
   for (Operation &op : stage.getBlock())
-    pointWork += estimatePointWork(op, numPoints);
+    pointWork += estimatePointWork(op, numPoints, isOnChip);
   for (Value result : stage->getResults())
     outputBytes += getByteSize(getElementTypeOrSelf(result));
   return std::max(pointWork, 1.0) * numPoints +
-         outputBytes * getNumOutputs(stage);
+         outputBytes * getNumOutputs(stage) * (isOnChip ? cachedByte : 1);
 }
 
 double monograph::estimateWork(KernelOp kernel) {

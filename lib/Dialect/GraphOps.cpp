@@ -67,14 +67,11 @@ LogicalResult ResidentOp::verifyRegions() {
   return failure(result.wasInterrupted());
 }
 
-int64_t HoldOp::getBytes() {
-  return getSlice().value_or(getNumElements(getBuffer())) *
-         getByteSize(getElementTypeOrSelf(getBuffer()));
-}
-
 LogicalResult HoldOp::verify() {
   if (getSlice() > getNumElements(getBuffer()))
     return emitOpError("expected a slice that is no larger than the buffer");
+  if (getHalo() > getSlice() || (getMail() && !getSlice()))
+    return emitOpError("expected a slice, and no larger a halo");
   if (!(*this)->getParentOfType<ResidentOp>())
     return emitOpError("expected to be in a resident node");
   return success();

@@ -82,7 +82,12 @@ Expected<monograph::Target> monograph::Target::parse(StringRef name,
   target.multiprocessors =
       multiprocessors ? multiprocessors : device->multiprocessors;
   target.sharedBytes = sharedBytes ? sharedBytes : device->sharedKiB << 10;
-  target.clusterBlocks = device->clusterBlocks;
+  // With at most eight groups, one then has room for twice the portable size.
+  constexpr int64_t numGroups = 8;
+  bool hasLargeGroup =
+      device->clusterBlocks > 1 && target.computeCapability < 120 &&
+      target.multiprocessors > numGroups * 2 * device->clusterBlocks;
+  target.clusterBlocks = device->clusterBlocks * (hasLargeGroup ? 2 : 1);
   return target;
 }
 

@@ -97,9 +97,9 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
     if (isChosenByCost(cond) && cond != CondLowering::Graph)
       passes.addPass(createMakeResident(
           {.always = cond != CondLowering::Auto,
-           .scope = cond == CondLowering::Cluster ? Scope::Cluster
-                    : cond == CondLowering::Grid  ? Scope::Grid
-                                                  : Scope::Block}));
+           .scope = cond == CondLowering::Cluster    ? Scope::Cluster
+                    : cond == CondLowering::Resident ? Scope::Block
+                                                     : Scope::Grid}));
     passes.addPass(createLowerCond({.cond = cond}));
     passes.addPass(createAgreeRanks());
     break;

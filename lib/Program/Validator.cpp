@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "monograph/Program/Artifact.h"
+#include "monograph/Program/KernelABI.h"
 
 #include <algorithm>
 #include <array>
@@ -110,7 +111,8 @@ bool Validator::checkCode(const fb::Code &code) {
            return require(hasCode, "the program has no code") &&
                   require(function.blocks() - 1 < INT32_MAX &&
                               function.threads() - 1 < maxThreads &&
-                              function.shared_bytes() <= maxSharedBytes,
+                              function.shared_bytes() <= maxSharedBytes &&
+                              function.mail_bytes() <= abi::maxMailBytes,
                           "its launch size is out of range") &&
                   require(function.cooperation() == fb::Cooperation::None ||
                               (function.cooperation() <= fb::Cooperation::MAX &&

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <random>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,9 +37,13 @@ struct Descriptor {
 } // namespace
 
 static std::shared_ptr<uint8_t> allocateAligned(size_t size) {
-  constexpr auto alignment = std::align_val_t(64);
-  return {static_cast<uint8_t *>(operator new(size, alignment)),
-          [](uint8_t *data) { operator delete(data, alignment); }};
+  constexpr size_t cacheLine = 64, hugePage = 2 << 20;
+  auto alignment = std::align_val_t(size < hugePage ? cacheLine : hugePage);
+  auto *data = static_cast<uint8_t *>(operator new(size, alignment));
+  // With small pages, most of the time of reading weights goes to page faults.
+  if (size >= hugePage)
+    madvise(data, size, MADV_HUGEPAGE);
+  return {data, [=](uint8_t *freed) { operator delete(freed, alignment); }};
 }
 
 SharedBytes runtime::copyBytes(Bytes bytes) {

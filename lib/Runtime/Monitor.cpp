@@ -10,9 +10,17 @@
 using namespace monograph;
 using namespace monograph::runtime;
 
+/// Functions that have mail take turns, so they share its memory.
+static size_t getStatusBytes(const fb::Program &root) {
+  size_t mailBytes = 0;
+  for (const fb::Function *function : Items(root.code()->functions()))
+    mailBytes = std::max<size_t>(mailBytes, function->mail_bytes());
+  return mailBytes == 0 ? sizeof(abi::Status) : abi::mailOffset + mailBytes;
+}
+
 Monitor::Monitor(const Program &program)
-    : program(program),
-      status(program.device.defaultPool->allocate(sizeof(abi::Status))),
+    : program(program), status(program.device.defaultPool->allocate(
+                            getStatusBytes(program.getRoot()))),
       record(program.device.backend->allocatePinned(sizeof(abi::FaultRecord))) {
   *getRecord() = {};
   writeStatus();

@@ -15,6 +15,7 @@ add_monograph_library(MonographTarget
   Kernel/ResidentEmitter.cpp
   Kernel/LoadHoisting.cpp
   Kernel/Machine.cpp
+  Kernel/Mailbox.cpp
   Kernel/PackedEmitter.cpp
   Kernel/Primitives.cpp
   Kernel/ProductEmitter.cpp

@@ -38,6 +38,7 @@ describeCode(const Target &target, ArrayRef<KernelFunction> functions,
     table->blocks = function.numBlocks;
     table->threads = function.numThreads;
     table->shared_bytes = function.sharedBytes;
+    table->mail_bytes = function.mailBytes;
     if (function.scope != Scope::Block)
       table->cooperation = function.scope == Scope::Cluster
                                ? fb::Cooperation::Cluster

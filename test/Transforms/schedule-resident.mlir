@@ -29,7 +29,7 @@ mg.kernel @test rows 1 replicated [false] {
 
 // The node's own buffer comes first. The host may be watching the input.
 // CHECK-LABEL: func @main(
-// CHECK: mg.resident threads 32 after
+// CHECK: mg.resident threads 32 keeps 784 after
 // CHECK-NEXT: mg.hold %arg2 at 272
 // CHECK-NOT: mg.hold
 // CHECK: mg.while_node

@@ -42,3 +42,40 @@ func.func @prime_length(%x: tensor<65537xi32>) -> tensor<i32> {
   }
   return %max : tensor<i32>
 }
+
+// CHECK-LABEL: func @ends_a_trip
+// CHECK:         mg.reduce or [64] -> tensor<64xi1>
+// CHECK:         mg.reduce or [64] -> tensor<i1>
+func.func @ends_a_trip(%p: tensor<i1>, %x: tensor<4096xi1>) {
+  %r = mg.while %p : tensor<i1> carry(%x : tensor<4096xi1>) {
+  ^bb0(%old: tensor<4096xi1>):
+    %new = mg.map [4096] -> tensor<4096xi1> {
+      %v = mg.load %old affine_map<(i) -> (i floordiv 2)> : tensor<4096xi1>
+      mg.yield %v : i1
+    }
+    %any = mg.reduce or [4096] -> tensor<i1> {
+      %v = mg.load %new affine_map<(i) -> (i)> : tensor<4096xi1>
+      mg.yield %v : i1
+    }
+    mg.yield %any, %new : tensor<i1>, tensor<4096xi1>
+  }
+  return
+}
+
+// CHECK-LABEL: func @short_end
+// CHECK:         mg.reduce or [4095] -> tensor<i1>
+func.func @short_end(%p: tensor<i1>, %x: tensor<4095xi1>) {
+  %r = mg.while %p : tensor<i1> carry(%x : tensor<4095xi1>) {
+  ^bb0(%old: tensor<4095xi1>):
+    %new = mg.map [4095] -> tensor<4095xi1> {
+      %v = mg.load %old affine_map<(i) -> (i floordiv 2)> : tensor<4095xi1>
+      mg.yield %v : i1
+    }
+    %any = mg.reduce or [4095] -> tensor<i1> {
+      %v = mg.load %new affine_map<(i) -> (i)> : tensor<4095xi1>
+      mg.yield %v : i1
+    }
+    mg.yield %any, %new : tensor<i1>, tensor<4095xi1>
+  }
+  return
+}

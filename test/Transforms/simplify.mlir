@@ -147,6 +147,34 @@ func.func @invariants(%p: i1, %x: !t, %narrow: tensor<4xi8>) -> !t {
   return %r : !t
 }
 
+// A long check is made once, if the loop runs and no other fault could come first.
+// CHECK-LABEL: func @invariant_checks
+// CHECK: %[[RUNS:.*]] = mg.load %arg0
+// CHECK: arith.select %[[RUNS]]
+// CHECK: mg.check {{.*}} "first"
+// CHECK: mg.while
+// CHECK: mg.check {{.*}} "varying"
+// CHECK: mg.check {{.*}} "last"
+func.func @invariant_checks(%p: tensor<i1>, %a: tensor<4096xi1>, %b: tensor<4096xi1>) {
+  %r = mg.while %p : tensor<i1> carry(%a : tensor<4096xi1>) {
+  ^bb0(%old: tensor<4096xi1>):
+    mg.map [4096] {
+      %ok = mg.load %a affine_map<(i) -> (i)> : tensor<4096xi1>
+      mg.check %ok, "first"
+    }
+    mg.map [4096] {
+      %ok = mg.load %old affine_map<(i) -> (i)> : tensor<4096xi1>
+      mg.check %ok, "varying"
+    }
+    mg.map [4096] {
+      %ok = mg.load %b affine_map<(i) -> (i)> : tensor<4096xi1>
+      mg.check %ok, "last"
+    }
+    mg.yield %p, %b : tensor<i1>, tensor<4096xi1>
+  }
+  return
+}
+
 // CHECK-LABEL: func @state_that_is_put_back
 // CHECK-NEXT: return
 func.func @state_that_is_put_back(%p: i1) {

@@ -56,3 +56,22 @@ func.func @nothing_was_stacked(%stack: !stack) -> !part {
   }
   return %gap : !part
 }
+
+// CHECK-LABEL: func @carry_is_taken_apart(
+// CHECK: mg.while {{.*}} : tensor<64xf32>, tensor<64xf32>)
+// CHECK: mg.yield {{.*}} : tensor<i1>, tensor<64xf32>, tensor<64xf32>
+// CHECK: mg.map [2, 64]
+func.func @carry_is_taken_apart(%p: tensor<i1>, %start: !stack) -> !stack {
+  %r = mg.while %p : tensor<i1> carry(%start : !stack) {
+  ^bb0(%y: !stack):
+    %next = mg.map [2, 64] -> !stack {
+      %a = mg.load %y affine_map<(c, i) -> (0, i)> : !stack
+      %b = mg.load %y affine_map<(c, i) -> (1, i)> : !stack
+      %own = mg.load %y affine_map<(c, i) -> (c, i)> : !stack
+      %v = math.fma %a, %b, %own : f32
+      mg.yield %v : f32
+    }
+    mg.yield %p, %next : tensor<i1>, !stack
+  }
+  return %r : !stack
+}

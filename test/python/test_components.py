@@ -42,3 +42,19 @@ def test_sizes_around_the_limits(components, size, dim):
 def test_the_rounds_share_a_kernel(dim):
     program = monograph.compile(*make(3, 4096, dim), target="sm_90-emulated")
     assert program.report()["nodes"]["kernel"] <= 2
+
+
+class Steps(System):
+    def forward(self, y):
+        while y.abs().mean() < 4:
+            y = y + self.field(y) / 2
+        return y
+
+
+@pytest.mark.parametrize(("components", "size"), [(2, 31), (2, 32), (3, 101), (5, 64)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_stack_as_a_carry(components, size, dim):
+    steps, (_, args) = Steps(dim), make(components, size, dim)
+    module = trace(steps, args)
+    for target in TARGETS:
+        torch.testing.assert_close(build(module, target)(*args), steps(*args), rtol=1e-4, atol=1e-4)

@@ -1,9 +1,12 @@
 """Loops that stay in one kernel end, fault and spill as those of a graph do."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 from mlir_helpers import SHARED_CONDS, TARGETS, Compiled
+from torch_helpers import needs_gpu
 
 import monograph
 
@@ -61,14 +64,14 @@ def test_a_fault_in_an_inner_loop_ends_the_outer(target, cond):
         run("main", table.numpy(), np.array(3))
 
 
-@pytest.mark.parametrize(("inner_trips", "offset"), [(3, 11), (131, 8)])
+@pytest.mark.parametrize(("inner_trips", "offset"), [(3, 11), (301, 8)])
 @pytest.mark.parametrize(("target", "cond"), MODES)
 def test_each_loop_has_the_trip_limit(target, cond, inner_trips, offset):
     table = torch.zeros(40, dtype=torch.int64)
     run = compile_resident(chase, (table, torch.tensor(3)), target, cond)
-    run.program.trip_limit = 130
+    run.program.trip_limit = 300
     line = chase.__code__.co_firstlineno + offset
-    with pytest.raises(monograph.DeviceFault, match=rf"loops.py:{line}.*trip limit of 130"):
+    with pytest.raises(monograph.DeviceFault, match=rf"loops.py:{line}.*trip limit of 300"):
         run("main", table.numpy(), np.array(inner_trips))
 
 
@@ -96,3 +99,74 @@ def test_blocks_share_rows(cond, rows):
     for trips in map(torch.tensor, (0, 4)):
         (result,) = run("main", x.numpy(), w.numpy(), trips.numpy())
         torch.testing.assert_close(torch.from_numpy(result), relax(x, w, trips))
+
+
+def diffuse(reach):
+    """Each element needs others `reach` away, and a sum over all."""
+
+    def run(x, trips):
+        def step(i, x):
+            padded = torch.nn.functional.pad(x, (reach, reach))
+            y = padded[: len(x)] + padded[2 * reach :] - x
+            return i + 1, (y + y.sum(dtype=y.dtype) % 3) % 7
+
+        return torch.while_loop(lambda i, x: i < trips, step, (torch.zeros_like(trips), x))[1]
+
+    return run
+
+
+# Halos are shorter than a vector, as long as a slice, and longer; slices end anywhere.
+@pytest.mark.parametrize(
+    ("size", "reach", "dtype"),
+    [
+        (8192, 1, torch.float32),
+        (8192, 64, torch.int64),
+        (8192, 65, torch.float32),
+        (8192, 512, torch.int16),
+        (8192, 513, torch.int32),
+        (5003, 3, torch.int8),
+        (1500, 700, torch.int16),
+    ],
+)
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+def test_blocks_need_their_neighbours(cond, size, reach, dtype):
+    x = torch.randint(7, (size,), generator=torch.Generator().manual_seed(reach)).to(dtype)
+    run = compile_resident(diffuse(reach), (x, torch.tensor(1)), TARGETS[-1], cond)
+    for trips in map(torch.tensor, (3, 1)):
+        (result,) = run("main", x.numpy(), trips.numpy())
+        assert torch.equal(torch.from_numpy(result), diffuse(reach)(x, trips))
+
+
+def look_up(table, rows, trips):
+    def step(i, x):
+        return i + 1, x + table[rows] * i
+
+    start = torch.zeros_like(trips), torch.zeros(len(rows))
+    return torch.while_loop(lambda i, x: i < trips, step, start)[1]
+
+
+@pytest.mark.parametrize("count", [4095, 4096])
+def test_indices_that_never_change_fault_only_if_the_loop_runs(count):
+    table, rows = torch.rand(9), torch.arange(count) % 10
+    run = compile_resident(look_up, (table, rows % 9, torch.tensor(1)), TARGETS[0], "resident")
+    assert not run("main", table.numpy(), rows.numpy(), np.array(0))[0].any()
+    with pytest.raises(monograph.DeviceFault, match="index 9"):
+        run("main", table.numpy(), rows.numpy(), np.array(1))
+
+
+@needs_gpu
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+def test_instances_run_at_once_beside_other_work(cond):
+    x, trips = torch.randint(7, (1 << 15,), device="cuda").float(), torch.tensor(600).cuda()
+    expected = diffuse(5)(x, trips)
+    programs = [monograph.compile(diffuse(5), (x, trips), cond=cond) for _ in range(3)]
+    other = torch.randn(4096, 4096, device="cuda")
+    torch.cuda.synchronize()
+
+    def call(program):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            results = [(other @ other, program(x, trips))[1] for _ in range(20)]
+            return all(torch.equal(result, expected) for result in results)
+
+    with ThreadPoolExecutor(len(programs)) as pool:
+        assert all(pool.map(call, programs))

@@ -27,6 +27,8 @@ struct Reach {
   bool isWrite = false;
   /// Every block could write the whole for itself, and all would get the same.
   bool isRepeatable = false;
+  /// A read may go this many elements past either end of the slice.
+  int64_t halo = 0;
 };
 
 /// A run in a resident node of `numBlocks`.
@@ -46,7 +48,8 @@ public:
   Grid grid;
 
 private:
-  int64_t getReadSlice(mlir::Value argument) const;
+  Reach getReadReach(mlir::Value buffer, mlir::Value argument) const;
+  std::optional<int64_t> findHalo(LoadOp load, int64_t slice) const;
   bool isRepeatable(StageOp writer) const;
 
   int64_t numBlocks;

@@ -16,7 +16,7 @@ namespace monograph {
 /// what follows from it.
 struct Tiling {
   Tiling(TilingAttr attribute, int64_t numOutputs, int64_t length,
-         int64_t numThreads);
+         int64_t numThreads, bool isReduction);
 
   int64_t getNumPasses() const {
     return llvm::divideCeil(numOutputs, outputsPerPass);
@@ -24,6 +24,8 @@ struct Tiling {
   int64_t getNumSteps() const {
     return llvm::divideCeil(length, valuesPerStep);
   }
+  /// Returns the outputs of a map that one team takes, or the block if none.
+  int64_t getRunLength() const { return getNumPasses() * passStride; }
 
   /// The outputs of one block, and the values that are reduced into each.
   int64_t numOutputs, length;
@@ -32,6 +34,8 @@ struct Tiling {
   int64_t teamSize;
   int64_t unrolledPasses, unrolledSteps;
   int64_t outputsPerPass, valuesPerStep;
+  /// How far a thread's outputs in one pass are from those in the next.
+  int64_t passStride;
   /// The warps, or threads in different warps, that share each output.
   int64_t numParts;
 };
@@ -82,6 +86,9 @@ struct Grid {
   Tiling getTiling(StageOp stage) const {
     return getTiling(stage, getAnnotation<TilingAttr>(stage));
   }
+  /// Returns true if each thread that needs `load` of an earlier stage's result
+  /// has computed those elements itself, given the two stages' tilings.
+  bool staysInThread(LoadOp load, TilingAttr reading, TilingAttr writing) const;
   /// Returns the shared memory that a stage's result needs, if any.
   int64_t getResultBytes(mlir::Value result) const;
   /// Returns the shared memory that the warps of a stage meet in, if any.

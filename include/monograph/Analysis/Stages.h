@@ -59,9 +59,16 @@ llvm::SmallBitVector getUsedDims(mlir::Value value, StageOp stage);
 /// harmless to evaluate at any point, also outside the domain.
 bool isStraightLine(StageOp stage);
 
+/// Returns the dimension that `index` tells apart, if any: two points that
+/// differ along it have different values.
+std::optional<unsigned> findDistinguishedDim(mlir::Value index, StageOp stage);
+/// Returns true if no two points of `scatter` can have the same place.
+bool hasDistinctPlaces(ScatterOp scatter);
+
 /// Estimates the time that a stage takes, as the number of bytes that one
-/// multiprocessor could read from the L2 cache meanwhile.
-double estimateWork(StageOp stage);
+/// multiprocessor could read from the L2 cache meanwhile. `isOnChip` says that
+/// its operands and results are in shared memory or the nearest cache.
+double estimateWork(StageOp stage, bool isOnChip = false);
 double estimateWork(KernelOp kernel);
 
 /// Returns the float that `value` is an extension or a rounding of, if any.

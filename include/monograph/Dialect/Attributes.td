@@ -143,7 +143,8 @@ def Monograph_TilingAttr : Monograph_Attr<"Tiling", "tiling"> {
     points together, and a `team` of threads shares each output of a reduction.
     Lanes and teams go along the reduced values if it is `row_wise`, and else
     along the outputs. The block takes its outputs in passes, and their values
-    in steps, and each loop is unrolled as given.
+    in steps, and each loop is unrolled as given. In a map, each team takes a run
+    of outputs of its own.
 
     ```text
     #mg.tiling<lanes = 8, row_wise = true, team = 32, unrolled_steps = 4>

@@ -256,12 +256,13 @@ def Monograph_ResidentOp : Monograph_RegionOp<"resident", [
     The nodes in the body run in order, and a block's threads meet after each.
     Handles and trip counts are in registers, so they must be declared in the
     body. It holds no library call and no guard. `mg-schedule` sets the
-    `threads`, which all its kernels have.
+    `threads`, which all its kernels have, and how many bytes of what the node
+    only reads each thread `keeps` in registers throughout.
 
     It is one block, unless it names a `cluster` or a `grid` of `blocks` that all
     run at once. Each follows the control flow for itself, and they meet only at
-    `mg.exchanges`. The blocks of a run are dealt out to the node's in turn. A run
-    of one block whose results are all held whole is repeated by each of them.
+    `mg.exchanges` and by mail. The blocks of a run are dealt out to the node's in
+    turn. A run of one block whose results are all held whole is repeated by each.
 
     ```mlir
     %done = mg.resident cluster blocks 8 threads 64 after(%earlier) {
@@ -274,11 +275,13 @@ def Monograph_ResidentOp : Monograph_RegionOp<"resident", [
   let arguments = (ins DefaultValuedAttr<Monograph_Scope, "Scope::Block">:$scope,
                        DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$blocks,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$threads,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$keeps,
                        Variadic<Monograph_TokenType>:$after);
   let results = (outs Monograph_TokenType:$token);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    ($scope^ `blocks` $blocks)? (`threads` $threads^)? (`after` `(` $after^ `)`)? $region attr-dict
+    ($scope^ `blocks` $blocks)? (`threads` $threads^)? (`keeps` $keeps^)?
+    (`after` `(` $after^ `)`)? $region attr-dict
   }];
   let extraClassDeclaration = [{
     /// Returns true if `value` is declared in the body.
@@ -293,22 +296,27 @@ def Monograph_HoldOp : Monograph_Op<"hold"> {
   let summary = "Keeps a buffer in shared memory throughout a resident node";
   let description = [{
     Each block has all of it, or with `slice` only its own run of that many
-    elements. A buffer from outside the node is copied there when the node
-    starts, and if the node writes it, back when it ends.
+    elements and a `halo` on either side. A buffer from outside the node is
+    copied there when the node starts, and if the node writes it, back when it
+    ends.
+
+    With `mail`, each block writes its own slice, and after each launch that does
+    so it is sent the halo, or without one all the other slices. That is the
+    offset of the mailbox: in shared memory for a cluster, and for a grid in the
+    memory that follows the status.
 
     ```mlir
-    mg.hold %carry at 256 : memref<64xf32>
+    mg.hold %carry at 256 slice 64 halo 4 mail 0 : memref<512xf32>
     ```
   }];
   let arguments = (ins Monograph_Buffer:$buffer,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$offset,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$slice);
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$slice,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$halo,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$mail);
   let assemblyFormat = [{
-    $buffer `at` $offset (`slice` $slice^)? attr-dict `:` type($buffer)
-  }];
-  let extraClassDeclaration = [{
-    /// Returns the shared memory that it takes in each block.
-    int64_t getBytes();
+    $buffer `at` $offset (`slice` $slice^)? (`halo` $halo^)? (`mail` $mail^)?
+    attr-dict `:` type($buffer)
   }];
   let hasVerifier = 1;
 }

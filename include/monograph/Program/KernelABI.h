@@ -50,6 +50,11 @@ struct Status {
   uint32_t verdict;
 };
 
+/// The mailboxes of a grid's blocks lie this far after the Status, so that they
+/// share no cache line with it. A kernel clears those that it uses.
+constexpr uint32_t mailOffset = 256;
+constexpr uint32_t maxMailBytes = 1 << 28;
+
 /// Where a host function runs. Only emulated GPU threads make the calls.
 struct HostThread {
   uint32_t block;
@@ -64,6 +69,10 @@ struct HostThread {
   void (*wait)(HostThread *self);
   /// Waits for every thread of every block.
   void (*exchange)(HostThread *self);
+  /// Lets the others run, as this thread is waiting for mail.
+  void (*pause)(HostThread *self);
+  /// How far the next block's shared memory is, if blocks wait for each other.
+  int64_t sharedPitch;
 };
 
 using HostFunction = void (*)(void *const *arguments, HostThread *thread);

@@ -250,7 +250,8 @@ def SplitComponents : MonographPass<"mg-split-components"> {
   let description = [{
     Code for a system of equations stacks a few components, computes on the
     stack, and takes it apart again. Each such map becomes one map a component,
-    so that all have the same rows and can share a kernel.
+    so that all have the same rows and can share a kernel. So does such a carry
+    of a loop.
   }];
 }
 
@@ -258,7 +259,8 @@ def ShapeReductions : MonographPass<"mg-shape-reductions"> {
   let summary = "Cut reductions so that they fuse and fill the device";
   let description = [{
     A reduction that is only read in slices becomes one reduction a slice. A
-    long one with few results becomes a partial and a final reduction.
+    long one with few results becomes a partial and a final reduction, and so
+    does a shorter one that only decides whether a loop goes on.
   }];
 }
 
@@ -302,7 +304,7 @@ def MakeResident : InputPass<"mg-make-resident"> {
     Option<"always", "always", "bool", "false",
            "Take every loop that can be resident, on any target">,
     Option<"scope", "scope", "::monograph::Scope", "::monograph::Scope::Block",
-           "What runs a loop, if the target has it", [{::llvm::cl::values(
+           "The most that may run a loop, or with always, what does", [{::llvm::cl::values(
              clEnumValN(::monograph::Scope::Block, "block", "One block"),
              clEnumValN(::monograph::Scope::Cluster, "cluster", "A cluster of blocks"),
              clEnumValN(::monograph::Scope::Grid, "grid", "Up to a block for each multiprocessor"))}]>];

@@ -9,7 +9,7 @@
 // wait at a barrier or a shuffle. The last thread to arrive there makes the
 // others ready again. If threads are waiting and none is ready, the kernel
 // would hang on a GPU. Blocks that wait for each other take turns, each getting
-// as far ahead as it can.
+// as far ahead as it can. A thread that waits for mail looks once in each turn.
 //
 // swapcontext makes a system call, and a test makes millions of switches, so
 // they are written here. Sanitizers cannot follow them, and are off for this
@@ -89,8 +89,9 @@ public:
   explicit Scheduler(bool guardsStacks) : guardsStacks(guardsStacks) {}
 
   void begin(const cpu::Block &block);
-  /// Runs the threads until none can go on.
-  void advance(std::mt19937_64 *random);
+  /// Runs the threads until none can go on. Returns false if all that they did
+  /// was to look for mail again.
+  bool advance(std::mt19937_64 *random);
   bool isFinished() const { return unfinished == 0; }
   bool isAtExchange() const { return atExchange.size() == block->threads; }
   void openExchange() { ready.swap(atExchange); }
@@ -104,6 +105,7 @@ private:
   static void barrier(abi::HostThread *thread);
   static void wait(abi::HostThread *thread);
   static void exchange(abi::HostThread *thread);
+  static void pause(abi::HostThread *thread);
   static uint32_t shuffle(abi::HostThread *thread, uint32_t value,
                           uint32_t lane);
 
@@ -118,7 +120,7 @@ private:
   std::deque<Stack> stacks;
   std::vector<Fiber> fibers;
   std::vector<Warp> warps;
-  std::vector<Fiber *> running, ready, atBarrier, atExchange;
+  std::vector<Fiber *> running, ready, atBarrier, atExchange, atPause;
   uint32_t unfinished = 0;
   void *stackPointer = nullptr;
 };
@@ -162,6 +164,12 @@ void Scheduler::exchange(abi::HostThread *thread) {
   fiber.scheduler->suspend(fiber);
 }
 
+void Scheduler::pause(abi::HostThread *thread) {
+  Fiber &fiber = getFiber(thread);
+  fiber.scheduler->atPause.push_back(&fiber);
+  fiber.scheduler->suspend(fiber);
+}
+
 uint32_t Scheduler::shuffle(abi::HostThread *thread, uint32_t value,
                             uint32_t lane) {
   Fiber &fiber = getFiber(thread);
@@ -189,10 +197,10 @@ void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   auto *frame = reinterpret_cast<void **>(top) - 2;
   frame[0] = reinterpret_cast<void *>(&start);
   frame[1] = nullptr;
-  fiber = {
-      {block->index, thread, block->shared, barrier, shuffle, wait, exchange},
-      this,
-      static_cast<void *>(frame - savedRegisters)};
+  fiber = {{block->index, thread, block->shared, barrier, shuffle, wait,
+            exchange, pause, block->sharedPitch},
+           this,
+           static_cast<void *>(frame - savedRegisters)};
 }
 
 void Scheduler::begin(const cpu::Block &next) {
@@ -204,13 +212,18 @@ void Scheduler::begin(const cpu::Block &next) {
   warps.assign((next.threads + warpSize - 1) / warpSize, {});
   atBarrier.clear();
   atExchange.clear();
+  atPause.clear();
   for (uint32_t thread = 0; thread < next.threads; ++thread) {
     prepare(fibers[thread], thread);
     ready.push_back(&fibers[thread]);
   }
 }
 
-void Scheduler::advance(std::mt19937_64 *random) {
+bool Scheduler::advance(std::mt19937_64 *random) {
+  bool hadWork = !ready.empty();
+  size_t numPaused = atPause.size(), numTurns = 0;
+  ready.insert(ready.end(), atPause.begin(), atPause.end());
+  atPause.clear();
   while (!ready.empty()) {
     running.swap(ready);
     ready.clear();
@@ -218,18 +231,19 @@ void Scheduler::advance(std::mt19937_64 *random) {
       std::shuffle(running.begin(), running.end(), *random);
     for (Fiber *fiber : running)
       switchStack(fiber, &stackPointer, fiber->stackPointer);
+    numTurns += running.size();
   }
+  return hadWork || numTurns != numPaused || atPause.size() != numPaused;
 }
 
 std::string Scheduler::describeHang() const {
-  return concat("block ", block->index, " can never finish: ", atBarrier.size(),
-                " threads wait at a barrier, ",
-                unfinished - atBarrier.size() - atExchange.size(),
-                " wait at a shuffle, ",
-                atExchange.empty()
-                    ? ""
-                    : concat(atExchange.size(), " wait for other blocks, "),
-                "and ", block->threads - unfinished, " have returned");
+  size_t numWaiting = atExchange.size() + atPause.size();
+  return concat(
+      "block ", block->index, " can never finish: ", atBarrier.size(),
+      " threads wait at a barrier, ",
+      unfinished - atBarrier.size() - numWaiting, " wait at a shuffle, ",
+      numWaiting == 0 ? "" : concat(numWaiting, " wait for other blocks, "),
+      "and ", block->threads - unfinished, " have returned");
 }
 
 std::optional<std::string> cpu::emulateBlocks(std::span<const Block> blocks,
@@ -245,11 +259,13 @@ std::optional<std::string> cpu::emulateBlocks(std::span<const Block> blocks,
   while (true) {
     if (random)
       std::ranges::shuffle(all, *random);
+    bool hasMoved = false;
     for (Scheduler *scheduler : all)
-      scheduler->advance(random);
-    if (!std::ranges::all_of(all, &Scheduler::isAtExchange))
+      hasMoved |= scheduler->advance(random);
+    if (std::ranges::all_of(all, &Scheduler::isAtExchange))
+      std::ranges::for_each(all, &Scheduler::openExchange);
+    else if (!hasMoved)
       break;
-    std::ranges::for_each(all, &Scheduler::openExchange);
   }
   auto stuck = std::ranges::find_if_not(all, &Scheduler::isFinished);
   if (stuck == all.end())

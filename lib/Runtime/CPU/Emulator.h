@@ -26,6 +26,7 @@ struct Block {
   void *shared;
   /// Called once, when all threads have reached their wait for earlier kernels.
   std::function<void()> finishEarlierKernels;
+  int64_t sharedPitch = 0;
 };
 
 /// Runs blocks of a GPU kernel, which may wait for each other. With `random`,

@@ -213,7 +213,8 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
                         block,
                         function.threads(),
                         shared + block * pitch,
-                        {}});
+                        {},
+                        int64_t(pitch)});
     return emulate(blocks);
   }
 
@@ -221,8 +222,9 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
     void *shared =
         getSharedMemory(function.shared_bytes(), isEmulated || checker);
     if (!isEmulated) {
-      abi::HostThread thread = {block,   0,       shared, nullptr,
-                                nullptr, nullptr, nullptr};
+      abi::HostThread thread = {};
+      thread.block = block;
+      thread.shared = shared;
       return body(arguments.data(), &thread);
     }
     // Some blocks from all parts of the grid start as early as they could.

@@ -31,6 +31,11 @@ public:
     callField(offsetof(HostThread, exchange),
               builder.getType<LLVM::LLVMVoidType>(), {});
   }
+  Value emitPeerAddress(Value address, Value peer) override;
+  void emitPause() override {
+    callField(offsetof(HostThread, pause),
+              builder.getType<LLVM::LLVMVoidType>(), {});
+  }
   void emitWait() override;
   Value emitShuffle(Value value, int64_t mask) override;
   void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
@@ -88,6 +93,17 @@ void HostMachine::emitBarrier() {
   if (numThreads > 1)
     callField(offsetof(HostThread, barrier),
               builder.getType<LLVM::LLVMVoidType>(), {});
+}
+
+Value HostMachine::emitPeerAddress(Value address, Value peer) {
+  Type wide = builder.getI64Type();
+  Value distance = arith::MulIOp::create(
+      builder,
+      emitResize(builder, arith::SubIOp::create(builder, peer, block), wide,
+                 /*isSigned=*/true),
+      loadField(offsetof(HostThread, sharedPitch), wide));
+  return LLVM::GEPOp::create(builder, address.getType(), builder.getI8Type(),
+                             address, distance);
 }
 
 void HostMachine::emitWait() {

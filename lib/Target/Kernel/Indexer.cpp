@@ -181,6 +181,14 @@ Value Indexer::load(const Storage &storage, AffineExpr position,
     return arith::ConstantOp::create(builder,
                                      builder.getZeroAttr(storage.element));
   position = simplify(position);
+  // A run that is shifted, as in a stencil, is parts of two aligned ones.
+  if (int64_t shift =
+          llvm::mod(getLinearForm(position, extents).constant, numLanes);
+      shift != 0 && storage.size % numLanes == 0 &&
+      isVector(position - shift, numLanes))
+    return load(storage,
+                position - shift + (lane + shift) / numLanes * numLanes,
+                numLanes, (lane + shift) % numLanes);
   // Clamping must move only the runs that are out of range as a whole.
   bool isRun = numLanes > 1 && isVector(position, numLanes) &&
                (storage.size % numLanes == 0 ||

@@ -33,7 +33,11 @@ struct Storage {
   mlir::AffineExpr origin = {};
   /// For a buffer that a resident node holds: what each block has of it.
   enum class Share { None, Slice, Whole } share = Share::None;
+  /// The elements that it holds on either side of a slice.
+  int64_t halo = 0;
 };
+
+using GlobalLoad = std::pair<mlir::LLVM::LoadOp, Storage>;
 
 /// Emits affine expressions over a block's variables, such as the thread's
 /// number, and the accesses at them. It knows the range of each expression, so
@@ -72,7 +76,7 @@ public:
   mlir::Value getAddress(const Storage &storage, mlir::AffineExpr position);
 
   /// The loads from device memory so far.
-  llvm::SmallVector<std::pair<mlir::LLVM::LoadOp, Storage>> globalLoads;
+  llvm::SmallVector<GlobalLoad> globalLoads;
 
 private:
   /// Emits an expression as an i32 if it fits in one, and else as an i64.

@@ -17,7 +17,7 @@ namespace monograph {
 /// A function in the generated code, and how to launch it.
 struct KernelFunction {
   std::string symbol;
-  int64_t numBlocks = 0, numThreads = 0, sharedBytes = 0;
+  int64_t numBlocks = 0, numThreads = 0, sharedBytes = 0, mailBytes = 0;
   /// Unless this is a block, its blocks wait for each other.
   Scope scope = Scope::Block;
   bool takesStatus = false;

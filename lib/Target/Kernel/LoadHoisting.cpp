@@ -19,6 +19,9 @@ using Slice = llvm::SmallSetVector<Operation *, 16>;
 static bool collectSlice(Operation *op, Operation *point, Slice &slice) {
   for (Value operand : op->getOperands()) {
     Operation *source = operand.getDefiningOp();
+    if (!source &&
+        !operand.getParentRegion()->isAncestor(point->getParentRegion()))
+      return false;
     if (!source || slice.contains(source) ||
         (source->getBlock() == point->getBlock()
              ? source->isBeforeInBlock(point)
@@ -40,23 +43,23 @@ static int64_t getRegisterBytes(Type type) {
   return std::max<int64_t>(bits / 8, 4);
 }
 
-void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
-                           int64_t freeBytes, Operation *beforeWait,
-                           Operation *afterWait) {
-  auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
-    return !entry.first->template getParentOfType<LoopLikeOpInterface>();
-  });
+static bool isInLoopAfter(Operation *op, Operation *point) {
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  return loop && !loop->isAncestor(point);
+}
 
+static void hoistIf(SmallVectorImpl<GlobalLoad> &loads, int64_t &freeBytes,
+                    Operation *point,
+                    function_ref<bool(const GlobalLoad &)> mayMove) {
   // Each round takes the loads whose addresses the last one has made known.
-  auto hoistRound = [&](Operation *point) {
-    Slice moving;
-    llvm::erase_if(pending, [&](auto entry) {
-      auto [load, storage] = entry;
-      int64_t bytes = getRegisterBytes(load.getType());
+  Slice moving;
+  do {
+    moving.clear();
+    llvm::erase_if(loads, [&](GlobalLoad entry) {
+      int64_t bytes = getRegisterBytes(entry.first.getType());
       Slice slice;
-      if (bytes > freeBytes ||
-          (point == beforeWait && storage.kind != Storage::Kind::Settled) ||
-          !collectSlice(load, point, slice))
+      if (bytes > freeBytes || !mayMove(entry) ||
+          !collectSlice(entry.first, point, slice))
         return false;
       freeBytes -= bytes;
       moving.insert_range(slice);
@@ -64,11 +67,31 @@ void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
     });
     for (Operation *op : moving)
       op->moveBefore(point);
-    return !moving.empty();
-  };
-  for (Operation *point : {beforeWait, afterWait})
-    while (hoistRound(point)) {
-    }
+  } while (!moving.empty());
+}
+
+void monograph::hoistLoadsOfRun(SmallVectorImpl<GlobalLoad> &loads,
+                                int64_t &freeBytes, Operation *point) {
+  hoistIf(loads, freeBytes, point, [&](const GlobalLoad &entry) {
+    return !isInLoopAfter(entry.first, point);
+  });
+}
+
+void monograph::hoistSettledLoads(SmallVectorImpl<GlobalLoad> &loads,
+                                  int64_t &freeBytes, Operation *point) {
+  hoistIf(loads, freeBytes, point, [](const GlobalLoad &entry) {
+    return entry.second.kind == Storage::Kind::Settled;
+  });
+}
+
+void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
+                           int64_t freeBytes, Operation *beforeWait,
+                           Operation *afterWait) {
+  auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
+    return !isInLoopAfter(entry.first, afterWait);
+  });
+  hoistSettledLoads(pending, freeBytes, beforeWait);
+  hoistLoadsOfRun(pending, freeBytes, afterWait);
 
   // What has no register to go to can at least come nearer. But many blocks
   // read the same lines of a small operand, and would queue up to ask for them.

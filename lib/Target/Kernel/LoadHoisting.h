@@ -23,6 +23,19 @@ namespace monograph {
 void hoistLoads(Machine &machine, const Indexer &indexer, int64_t freeBytes,
                 mlir::Operation *beforeWait, mlir::Operation *afterWait);
 
+/// Moves those of `loads` that are in no loop after `point` to it, and takes
+/// them off the list, for as long as `freeBytes` last.
+void hoistLoadsOfRun(llvm::SmallVectorImpl<GlobalLoad> &loads,
+                     int64_t &freeBytes, mlir::Operation *point);
+/// Does the same for loads of settled memory, which also leave loops.
+void hoistSettledLoads(llvm::SmallVectorImpl<GlobalLoad> &loads,
+                       int64_t &freeBytes, mlir::Operation *point);
+
+/// Emits an op that does nothing but serve as such a point.
+inline mlir::Operation *emitMarker(KernelBuilder &builder) {
+  return mlir::LLVM::PoisonOp::create(builder, builder.getI1Type());
+}
+
 } // namespace monograph
 
 #endif // MONOGRAPH_LIB_TARGET_KERNEL_LOADHOISTING_H

@@ -38,6 +38,11 @@ public:
   /// Status::arrivals, which is at the address `arrivals`.
   virtual void emitExchange(Scope scope, int64_t numBlocks,
                             mlir::Value arrivals) = 0;
+  /// Returns what `address` in shared memory is in another block of a cluster.
+  virtual mlir::Value emitPeerAddress(mlir::Value address,
+                                      mlir::Value peer) = 0;
+  /// Goes in a loop that waits for another block's store.
+  virtual void emitPause() {}
   /// Returns the i32 `value` of the thread whose lane is ours xor `mask`.
   virtual mlir::Value emitShuffle(mlir::Value value, int64_t mask) = 0;
   /// Adds the product of a 16 by 16 and a 16 by 8 matrix of a 16-bit float

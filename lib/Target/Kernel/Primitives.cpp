@@ -143,17 +143,24 @@ Value monograph::fromMemoryType(KernelBuilder &builder, Value value,
              : value;
 }
 
+/// By default an i64 would be taken as aligned to 4 bytes, and split in two.
+static unsigned getNaturalAlignment(Type type) {
+  return type.isIntOrFloat() ? type.getIntOrFloatBitWidth() / 8 : 0;
+}
+
 Value monograph::emitLoad(KernelBuilder &builder, Type type, Value pointer,
                           bool isVolatile) {
+  Type stored = getMemoryType(type);
   return fromMemoryType(builder,
-                        LLVM::LoadOp::create(builder, getMemoryType(type),
-                                             pointer, /*alignment=*/0,
+                        LLVM::LoadOp::create(builder, stored, pointer,
+                                             getNaturalAlignment(stored),
                                              isVolatile),
                         type);
 }
 
 void monograph::emitStore(KernelBuilder &builder, Value value, Value pointer,
                           bool isVolatile) {
-  LLVM::StoreOp::create(builder, toMemoryType(builder, value), pointer,
-                        /*alignment=*/0, isVolatile);
+  value = toMemoryType(builder, value);
+  LLVM::StoreOp::create(builder, value, pointer,
+                        getNaturalAlignment(value.getType()), isVolatile);
 }

@@ -138,6 +138,28 @@ void ReductionEmitter::combineInWarp(Values &values) {
       value = combine(value, shuffle(value, nearest * distance));
 }
 
+/// At each level a thread gives away half of its values and keeps the rest, so
+/// the team's first members end with one each. The sums are as in
+/// combineInWarp.
+Value ReductionEmitter::combineAndDeal(Values values) {
+  for (int64_t distance = 1; distance < tiling.teamSize; distance *= 2) {
+    if (values.size() == 1) {
+      values[0] = combine(values[0], shuffle(values[0], distance));
+      continue;
+    }
+    Value isLower = indexer.emitIsWithin(member.floorDiv(distance) % 2, 1);
+    Values kept;
+    for (size_t first = 0; first < values.size(); first += 2) {
+      Value a = values[first], b = values[first + 1];
+      Value own = arith::SelectOp::create(builder, isLower, a, b);
+      Value given = arith::SelectOp::create(builder, isLower, b, a);
+      kept.push_back(combine(own, shuffle(given, distance)));
+    }
+    values = std::move(kept);
+  }
+  return values.front();
+}
+
 void ReductionEmitter::deliver(AffineExpr output, Values values,
                                Value isWriter) {
   if (isNarrowFloat(element))
@@ -182,6 +204,12 @@ void ReductionEmitter::combineInBlock(ArrayRef<AffineExpr> outputs,
 void ReductionEmitter::emit() {
   run.emitPasses(tiling, team * width, [&](ArrayRef<AffineExpr> outputs) {
     Values values = combineInThread(outputs);
+    if (int64_t count = values.size(); tiling.isRowWise &&
+                                       tiling.numParts == 1 && count > 1 &&
+                                       tiling.teamSize % count == 0)
+      return deliver(outputs[0] + member % count * tiling.outputsPerPass,
+                     {combineAndDeal(values)},
+                     indexer.emitIsWithin(member, count));
     combineInWarp(values);
     if (tiling.numParts > 1)
       return combineInBlock(outputs, values);

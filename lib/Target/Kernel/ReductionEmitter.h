@@ -32,6 +32,7 @@ private:
   Values combineInThread(llvm::ArrayRef<mlir::AffineExpr> outputs);
   mlir::Value shuffle(mlir::Value value, int64_t mask);
   void combineInWarp(Values &values);
+  mlir::Value combineAndDeal(Values values);
   void combineInBlock(llvm::ArrayRef<mlir::AffineExpr> outputs,
                       mlir::ValueRange values);
   void deliver(mlir::AffineExpr output, Values values, mlir::Value isWriter);

@@ -15,8 +15,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "FunctionEmitter.h"
+#include "LoadHoisting.h"
+#include "Mailbox.h"
 #include "RunEmitter.h"
-#include "monograph/Analysis/Reach.h"
 #include "monograph/Program/KernelABI.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -29,7 +30,7 @@ using monograph::abi::Status;
 using Predicate = arith::CmpIPredicate;
 
 /// The trips, of all loops together, between two looks at the status.
-constexpr int64_t pollPeriod = 64;
+constexpr int64_t pollPeriod = 256;
 
 namespace {
 class ResidentEmitter : FunctionEmitter {
@@ -62,12 +63,15 @@ private:
   /// Sets every block's `stoppedFlag` to the one i32 that `decide` gives.
   void emitVerdict(function_ref<Value()> decide);
   /// Copies the block's part of a held buffer from its `home`, or back.
-  void emitCopy(HoldOp hold, Value home, bool isBack);
+  void emitCopy(const Window &window, Value home, bool isBack);
+  void emitHold(HoldOp hold);
   SmallVector<Storage> getHeldStorage(ValueRange buffers) const;
 
   void emitGraph(Region &body);
   void emitLaunch(LaunchOp launch);
   void emitRun(RunOp run);
+  void emitMail(LaunchOp launch);
+  void hoistLoads(Operation *beforeGraph);
   void emitLoopSignal(LoopSignalOp signal, Value wantsTrip);
   void emitLoop(WhileNodeOp loop);
   void emitBranch(Operation *branch);
@@ -75,7 +79,18 @@ private:
   ResidentOp node;
   DenseSet<Value> whole;
   bool isShared;
-  DenseMap<Value, int64_t> slices;
+  DenseSet<Value> written;
+  DenseMap<Value, Window> windows;
+  DenseMap<Value, std::unique_ptr<Mailbox>> mailboxes;
+  /// The addresses in device memory of the held buffers that are copied back.
+  llvm::MapVector<Value, Value> homes;
+  /// The loads of one run, and where it starts.
+  struct Loads {
+    SmallVector<GlobalLoad> loads;
+    Operation *start;
+    int64_t freeBytes;
+  };
+  SmallVector<Loads, 0> runLoads;
   DenseMap<Operation *, KernelOp> kernels;
   /// The address of the block's copy of Status::stopped.
   Value stoppedFlag;
@@ -84,6 +99,9 @@ private:
 } // namespace
 
 Value ResidentEmitter::createVariable(Type type) {
+  // Only those in the entry block become registers.
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(&machine->function.getBody().front());
   return LLVM::AllocaOp::create(builder,
                                 builder.getType<LLVM::LLVMPointerType>(), type,
                                 emitInteger(builder, builder.getI32Type(), 1));
@@ -136,52 +154,100 @@ void ResidentEmitter::emitLoopSetUp() {
   emitStore(builder, emitLoad(builder, word, firstPoll), tripsToPoll);
 }
 
-void ResidentEmitter::emitCopy(HoldOp hold, Value home, bool isBack) {
-  int64_t bytes = hold.getBytes(),
-          total = getByteSize(hold.getBuffer().getType());
-  int64_t width = std::gcd(std::gcd(bytes, total), int64_t(sizeof(int64_t)));
-  Type unit = builder.getIntegerType(8 * width), word = builder.getI32Type();
-  auto number = [&](int64_t value) {
-    return emitInteger(builder, word, value);
+void ResidentEmitter::emitCopy(const Window &window, Value home, bool isBack) {
+  int64_t size = getNumElements(window.buffer);
+  // A replica goes back from the first block alone, as a slice of its size
+  // does.
+  int64_t slice = window.isReplica() ? size : window.slice;
+  int64_t width = std::gcd(std::gcd(std::gcd(slice, window.halo), size) *
+                               window.getElementBytes(),
+                           int64_t(sizeof(int64_t)));
+  Type unit = builder.getIntegerType(8 * width);
+  auto inUnits = [&](int64_t count) {
+    return emitInteger(builder, builder.getI32Type(),
+                       count * window.getElementBytes() / width);
   };
   auto advance = [&](Value base, Value count) -> Value {
     return LLVM::GEPOp::create(builder, base.getType(), unit, base, count);
   };
-  Value count = number(bytes / width);
-  // A whole copy goes back from the first block alone, as such a slice would.
-  if (hold.getSlice() || (isShared && isBack)) {
-    Value first = arith::MulIOp::create(builder, machine->block, count);
-    home = advance(home, first);
-    count = arith::MinSIOp::create(
-        builder, count,
-        arith::SubIOp::create(builder, number(total / width), first));
-  }
-  auto loop = scf::ForOp::create(builder, machine->thread, count,
-                                 number(function.numThreads));
+  auto add = [&](Value a, Value b) -> Value {
+    return arith::AddIOp::create(builder, a, b);
+  };
+  Value own = arith::MulIOp::create(builder, machine->block, inUnits(slice));
+  Value origin = window.isReplica() || window.isGathered()
+                     ? inUnits(0)
+                     : add(own, inUnits(-window.halo));
+  Value begin = isBack ? own : origin;
+  Value end = add(begin, inUnits(isBack ? slice : window.getLength()));
+  auto loop = scf::ForOp::create(
+      builder,
+      add(arith::MaxSIOp::create(builder, begin, inUnits(0)), machine->thread),
+      arith::MinSIOp::create(builder, end, inUnits(size)),
+      emitInteger(builder, builder.getI32Type(), function.numThreads));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
-  Value from = advance(home, loop.getInductionVar());
-  Value to = advance(places.at(hold.getBuffer()), loop.getInductionVar());
+  Value position = loop.getInductionVar();
+  Value from = advance(home, position);
+  Value to = advance(places.at(window.buffer),
+                     arith::SubIOp::create(builder, position, origin));
   if (isBack)
     std::swap(from, to);
   emitStore(builder, emitLoad(builder, unit, from), to);
 }
 
+void ResidentEmitter::emitHold(HoldOp hold) {
+  auto claim = [&](int64_t &size, Value base, int64_t offset, int64_t bytes) {
+    size = std::max(size, offset + bytes);
+    return emitOffset(builder, base, offset);
+  };
+  Value buffer = hold.getBuffer();
+  const Window &window = windows[buffer] = Window::get(hold);
+  Value contents = claim(function.sharedBytes, machine->sharedMemory,
+                         hold.getOffset(), window.getBytes());
+  if (Value home = std::exchange(places[buffer], contents)) {
+    emitCopy(window, home, /*isBack=*/false);
+    if (written.contains(buffer))
+      homes[buffer] = home;
+  }
+  if (!window.isMailed)
+    return;
+  bool isOnChip = node.getScope() == Scope::Cluster;
+  Value packets = claim(
+      isOnChip ? function.sharedBytes : function.mailBytes,
+      isOnChip ? machine->sharedMemory : faults->getField(abi::mailOffset),
+      *hold.getMail(), window.getMailboxBytes(node.getScope()));
+  mailboxes[buffer] =
+      std::make_unique<Mailbox>(*machine, node.getScope(), window, contents,
+                                packets, createVariable(builder.getI32Type()));
+  mailboxes[buffer]->emitClear();
+}
+
 SmallVector<Storage> ResidentEmitter::getHeldStorage(ValueRange buffers) const {
   return llvm::map_to_vector(buffers, [&](Value buffer) {
     Storage storage = getStorage(buffer);
-    if (int64_t slice = slices.lookup(buffer)) {
+    if (!written.contains(buffer) && !mayBeSmaller(buffer))
+      storage.kind = Storage::Kind::Settled;
+    Window window = windows.lookup(buffer);
+    if (!window.isReplica() && !window.isGathered()) {
       storage.share = Storage::Share::Slice;
-      storage.size = slice;
-    } else if (isShared && whole.contains(buffer)) {
+      storage.size = window.getLength();
+      storage.halo = window.halo;
+    } else if (whole.contains(buffer)) {
       storage.share = Storage::Share::Whole;
     }
     return storage;
   });
 }
 
+void ResidentEmitter::hoistLoads(Operation *beforeGraph) {
+  int64_t keptBytes = node.getKeeps();
+  for (Loads &run : runLoads) {
+    hoistSettledLoads(run.loads, keptBytes, beforeGraph);
+    hoistLoadsOfRun(run.loads, run.freeBytes, run.start);
+  }
+}
+
 KernelFunction ResidentEmitter::emit() {
-  DenseSet<Value> written;
   node.walk([&](RunOp run) {
     kernels[run] = include(run);
     written.insert_range(run.getOutputs());
@@ -203,29 +269,18 @@ KernelFunction ResidentEmitter::emit() {
   });
 
   machine->emitWait();
-  SmallVector<std::pair<HoldOp, Value>> homes;
-  node.walk([&](HoldOp hold) {
-    Value buffer = hold.getBuffer();
-    Value home =
-        std::exchange(places[buffer], emitOffset(builder, machine->sharedMemory,
-                                                 hold.getOffset()));
-    slices[buffer] = hold.getSlice().value_or(0);
-    function.sharedBytes = std::max<int64_t>(
-        function.sharedBytes, hold.getOffset() + hold.getBytes());
-    if (home)
-      emitCopy(hold, home, /*isBack=*/false);
-    if (home && written.contains(buffer))
-      homes.emplace_back(hold, home);
-  });
+  node.walk([&](HoldOp hold) { emitHold(hold); });
   if (function.hasLoop)
     emitLoopSetUp();
   machine->sharedMemory =
       emitOffset(builder, machine->sharedMemory, residentHeaderBytes);
   isShared ? emitExchange() : machine->emitBarrier();
+  Operation *beforeGraph = emitMarker(builder);
   emitGraph(node.getRegion());
+  hoistLoads(beforeGraph);
 
-  for (auto [hold, home] : homes)
-    emitCopy(hold, home, /*isBack=*/true);
+  for (auto [buffer, home] : homes)
+    emitCopy(windows.at(buffer), home, /*isBack=*/true);
   LLVM::ReturnOp::create(builder, ValueRange());
   return function;
 }
@@ -242,9 +297,12 @@ void ResidentEmitter::emitRun(RunOp run) {
   KernelOp kernel = kernels.at(run);
   Grid grid(kernel);
   auto emitBlock = [&](Value block) {
-    RunEmitter(*machine, *faults, kernel, grid, block)
-        .emit(getHeldStorage(run.getInputs()),
-              getHeldStorage(run.getOutputs()));
+    Operation *start = emitMarker(builder);
+    RunEmitter emitter(*machine, *faults, kernel, grid, block);
+    emitter.emit(getHeldStorage(run.getInputs()),
+                 getHeldStorage(run.getOutputs()));
+    runLoads.push_back(
+        {emitter.getIndexer().globalLoads, start, grid.hoistedBytes});
     if (getSharedBytes(kernel) != 0)
       machine->emitBarrier();
   };
@@ -267,12 +325,31 @@ void ResidentEmitter::emitRun(RunOp run) {
   emitBlock(loop.getInductionVar());
 }
 
+void ResidentEmitter::emitMail(LaunchOp launch) {
+  SetVector<Mailbox *> due;
+  for (RunOp run : launch.getOps<RunOp>())
+    for (Value output : run.getOutputs())
+      if (auto found = mailboxes.find(output); found != mailboxes.end())
+        due.insert(found->second.get());
+  llvm::for_each(due, std::mem_fn(&Mailbox::emitSend));
+  llvm::for_each(due, std::mem_fn(&Mailbox::emitReceive));
+  if (!due.empty())
+    machine->emitBarrier();
+}
+
 void ResidentEmitter::emitLaunch(LaunchOp launch) {
   auto exchanges = isShared ? getAnnotation<ExchangesAttr>(launch) : nullptr;
   if (exchanges && exchanges.getStart())
     emitExchange();
   bool hasMet = true;
-  for (RunOp run : launch.getOps<RunOp>()) {
+  // Stores to device memory go first, as an exchange must wait for them.
+  auto runs = llvm::to_vector(launch.getOps<RunOp>());
+  std::ranges::stable_partition(runs, [&](RunOp run) {
+    return llvm::any_of(run.getOutputs(), [&](Value output) {
+      return !windows.contains(output);
+    });
+  });
+  for (RunOp run : runs) {
     emitRun(run);
     hasMet =
         getSharedBytes(kernels.at(run)) != 0 &&
@@ -282,6 +359,7 @@ void ResidentEmitter::emitLaunch(LaunchOp launch) {
     emitExchange();
   else if (!hasMet)
     machine->emitBarrier();
+  emitMail(launch);
 
   SmallVector<std::pair<Operation *, Value>> signals;
   for (Operation &op : launch.getOps()) {

@@ -30,7 +30,7 @@ RunEmitter::RunEmitter(Machine &machine, FaultEmitter &faults, KernelOp kernel,
 void RunEmitter::emit(ArrayRef<Storage> inputs, ArrayRef<Storage> outputs) {
   auto locate = [&](Storage storage) {
     if (storage.share == Storage::Share::Slice)
-      storage.origin = block * storage.size;
+      storage.origin = block * (storage.size - 2 * storage.halo) - storage.halo;
     return storage;
   };
   for (auto [argument, input] : llvm::zip_equal(kernel.getArguments(), inputs))
@@ -52,12 +52,17 @@ Value RunEmitter::getScalarResult(unsigned number) {
   return emitLoad(builder, storage.element, storage.pointer);
 }
 
+/// A pointer of its own keeps the indexer from reusing earlier loads, also at
+/// offset 0.
+Value RunEmitter::getFreshPointer(Value base, int64_t offset) {
+  return LLVM::GEPOp::create(
+      builder, base.getType(), builder.getI8Type(), base,
+      emitInteger(builder, builder.getI32Type(), offset));
+}
+
 Storage RunEmitter::getShared(int64_t offset, Type element, int64_t size) {
-  // A pointer of its own tells this memory apart, also at offset 0.
-  Value pointer = LLVM::GEPOp::create(
-      builder, machine.sharedMemory.getType(), builder.getI8Type(),
-      machine.sharedMemory, emitInteger(builder, builder.getI32Type(), offset));
-  return {Storage::Kind::Shared, pointer, element, size};
+  return {Storage::Kind::Shared, getFreshPointer(machine.sharedMemory, offset),
+          element, size};
 }
 
 Storage RunEmitter::startScratch(StageOp stage, Type element, int64_t size) {
@@ -131,7 +136,7 @@ void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
              SmallVector<AffineExpr> outputs;
              for (int64_t pass : llvm::seq(tiling.unrolledPasses))
                outputs.push_back((trip * tiling.unrolledPasses + pass) *
-                                     tiling.outputsPerPass +
+                                     tiling.passStride +
                                  first);
              emitSome(outputs);
              return Values();
@@ -177,24 +182,45 @@ void RunEmitter::deliver(OpResult result, AffineExpr output,
   }
 
   isWriter = emitAnd(builder, isWriter, emitHasOutput(stage, output));
+  auto store = [&](const Storage &storage, Value condition) {
+    AffineExpr place = storage.kind == Storage::Kind::Tile ? output
+                       : storage.origin
+                           ? indexer.simplify(position - storage.origin)
+                           : position;
+    emitIf(builder, condition,
+           [&] { indexer.store(storage, place, elements); });
+  };
   if (auto shared = body.storage.find(result); shared != body.storage.end())
-    emitIf(builder, isWriter,
-           [&] { indexer.store(shared->second, output, elements); });
+    store(shared->second, isWriter);
   for (const Storage &buffer : buffers)
-    emitIf(builder,
-           emitAnd(builder, isWriter, emitIsWritingBlock(stage, buffer)), [&] {
-             indexer.store(buffer,
-                           buffer.origin
-                               ? indexer.simplify(position - buffer.origin)
-                               : position,
-                           elements);
-           });
+    store(buffer,
+          emitAnd(builder, isWriter, emitIsWritingBlock(stage, buffer)));
 }
 
 Value RunEmitter::emitIsWritingBlock(StageOp stage, const Storage &buffer) {
   if (!grid.isReplicated(stage) || buffer.share == Storage::Share::Whole)
     return {};
   return indexer.emitIsWithin(block, 1);
+}
+
+Storage RunEmitter::placeResult(OpResult result, int64_t offset) {
+  auto stage = cast<StageOp>(result.getOwner());
+  // A buffer that is on chip anyway saves a store.
+  SmallVectorImpl<Storage> &buffers = destinations[result];
+  if (!buffers.empty() && buffers.back().share != Storage::Share::None &&
+      !grid.isTiled(stage) && !emitIsWritingBlock(stage, buffers.back())) {
+    Storage held = buffers.pop_back_val();
+    held.kind = Storage::Kind::Shared;
+    held.pointer = getFreshPointer(held.pointer, 0);
+    return held;
+  }
+  Storage shared =
+      getShared(offset, getRegisterType(getElementTypeOrSelf(result)),
+                grid.getShare(stage));
+  shared.origin = getPosition(stage, indexer.getConstant(0));
+  if (grid.isTiled(stage))
+    shared.kind = Storage::Kind::Tile;
+  return shared;
 }
 
 void RunEmitter::emitStage(StageOp stage) {
@@ -205,13 +231,7 @@ void RunEmitter::emitStage(StageOp stage) {
   for (auto [result, offset] : llvm::zip_equal(stage->getResults(), offsets)) {
     if (tiling.numOutputs == 1 || !isReadInKernel(result))
       continue;
-    Storage shared =
-        getShared(offset, getRegisterType(getElementTypeOrSelf(result)),
-                  tiling.numOutputs);
-    shared.origin = getPosition(stage, indexer.getConstant(0));
-    if (grid.isTiled(stage))
-      shared.kind = Storage::Kind::Tile;
-    body.storage[result] = shared;
+    body.storage[result] = placeResult(result, offset);
   }
   if (tiling.numOutputs == 0)
     return;
@@ -243,7 +263,10 @@ void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
     return elements;
   };
 
-  emitPasses(tiling, thread * tiling.lanes, [&](ArrayRef<AffineExpr> outputs) {
+  int64_t sideBySide = tiling.passStride / tiling.lanes;
+  AffineExpr first = thread % sideBySide * tiling.lanes +
+                     thread.floorDiv(sideBySide) * tiling.getRunLength();
+  emitPasses(tiling, first, [&](ArrayRef<AffineExpr> outputs) {
     auto passes = llvm::map_to_vector(outputs, [&](AffineExpr output) {
       // Where most warps have no output, they should not take the others' time.
       bool isForAll =

@@ -63,6 +63,9 @@ private:
   void deliver(mlir::OpResult result, mlir::AffineExpr output,
                mlir::ValueRange elements, mlir::Value isWriter);
 
+  /// Returns where later stages read `result`, whose place is at `offset`.
+  Storage placeResult(mlir::OpResult result, int64_t offset);
+  mlir::Value getFreshPointer(mlir::Value base, int64_t offset);
   Storage getShared(int64_t offset, mlir::Type element, int64_t size);
   /// Returns the scratch memory of `stage`, which is about to be written.
   Storage startScratch(StageOp stage, mlir::Type element, int64_t size);

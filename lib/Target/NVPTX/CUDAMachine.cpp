@@ -22,6 +22,11 @@ public:
 
   void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
   void emitExchange(Scope scope, int64_t numBlocks, Value arrivals) override;
+  Value emitPeerAddress(Value address, Value peer) override {
+    auto space = static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster);
+    return NVVM::MapaOp::create(
+        builder, builder.getType<LLVM::LLVMPointerType>(space), address, peer);
+  }
   Value emitShuffle(Value value, int64_t mask) override;
   void emitMatrixProduct(Type type, ValueRange a, ValueRange b,
                          MutableArrayRef<Value> sums) override;
@@ -122,23 +127,24 @@ void CUDAMachine::emitExchange(Scope scope, int64_t numBlocks, Value arrivals) {
         builder, emitCompare(builder, eq, block, 0),
         emitInteger(builder, word, INT32_MAX - (numBlocks - 2)),
         emitInteger(builder, word, 1));
-    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acq_rel, device);
+    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::release, device);
     Value before = LLVM::AtomicRMWOp::create(
         builder, LLVM::AtomicBinOp::add, arrivals, part,
         LLVM::AtomicOrdering::monotonic, device);
     scf::WhileOp::create(
         builder, TypeRange(), ValueRange(),
         [&](OpBuilder &, Location, ValueRange) {
-          Value change = arith::XOrIOp::create(
-              builder, before,
-              emitLoad(builder, word, arrivals, /*isVolatile=*/true));
+          auto now =
+              LLVM::LoadOp::create(builder, word, arrivals, sizeof(int32_t));
+          now.setOrdering(LLVM::AtomicOrdering::acquire);
+          now.setSyncscope(device);
+          Value change = arith::XOrIOp::create(builder, before, now);
           scf::ConditionOp::create(
               builder, emitCompare(builder, sge, change, 0), ValueRange());
         },
         [&](OpBuilder &, Location, ValueRange) {
           scf::YieldOp::create(builder);
         });
-    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acq_rel, device);
   });
   emitBarrier();
 }

@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Expander.h"
 
 namespace monograph {
@@ -23,27 +24,6 @@ using namespace monograph;
 using Point = Expander::Point;
 
 constexpr int64_t radix = 32;
-
-/// Returns the dimension that `index` tells apart, if any: two points that
-/// differ along it have different values.
-static std::optional<unsigned> findDistinguishedDim(Value index,
-                                                    StageOp stage) {
-  llvm::SmallBitVector used = getUsedDims(index, stage);
-  auto op = index.getDefiningOp<IndexOp>();
-  if (!op || used.count() != 1 ||
-      llvm::any_of(op.getSymbols(), [&](Value symbol) {
-        return getUsedDims(symbol, stage).any();
-      }))
-    return std::nullopt;
-  unsigned dim = used.find_first();
-  LinearForm form = getLinearForm(op.getMap().getResult(0), stage.getDomain());
-  if (form.getFactor(getAffineDimExpr(dim, op.getContext())) == 0 ||
-      llvm::count_if(form.terms, [&](const LinearForm::Term &term) {
-        return term.atom.isFunctionOfDim(dim);
-      }) != 1)
-    return std::nullopt;
-  return dim;
-}
 
 namespace {
 /// Sees a scatter's points as a matrix, in which only those of one row can have

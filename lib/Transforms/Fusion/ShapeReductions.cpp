@@ -29,6 +29,7 @@ constexpr size_t maxSlices = 8;
 /// More work than this for one result takes longer than a second step would.
 constexpr double maxWorkPerResult = 48 << 10;
 constexpr int64_t minPartLength = 64;
+constexpr int64_t minTestLength = 64 * minPartLength;
 constexpr int64_t maxParts = 2048;
 
 /// Gives each load of `reduce` a reduction of its own, in the shape of the
@@ -96,6 +97,29 @@ static int64_t chooseNumParts(int64_t length, int64_t numResults, double work,
   return wanted;
 }
 
+/// Returns true if `reduce` sums up a trip's work for a test of convergence. It
+/// then ends in a kernel of one block anyway, and its parts can join that work.
+static bool endsTrip(ReduceOp reduce) {
+  auto loop = dyn_cast<WhileOp>(reduce->getParentOp());
+  if (!loop || getNumPoints(reduce) < minTestLength ||
+      llvm::none_of(getLoads(reduce), [&](LoadOp load) {
+        auto source = load.getTensor().getDefiningOp<MapOp>();
+        return source && source->getParentOp() == loop &&
+               getNumOutputs(source) == getNumPoints(reduce);
+      }))
+    return false;
+  SetVector<Operation *> followers;
+  followers.insert(reduce);
+  for (size_t next = 0; next < followers.size(); ++next) {
+    auto stage = dyn_cast<StageOp>(followers[next]);
+    if (stage ? getNumOutputs(stage) != 1 : !isa<YieldOp>(followers[next]))
+      return false;
+    for (Operation *user : followers[next]->getUsers())
+      followers.insert(loop.getBody()->findAncestorOpInBlock(*user));
+  }
+  return true;
+}
+
 static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   int64_t numResults = getNumOutputs(reduce);
   if (numResults == 0)
@@ -112,7 +136,7 @@ static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   bool wastesLines = isOfColumns &&
                      numGroups < sectorsPerLine * numMultiprocessors &&
                      work / numGroups > veryLong * maxWorkPerResult;
-  if (!wastesLines &&
+  if (!wastesLines && !endsTrip(reduce) &&
       (!leavesDeviceIdle || work / numGroups <= maxWorkPerResult))
     return;
   if (!leavesDeviceIdle)

@@ -10,7 +10,7 @@
 // evaluates each part at every place, which doubles the work at each round.
 //
 // So where readers take a map apart, it is split, with the maps that lead to it
-// from a concatenation.
+// from a concatenation. A loop's carry that they take apart becomes several.
 //
 //===----------------------------------------------------------------------===//
 
@@ -88,30 +88,30 @@ static bool reducesAlong(LoadOp load, Axis axis) {
                          domain);
 }
 
-/// Returns an axis along which the readers of `map` take it apart.
-static std::optional<Axis> findAxis(MapOp map) {
-  int64_t size = getNumOutputs(map);
+/// Returns an axis along which the readers of `tensor` take it apart.
+static std::optional<Axis> findAxis(Value tensor) {
+  int64_t size = getNumElements(tensor);
   SmallVector<Axis> axes;
-  for (int64_t stride = size; int64_t extent : map.getShape())
+  for (int64_t stride = size; int64_t extent : getShape(tensor))
     axes.push_back({extent, stride /= std::max<int64_t>(extent, 1)});
   for (int64_t extent = 2; extent <= maxComponents; ++extent)
     if (size % extent == 0)
       axes.append({{extent, size / extent}, {extent, 1}});
 
-  Readers readers = getReaders(map);
   for (Axis axis : axes) {
     if (axis.extent < 2 || axis.extent > maxComponents ||
         size < axis.extent * leastComponentSize)
       continue;
     llvm::SmallDenseSet<int64_t> taken;
-    for (const auto &[reader, loads] : readers) {
-      SmallVector<int64_t> domain = cast<StageOp>(reader).getDomain();
-      for (LoadOp load : loads) {
-        if (reducesAlong(load, axis))
-          return axis;
-        if (auto component = axis.findComponent(getPosition(load), domain))
-          taken.insert(*component);
-      }
+    for (Operation *user : tensor.getUsers()) {
+      auto load = dyn_cast<LoadOp>(user);
+      if (!load)
+        continue;
+      if (reducesAlong(load, axis))
+        return axis;
+      if (auto component = axis.findComponent(
+              getPosition(load), load->getParentOfType<StageOp>().getDomain()))
+        taken.insert(*component);
     }
     if (std::ssize(taken) == axis.extent)
       return axis;
@@ -119,11 +119,44 @@ static std::optional<Axis> findAxis(MapOp map) {
   return std::nullopt;
 }
 
-static SmallVector<AffineExpr> getPoint(MapOp map, Axis axis,
+static SmallVector<AffineExpr> getPoint(Value tensor, Axis axis,
                                         int64_t component) {
   return delinearizeIndex(
-      axis.getPosition(component, getAffineDimExpr(0, map.getContext())),
-      map.getShape());
+      axis.getPosition(component, getAffineDimExpr(0, tensor.getContext())),
+      getShape(tensor));
+}
+
+/// Returns the element of a stack of `components`, in a stage of its shape.
+static Value loadStacked(StageBuilder &stack, ValueRange components,
+                         Axis axis) {
+  OpBuilder &builder = stack.getBuilder();
+  AffineExpr position =
+      getIdentityPosition(stack.getDomain(), builder.getContext());
+  Value element = stack.load(components.front(), axis.getOffset(position));
+  for (int64_t component : llvm::seq<int64_t>(1, axis.extent)) {
+    Value isThis = stack.create<arith::CmpIOp>(
+        arith::CmpIPredicate::sge, stack.index(axis.getComponent(position)),
+        stack.integer(builder.getIndexType(), component));
+    element = stack.create<arith::SelectOp>(
+        isThis, stack.load(components[component], axis.getOffset(position)),
+        element);
+  }
+  return element;
+}
+
+/// Makes the readers of a stack read its components, unless they would do so
+/// many times.
+static void bypass(MapOp stack) {
+  Readers readers = getReaders(stack);
+  for (Operation *op : readers.keys())
+    if (auto reader = cast<StageOp>(op);
+        getNumPoints(reader) <= getNumOutputs(stack))
+      rebuildStage(reader, [&](StageBuilder &body, Value tensor,
+                               StageBuilder::Point point) {
+        return tensor == stack.getResult(0)
+                   ? body.evaluate(stack, point).front()
+                   : Value();
+      });
 }
 
 /// Returns true if `map` chooses what to read by the component.
@@ -133,7 +166,8 @@ static bool concatenates(MapOp map, Axis axis) {
   return llvm::any_of(
       map.getBody()->getOps<arith::SelectOp>(), [&](arith::SelectOp select) {
         return matchPattern(
-            first.evaluateValue(select.getCondition(), getPoint(map, axis, 0)),
+            first.evaluateValue(select.getCondition(),
+                                getPoint(map.getResult(0), axis, 0)),
             m_Constant());
       });
 }
@@ -156,34 +190,16 @@ void SplitComponentsPass::split(MapOp map, Axis axis) {
   SmallVector<Value> components;
   for (int64_t component : llvm::seq(axis.extent)) {
     StageBuilder part(builder, map.getLoc(), getNumOutputs(map) / axis.extent);
-    MapOp made =
-        part.buildMap(part.evaluate(map, getPoint(map, axis, component)));
+    MapOp made = part.buildMap(
+        part.evaluate(map, getPoint(map.getResult(0), axis, component)));
     inheritPool(made, getPool(map));
     components.push_back(made.getResult(0));
   }
 
   StageBuilder stack(builder, map.getLoc(), map.getShape());
-  AffineExpr position = getIdentityPosition(map.getShape(), &getContext());
-  Value element = stack.load(components.front(), axis.getOffset(position));
-  for (int64_t component : llvm::seq<int64_t>(1, axis.extent)) {
-    Value isThis = stack.create<arith::CmpIOp>(
-        arith::CmpIPredicate::sge, stack.index(axis.getComponent(position)),
-        stack.integer(builder.getIndexType(), component));
-    element = stack.create<arith::SelectOp>(
-        isThis, stack.load(components[component], axis.getOffset(position)),
-        element);
-  }
-  stack.replaceBody(map, element);
+  stack.replaceBody(map, loadStacked(stack, components, axis));
   stacks.insert(map);
-  Readers readers = getReaders(map);
-  for (Operation *op : readers.keys())
-    if (auto reader = cast<StageOp>(op);
-        getNumPoints(reader) <= getNumOutputs(map))
-      rebuildStage(reader, [&](StageBuilder &body, Value tensor,
-                               StageBuilder::Point point) {
-        return tensor == map.getResult(0) ? body.evaluate(map, point).front()
-                                          : Value();
-      });
+  bypass(map);
 }
 
 void SplitComponentsPass::splitWithAncestors(MapOp map, Axis axis) {
@@ -206,10 +222,71 @@ void SplitComponentsPass::splitWithAncestors(MapOp map, Axis axis) {
       split(candidate, axis);
 }
 
+/// Adds a carry for each component of one, which is then left without uses.
+static WhileOp splitCarry(WhileOp loop, unsigned number, Axis axis) {
+  OpBuilder builder(loop);
+  Location location = loop.getLoc();
+  BlockArgument carry = loop.getBody()->getArgument(number);
+  FlatSymbolRefAttr pool =
+      getPool(loop.getNextCarries()[number].getDefiningOp());
+  auto takeApart = [&](Value tensor) {
+    return llvm::map_to_vector(llvm::seq(axis.extent), [&](int64_t component) {
+      StageBuilder part(builder, location, getNumElements(carry) / axis.extent);
+      MapOp made =
+          part.buildMap(part.load(tensor, getPoint(carry, axis, component)));
+      inheritPool(made, pool);
+      return Value(made.getResult(0));
+    });
+  };
+  auto replaceWithStack = [&](Value tensor, ValueRange components) {
+    StageBuilder stack(builder, location, getShape(carry));
+    MapOp made = stack.buildMap(loadStacked(stack, components, axis));
+    inheritPool(made, pool);
+    tensor.replaceAllUsesWith(made.getResult(0));
+    bypass(made);
+  };
+
+  loop.getInitsMutable().append(takeApart(loop.getInits()[number]));
+  auto wider =
+      cast<WhileOp>(cloneWithResults(loop, loop.getInits().getTypes()));
+  unsigned first = loop.getNumResults();
+  loop->replaceAllUsesWith(wider.getResults().take_front(first));
+  loop.erase();
+  Block *body = wider.getBody();
+  for (Value init : wider.getInits().drop_front(first))
+    body->addArgument(init.getType(), location);
+
+  Operation *yield = &body->back();
+  builder.setInsertionPoint(yield);
+  yield->insertOperands(yield->getNumOperands(),
+                        takeApart(wider.getNextCarries()[number]));
+  builder.setInsertionPointToStart(body);
+  replaceWithStack(carry, body->getArguments().drop_front(first));
+  yield->setOperand(1 + number, carry);
+  builder.setInsertionPointAfter(wider);
+  replaceWithStack(wider.getResult(number),
+                   wider.getResults().drop_front(first));
+  return wider;
+}
+
+/// Takes only carries that each trip computes anew, as no others gain.
+static void splitCarries(WhileOp loop) {
+  for (unsigned number : llvm::seq(loop.getNumResults())) {
+    Value carry = loop.getBody()->getArgument(number);
+    auto next = loop.getNextCarries()[number].getDefiningOp<MapOp>();
+    if (!canSplit(next) || next->getBlock() != loop.getBody() ||
+        !llvm::all_of(carry.getUsers(), llvm::IsaPred<LoadOp>))
+      continue;
+    if (std::optional<Axis> axis = findAxis(carry))
+      loop = splitCarry(loop, number, *axis);
+  }
+}
+
 void SplitComponentsPass::runOnOperation() {
   stacks.clear();
+  getOperation()->walk(splitCarries);
   for (StageOp stage : collectStages(getOperation()))
     if (auto map = dyn_cast<MapOp>(*stage); canSplit(map))
-      if (std::optional<Axis> axis = findAxis(map))
+      if (std::optional<Axis> axis = findAxis(map.getResult(0)))
         splitWithAncestors(map, *axis);
 }

@@ -17,7 +17,7 @@
 #include "Ownership.h"
 #include "Prerequisites.h"
 
-#include "monograph/Analysis/Schedule.h"
+#include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Decisions.h"
 #include "monograph/Transforms/Passes.h"
@@ -36,11 +36,21 @@ using namespace monograph;
 
 // Times are in microseconds, on an H100.
 static constexpr double launchTime = 1.0, graphBranchTime = 1.5;
+/// The way to the device's cache and back.
+static constexpr double cacheTime = 0.4;
 static constexpr double meetingTime = 0.05, stageTime = 0.04;
 /// A barrier, and then the way to the device's cache and back.
 static constexpr double clusterExchangeTime = 0.85, gridExchangeTime = 1.5;
+/// One way through a neighbour's shared memory, or through the device's cache.
+static constexpr double clusterMailTime = 0.25, gridMailTime = 0.85;
+/// The packets that a block takes in that time.
+static constexpr double packetRate = 3000;
+/// Several blocks must gain this much by the model, which is rougher for them.
+static constexpr double sharingMargin = 1.1;
 /// What one multiprocessor does in that time, as `estimateWork` counts.
 static constexpr double workRate = 80 << 10;
+/// The bytes that the device's cache gives all of them in that time.
+static constexpr double cacheRate = 4.5e6;
 static constexpr double innerLoopTrips = 8;
 /// The time that ptxas takes grows faster than the size of a function.
 static constexpr int64_t maxScalarOps = 40'000;
@@ -58,8 +68,16 @@ struct Times {
 };
 
 struct Choice {
+  double getCost() const {
+    return trip.resident * (scope == Scope::Block ? 1 : sharingMargin);
+  }
+  std::string describe() const;
+
+  Scope scope = Scope::Block;
   int64_t numBlocks = 1;
-  Times trip;
+  /// The blocks have room for all that the loop touches.
+  bool isOnChip = false;
+  Times trip = {};
 };
 
 class Residency {
@@ -72,19 +90,20 @@ private:
   KernelOp getKernel(RunOp run) const {
     return symbols.lookup<KernelOp>(run.getKernel());
   }
-  /// Returns why `loop` cannot be resident, or nothing if it can.
-  StringRef findObstacle(WhileOp loop) const;
-  Times estimate(LaunchOp launch, int64_t numBlocks) const;
-  Times estimate(Region &body, int64_t numBlocks,
+  /// Returns why `loop` cannot be resident in `scope`, or nothing if it can.
+  StringRef findObstacle(WhileOp loop, Scope scope) const;
+  bool hasTiles(WhileOp loop) const;
+  Times estimate(LaunchOp launch, const Choice &choice) const;
+  Times estimate(Region &body, const Choice &choice,
                  const Ownership &ownership) const;
-  Choice estimate(WhileOp loop, int64_t numBlocks) const;
-  Choice chooseBlocks(WhileOp loop) const;
-  std::string describe(const Choice &choice) const;
+  Times estimate(WhileOp loop, const Choice &choice) const;
+  std::set<int64_t> getBlockCounts(WhileOp loop, Scope scope) const;
+  Choice choose(WhileOp loop) const;
 
   SymbolTable symbols;
   Target target;
-  int64_t maxBlocks;
-  Scope scope;
+  /// From the narrowest.
+  SmallVector<Scope> scopes;
   bool always;
 };
 
@@ -95,11 +114,16 @@ struct MakeResidentPass : monograph::impl::MakeResidentBase<MakeResidentPass> {
 } // namespace
 
 Residency::Residency(ModuleOp module, Scope wanted, bool always)
-    : symbols(module), target(getTarget(module)),
-      maxBlocks(getMaxBlocks(wanted, target)),
-      scope(maxBlocks > 1 ? wanted : Scope::Block), always(always) {}
+    : symbols(module), target(getTarget(module)), always(always) {
+  for (Scope scope : {Scope::Cluster, Scope::Grid})
+    if (getMaxBlocks(scope, target) > 1 &&
+        (always ? scope == wanted : scope <= wanted))
+      scopes.push_back(scope);
+  if (!always || scopes.empty())
+    scopes.insert(scopes.begin(), Scope::Block);
+}
 
-StringRef Residency::findObstacle(WhileOp loop) const {
+StringRef Residency::findObstacle(WhileOp loop, Scope scope) const {
   StringRef obstacle;
   int64_t numOps = 0;
   loop.walk([&](Operation *op) {
@@ -135,41 +159,87 @@ StringRef Residency::findObstacle(WhileOp loop) const {
              : "";
 }
 
-Times Residency::estimate(LaunchOp launch, int64_t numBlocks) const {
-  double longest = 0, total = 0;
-  for (RunOp run : launch.getOps<RunOp>()) {
-    KernelOp kernel = getKernel(run);
-    double latency = stageTime * llvm::range_size(kernel.getOps<StageOp>());
-    double work = estimateWork(kernel) / workRate, splitWork = 0;
-    for (StageOp stage : getSplitStages(kernel))
-      splitWork += estimateWork(stage) / workRate;
-    int64_t rows = kernel.getRows();
-    int64_t spread = std::clamp<int64_t>(rows, 1, target.multiprocessors);
-    longest = std::max(longest, latency + work / spread);
-    double othersShare = 1 - double(getEvenShare(kernel, numBlocks)) / rows;
-    total += latency + work - othersShare * splitWork;
-  }
-  return {launchTime + longest, meetingTime + total};
+static int64_t countBytes(WhileOp loop) {
+  int64_t bytes = 0;
+  for (const Access &access : getAccesses(loop))
+    if (access.value && isa<MemRefType>(access.value.getType()))
+      bytes += getByteSize(access.value.getType());
+  return bytes;
 }
 
-Times Residency::estimate(Region &body, int64_t numBlocks,
+bool Residency::hasTiles(WhileOp loop) const {
+  WalkResult result = loop.walk([&](RunOp run) {
+    return llvm::any_of(getKernel(run).getOps<ReduceOp>(), isMarkedForTiles)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  return result.wasInterrupted();
+}
+
+/// Returns true if a kernel must read an index before it can read an element.
+static bool gathers(KernelOp kernel) {
+  WalkResult result = kernel.walk([](LoadOp load) {
+    return load.getSymbols().empty() ? WalkResult::advance()
+                                     : WalkResult::interrupt();
+  });
+  return result.wasInterrupted();
+}
+
+Times Residency::estimate(LaunchOp launch, const Choice &choice) const {
+  double longest = 0, traffic = 0, resident = meetingTime;
+  bool waitsTwice = false;
+  for (RunOp run : launch.getOps<RunOp>()) {
+    KernelOp kernel = getKernel(run);
+    int64_t rows = kernel.getRows();
+    double shareInGraph =
+        1.0 / std::clamp<int64_t>(rows, 1, target.multiprocessors);
+    double share = double(getEvenShare(kernel, choice.numBlocks)) / rows;
+    double inGraph = 0;
+    waitsTwice |= gathers(kernel);
+    for (auto [stage, isReplicated] :
+         llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated())) {
+      inGraph += stageTime + estimateWork(stage) / workRate *
+                                 (isReplicated ? 1 : shareInGraph);
+      resident += stageTime + estimateWork(stage, choice.isOnChip) / workRate *
+                                  (isReplicated ? 1 : share);
+    }
+    longest = std::max(longest, inGraph);
+
+    double bytes = 0;
+    for (Value buffer : run->getOperands())
+      bytes += getByteSize(buffer.getType());
+    traffic += std::min(bytes, estimateWork(kernel));
+  }
+  return {launchTime + std::max(longest, traffic / cacheRate) +
+              (waitsTwice ? cacheTime : 0),
+          resident};
+}
+
+Times Residency::estimate(Region &body, const Choice &choice,
                           const Ownership &ownership) const {
+  bool isGrid = choice.scope == Scope::Grid;
   Times times;
   for (Operation &op : body.getOps()) {
-    times.exchanges += ownership.beforeOps.contains(&op);
+    times.add({0, isGrid ? gridExchangeTime : clusterExchangeTime, 1},
+              ownership.beforeOps.contains(&op));
     if (auto launch = dyn_cast<LaunchOp>(op)) {
-      times.add(estimate(launch, numBlocks), 1);
+      times.add(estimate(launch, choice), 1);
+      SmallVector<Window> mail = ownership.getMail(launch);
+      times.add({0, isGrid ? gridMailTime : clusterMailTime, 1}, !mail.empty());
+      for (const Window &window : mail)
+        times.resident += window.getNumPackets() / packetRate;
     } else if (isa<CondOp, SwitchOp, WhileOp>(op)) {
       times.add({graphBranchTime, meetingTime}, 1);
       for (Region &inner : op.getRegions())
-        times.add(estimate(inner, numBlocks, ownership),
+        times.add(estimate(inner, choice, ownership),
                   isa<WhileOp>(op) ? innerLoopTrips : 1.0 / op.getNumRegions());
     }
   }
   return times;
 }
 
-Choice Residency::estimate(WhileOp loop, int64_t numBlocks) const {
+Times Residency::estimate(WhileOp loop, const Choice &choice) const {
+  int64_t numBlocks = choice.numBlocks;
   SmallVector<SharedRun, 0> runs;
   if (numBlocks > 1)
     loop.walk([&](RunOp run) {
@@ -178,54 +248,71 @@ Choice Residency::estimate(WhileOp loop, int64_t numBlocks) const {
                                 getEvenShare(kernel, numBlocks), 0, 0, -1, "");
       runs.emplace_back(run, kernel, Grid(kernel, grid), numBlocks);
     });
-  Ownership ownership(loop, runs);
+  Ownership ownership(loop, runs, choice.scope, numBlocks);
   if (numBlocks > 1) {
     ownership.chooseHolds(
         [](Value buffer, bool isWritten) {
-          return !isWritten || !buffer.getDefiningOp<GlobalBufferOp>();
+          return !mayBeSmaller(buffer) &&
+                 (!isWritten || !buffer.getDefiningOp<GlobalBufferOp>());
         },
         target.sharedBytes - target.getSharedBudget() / 2);
     ownership.placeExchanges();
   }
-  Times trip = estimate(loop.getRegion(), numBlocks, ownership);
-  trip.resident +=
-      trip.exchanges *
-      (scope == Scope::Grid ? gridExchangeTime : clusterExchangeTime);
-  return {numBlocks, trip};
+  return estimate(loop.getRegion(), choice, ownership);
 }
 
-/// Blocks own their slices only if their number divides the rows.
-Choice Residency::chooseBlocks(WhileOp loop) const {
+/// Blocks own their slices only if the kernels agree on where those end.
+std::set<int64_t> Residency::getBlockCounts(WhileOp loop, Scope scope) const {
+  int64_t maxBlocks = getMaxBlocks(scope, target);
   std::set<int64_t> counts = {maxBlocks};
   for (int64_t count = 2; count < maxBlocks; count *= 2)
     counts.insert(count);
   loop.walk([&](RunOp run) {
-    int64_t count = maxBlocks;
-    while (getKernel(run).getRows() % count != 0)
-      --count;
-    if (count > 1)
-      counts.insert(count);
+    KernelOp kernel = getKernel(run);
+    int64_t divisor = maxBlocks;
+    while (kernel.getRows() % divisor != 0)
+      --divisor;
+    int64_t busy =
+        llvm::divideCeil(kernel.getRows(), getEvenShare(kernel, maxBlocks));
+    for (int64_t count : {divisor, busy})
+      if (count > 1)
+        counts.insert(count);
   });
+  return counts;
+}
+
+Choice Residency::choose(WhileOp loop) const {
+  int64_t bytes = countBytes(loop);
   std::optional<Choice> best;
-  for (int64_t count : counts)
-    if (Choice choice = estimate(loop, count);
-        !best || choice.trip.resident < best->trip.resident)
-      best = choice;
+  for (Scope scope : scopes) {
+    // Several blocks have no tiles for products.
+    if (best && (hasTiles(loop) || !findObstacle(loop, scope).empty()))
+      continue;
+    for (int64_t count : getBlockCounts(loop, scope)) {
+      Choice choice = {scope, count, bytes <= count * target.sharedBytes};
+      // Nor do they fetch weights ahead of their use, as a graph's kernels do.
+      if (!always && count > 1 && !choice.isOnChip)
+        continue;
+      choice.trip = estimate(loop, choice);
+      if (!best || choice.getCost() < best->getCost())
+        best = choice;
+    }
+  }
   return *best;
 }
 
-std::string Residency::describe(const Choice &choice) const {
+std::string Choice::describe() const {
   if (scope == Scope::Block)
     return "in one block";
   return llvm::formatv("in a {0} of {1} blocks", stringifyScope(scope),
-                       choice.numBlocks);
+                       numBlocks);
 }
 
 static void enclose(WhileOp loop, Scope scope, int64_t numBlocks) {
   OpBuilder builder(loop);
   auto node =
       ResidentOp::create(builder, loop.getLoc(), builder.getType<TokenType>(),
-                         scope, numBlocks, /*threads=*/nullptr,
+                         scope, numBlocks, /*threads=*/nullptr, /*keeps=*/0,
                          /*after=*/ValueRange());
   ResidentOp::ensureTerminator(node.getRegion(), builder, loop.getLoc());
   loop->moveBefore(node.getBody()->getTerminator());
@@ -233,33 +320,35 @@ static void enclose(WhileOp loop, Scope scope, int64_t numBlocks) {
 
 void Residency::run(func::FuncOp function) {
   SmallVector<Attribute> decisions;
-  SmallVector<std::pair<WhileOp, int64_t>> chosen;
+  SmallVector<std::pair<WhileOp, Choice>> chosen;
   function.walk<WalkOrder::PreOrder>([&](WhileOp loop) {
     if (loop->getParentOfType<ResidentOp>())
       return WalkResult::skip();
-    if (StringRef obstacle = findObstacle(loop); !obstacle.empty()) {
+    if (StringRef obstacle = findObstacle(loop, scopes.front());
+        !obstacle.empty()) {
       decisions.push_back(describeDecision(loop, "not resident", obstacle));
       return WalkResult::advance();
     }
-    Choice choice = chooseBlocks(loop);
+    Choice choice = choose(loop);
     auto [inGraph, resident, exchanges] = choice.trip;
-    std::string reason = llvm::formatv(
-        "{0}{1:f1} µs a trip {2}, against {3:f1} in a graph",
-        always ? "it was demanded: " : "", resident, describe(choice), inGraph);
-    if (scope != Scope::Block)
+    std::string reason =
+        llvm::formatv("{0}{1:f1} µs a trip {2}, against {3:f1} in a graph",
+                      always ? "it was demanded: " : "", resident,
+                      choice.describe(), inGraph);
+    if (choice.scope != Scope::Block)
       reason +=
           llvm::formatv("; the blocks meet {0:f1} times a trip", exchanges);
-    bool isResident = always || resident < inGraph;
+    bool isResident = always || choice.getCost() < inGraph;
     decisions.push_back(describeDecision(
-        loop, isResident ? "resident " + describe(choice) : "not resident",
+        loop, isResident ? "resident " + choice.describe() : "not resident",
         reason));
     if (!isResident)
       return WalkResult::advance();
-    chosen.emplace_back(loop, choice.numBlocks);
+    chosen.emplace_back(loop, choice);
     return WalkResult::skip();
   });
-  for (auto [loop, numBlocks] : chosen)
-    enclose(loop, scope, numBlocks);
+  for (auto [loop, choice] : chosen)
+    enclose(loop, choice.scope, choice.numBlocks);
   addDecisions(function, decisions);
 }
 

@@ -7,19 +7,31 @@
 //
 // A buffer is replicated if every block can compute all of it for itself, as
 // with scalars and predicates. It is owned if each block keeps to the same
-// slice of it throughout. Both kinds stay in shared memory. The rest lie in
-// device memory, and an exchange goes as late as it can before a step that
-// conflicts with what another block may have done since the last one. Back
-// edges are followed until nothing new arrives.
+// slice of it throughout. If blocks also read each other's slices, and few
+// bytes cross, those are sent by mail. All three kinds stay in shared memory.
+// The rest lie in device memory, and an exchange goes as late as it can before
+// a step that conflicts with what another block may have done since the last
+// one. Back edges are followed until nothing new arrives.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Ownership.h"
 
 #include "Accesses.h"
+#include "monograph/Analysis/Stages.h"
 
 using namespace mlir;
 using namespace monograph;
+
+/// More take longer than an exchange does.
+constexpr int64_t maxPackets = 2048;
+/// One block does this in less time than mail takes.
+constexpr double lightWork = 16 << 10;
+
+int64_t monograph::getEvenShare(KernelOp kernel, int64_t numBlocks) {
+  return llvm::divideCeil(kernel.getRows(),
+                          estimateWork(kernel) <= lightWork ? 1 : numBlocks);
+}
 
 /// Returns what steers control flow in `op`, which every block must read.
 static SmallVector<Reach> getPredicates(Operation *op) {
@@ -35,7 +47,9 @@ static SmallVector<Reach> getPredicates(Operation *op) {
   return predicates;
 }
 
-Ownership::Ownership(Operation *root, ArrayRef<SharedRun> all) : root(root) {
+Ownership::Ownership(Operation *root, ArrayRef<SharedRun> all, Scope scope,
+                     int64_t numBlocks)
+    : root(root), scope(scope), numBlocks(numBlocks) {
   for (const SharedRun &shared : all)
     runs[shared.run] = &shared;
 }
@@ -46,8 +60,8 @@ Ownership::Ownership(Operation *root, ArrayRef<SharedRun> all) : root(root) {
 
 DenseSet<Value> Ownership::getWhole() const {
   DenseSet<Value> buffers;
-  for (auto [buffer, slice] : held)
-    if (slice == Reach::anywhere)
+  for (const auto &[buffer, window] : held)
+    if (window.isReplica())
       buffers.insert(buffer);
   return buffers;
 }
@@ -62,6 +76,51 @@ void Ownership::dropUnrepeatable() {
           changed |= whole.erase(output);
     }
   }
+}
+
+/// Returns the smallest window that serves all `reaches` of a buffer, if any.
+std::optional<Window> Ownership::findWindow(ArrayRef<Reach> reaches) const {
+  const Reach *write =
+      llvm::find_if(reaches, [](const Reach &reach) { return reach.isWrite; });
+  bool isWritten = write != reaches.end();
+  Window window = {reaches.front().buffer, numBlocks,
+                   (isWritten ? *write : reaches.front()).slice};
+  bool isNear = true;
+  for (const Reach &reach : reaches) {
+    if (reach.isWrite && (reach.slice != window.slice || window.isReplica()))
+      return std::nullopt;
+    isNear &= reach.slice == window.slice;
+    window.halo = std::max(window.halo, reach.halo);
+  }
+  window.halo =
+      llvm::alignTo(window.halo, vectorBytes / window.getElementBytes());
+  if (!isNear || window.halo > window.slice) {
+    window.halo = 0;
+    window.isMailed = isWritten;
+    if (!isWritten)
+      window.slice = Reach::anywhere;
+  }
+  window.isMailed |= isWritten && window.halo != 0;
+  if (window.getNumPackets() > maxPackets)
+    return std::nullopt;
+  return window;
+}
+
+SmallVector<Window> Ownership::findWindows() const {
+  llvm::MapVector<Value, SmallVector<Reach>> byBuffer;
+  auto note = [&](ArrayRef<Reach> reaches) {
+    for (const Reach &reach : reaches)
+      byBuffer[reach.buffer].push_back(reach);
+  };
+  for (const SharedRun *shared : llvm::make_second_range(runs))
+    note(shared->getReaches(shared->isRepeated(whole)));
+  root->walk([&](Operation *op) { note(getPredicates(op)); });
+
+  SmallVector<Window> windows;
+  for (const auto &[buffer, reaches] : byBuffer)
+    if (std::optional<Window> window = findWindow(reaches))
+      windows.push_back(*window);
+  return windows;
 }
 
 void Ownership::chooseHolds(CanHold canHold, int64_t room) {
@@ -86,49 +145,44 @@ void Ownership::chooseHolds(CanHold canHold, int64_t room) {
     return getByteSize(a.getType()) < getByteSize(b.getType());
   });
   for (int64_t left = room; Value buffer : replicas) {
-    left -= getHeldBytes(buffer, Reach::anywhere);
+    left -= Window{buffer}.getBytes();
     if (left >= 0)
       whole.insert(buffer);
   }
   dropUnrepeatable();
-  auto hold = [&](Value buffer, int64_t slice) {
-    if (int64_t bytes = getHeldBytes(buffer, slice); bytes <= room) {
-      held[buffer] = slice;
+  auto hold = [&](const Window &window) {
+    int64_t bytes =
+        window.getBytes() +
+        (scope == Scope::Cluster ? window.getMailboxBytes(scope) : 0);
+    if (bytes <= room && held.try_emplace(window.buffer, window).second)
       room -= bytes;
-    }
   };
   for (Value buffer : replicas)
     if (whole.contains(buffer))
-      hold(buffer, Reach::anywhere);
-
-  llvm::MapVector<Value, int64_t> slices;
-  auto note = [&](ArrayRef<Reach> reaches) {
-    for (const Reach &reach : reaches) {
-      int64_t &slice =
-          slices.try_emplace(reach.buffer, reach.slice).first->second;
-      if (slice != reach.slice)
-        slice = Reach::anywhere;
-    }
-  };
-  for (const SharedRun *shared : llvm::make_second_range(runs))
-    note(shared->getReaches(shared->isRepeated(whole)));
-  root->walk([&](Operation *op) { note(getPredicates(op)); });
+      hold({buffer, numBlocks});
 
   // An exchange empties the multiprocessor's cache, so what is only read is
   // held too, if there is still room.
-  auto others = slices.takeVector();
-  llvm::stable_sort(others, [&](const auto &a, const auto &b) {
-    return std::pair(!written.contains(a.first),
-                     getHeldBytes(a.first, a.second)) <
-           std::pair(!written.contains(b.first),
-                     getHeldBytes(b.first, b.second));
+  SmallVector<Window> others = findWindows();
+  auto getRank = [&](const Window &window) {
+    return std::tuple(!window.isMailed, !written.contains(window.buffer),
+                      window.getBytes());
+  };
+  llvm::stable_sort(others, [&](const Window &a, const Window &b) {
+    return getRank(a) < getRank(b);
   });
-  for (auto [buffer, slice] : others) {
-    bool isWritten = written.contains(buffer);
-    if (!held.contains(buffer) && !(isWritten && slice == Reach::anywhere) &&
-        canHold(buffer, isWritten))
-      hold(buffer, slice);
-  }
+  for (const Window &window : others)
+    if (canHold(window.buffer, written.contains(window.buffer)))
+      hold(window);
+}
+
+SmallVector<Window> Ownership::getMail(LaunchOp launch) const {
+  SmallVector<Window> mail;
+  for (RunOp run : launch.getOps<RunOp>())
+    for (Value output : run.getOutputs())
+      if (Window window = held.lookup(output); window.isMailed)
+        mail.push_back(window);
+  return mail;
 }
 
 //===----------------------------------------------------------------------===//
@@ -157,9 +211,10 @@ static bool mayMeet(const Reach &a, const Reach &b) {
 
 void Ownership::step(Operation *op, DenseSet<Operation *> &exchanges,
                      ArrayRef<Reach> reaches, Pending &pending) {
-  auto inMemory = llvm::filter_to_vector(reaches, [&](const Reach &reach) {
-    return !held.contains(reach.buffer);
-  });
+  SmallVector<Reach> inMemory;
+  for (const Reach &reach : reaches)
+    if (!held.contains(reach.buffer))
+      inMemory.push_back(reach.halo != 0 ? Reach{reach.buffer} : reach);
   for (const Reach &reach : inMemory)
     for (auto [buffer, slice, isWrite] : pending)
       if ((isWrite || reach.isWrite) && mayMeet({buffer, slice}, reach))
@@ -189,6 +244,9 @@ void Ownership::visit(Operation *op, Pending &pending) {
       reaches.append(shared.getReaches(shared.isRepeated(whole)));
     }
     step(op, beforeOps, reaches, pending);
+    // A block that has heard from all knows that their reads are over.
+    if (llvm::any_of(getMail(launch), std::mem_fn(&Window::isGathered)))
+      pending.remove_if([](auto entry) { return !std::get<2>(entry); });
     return step(op, beforeSignals, getPredicates(op), pending);
   }
   step(op, beforeOps, getPredicates(op), pending);

@@ -8,7 +8,7 @@
 #ifndef MONOGRAPH_LIB_TRANSFORMS_GRAPH_OWNERSHIP_H
 #define MONOGRAPH_LIB_TRANSFORMS_GRAPH_OWNERSHIP_H
 
-#include "monograph/Analysis/Reach.h"
+#include "monograph/Analysis/Window.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -19,15 +19,18 @@ namespace monograph {
 class Ownership {
 public:
   /// `root` is a resident node, or a loop that may become one.
-  Ownership(mlir::Operation *root, llvm::ArrayRef<SharedRun> runs);
+  Ownership(mlir::Operation *root, llvm::ArrayRef<SharedRun> runs, Scope scope,
+            int64_t numBlocks);
 
   using CanHold = llvm::function_ref<bool(mlir::Value buffer, bool isWritten)>;
   /// Adds to `held` as much as fits in `room` bytes of each block.
   void chooseHolds(CanHold canHold, int64_t room);
   void placeExchanges();
 
-  /// Each buffer's slice, or `anywhere` if every block has all of it.
-  llvm::MapVector<mlir::Value, int64_t> held;
+  /// Returns the windows that are sent after `launch`.
+  llvm::SmallVector<Window> getMail(LaunchOp launch) const;
+
+  llvm::MapVector<mlir::Value, Window> held;
   /// The launches, branches, loops and ends of loops that an exchange precedes,
   /// and the launches whose signals one does.
   llvm::DenseSet<mlir::Operation *> beforeOps, beforeSignals;
@@ -38,12 +41,16 @@ private:
 
   llvm::DenseSet<mlir::Value> getWhole() const;
   void dropUnrepeatable();
+  llvm::SmallVector<Window> findWindows() const;
+  std::optional<Window> findWindow(llvm::ArrayRef<Reach> reaches) const;
   void step(mlir::Operation *op, llvm::DenseSet<mlir::Operation *> &exchanges,
             llvm::ArrayRef<Reach> reaches, Pending &pending);
   void visit(mlir::Operation *op, Pending &pending);
   void visitLoop(mlir::Operation *loop, Pending &pending);
 
   mlir::Operation *root;
+  Scope scope;
+  int64_t numBlocks;
   llvm::MapVector<mlir::Operation *, const SharedRun *> runs;
   llvm::DenseSet<mlir::Value> whole;
   /// What may be pending at the start of each loop's trips.
@@ -51,18 +58,9 @@ private:
 };
 
 /// Returns the rows that each of `numBlocks` gets. Kernels over the same
-/// elements then mostly agree on who owns them.
-inline int64_t getEvenShare(KernelOp kernel, int64_t numBlocks) {
-  return llvm::divideCeil(kernel.getRows(), numBlocks);
-}
-
-/// Returns the shared memory that a hold takes.
-inline int64_t getHeldBytes(mlir::Value buffer, int64_t slice) {
-  return llvm::alignTo(slice == Reach::anywhere
-                           ? getByteSize(buffer.getType())
-                           : Reach{buffer, slice}.getSliceBytes(),
-                       vectorBytes);
-}
+/// elements then mostly agree on who owns them. A light kernel is not shared:
+/// each block repeats it, and so needs no mail for its results.
+int64_t getEvenShare(KernelOp kernel, int64_t numBlocks);
 
 } // namespace monograph
 

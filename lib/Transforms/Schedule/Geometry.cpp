@@ -154,6 +154,17 @@ void GridChooser::shareRowsEvenly() {
     return;
   reason = "the blocks of its resident node share the rows";
   fitRows(getEvenShare(kernel, target.multiprocessors));
+  // With a warp for each of a few rows, sums need no barrier, and each thread
+  // has more registers for weights.
+  constexpr int64_t fewestRows = 4;
+  int64_t mostShare = 0;
+  for (StageOp stage : split)
+    mostShare = std::max(mostShare, getNumOutputs(stage) / rows * rowsPerBlock);
+  if (mostShare >= fewestRows && mostShare * warpSize <= defaultThreads &&
+      numThreads == 0 && llvm::any_of(split, [](StageOp stage) {
+        return getNumPoints(stage) >= warpSize * getNumOutputs(stage);
+      }))
+    numThreads = defaultThreads;
 }
 
 /// Gives a block `count` rows, or as many as its shared memory holds.
@@ -283,14 +294,25 @@ GridAttr monograph::chooseSharedGrid(KernelOp kernel, const Target &target) {
 }
 
 GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,
-                                 int64_t numThreads, const Target &target) {
+                                 int64_t numThreads, const Target &target,
+                                 bool isResident) {
   int64_t hoistedBytes = grid.getHoistedBytes();
   // A block of 1,024 threads has 64 registers for each.
   if (hoistedBytes < 0 && target.hasThreads())
-    hoistedBytes = numThreads == maxBlockThreads ? 144 : 224;
+    hoistedBytes = isResident ? 32 : numThreads == maxBlockThreads ? 144 : 224;
   return GridAttr::get(kernel.getContext(), grid.getBlocks(), numThreads,
                        grid.getRowsPerBlock(), grid.getTileHeight(),
                        grid.getTileWidth(), hoistedBytes, grid.getReason());
+}
+
+int64_t monograph::chooseKeptBytes(int64_t numThreads) {
+  constexpr int64_t inMultiprocessor = 64 << 10, mostInThread = 256;
+  constexpr int64_t forComputing = 60, registerBytes = 4;
+  return registerBytes *
+         std::max<int64_t>(
+             std::min(inMultiprocessor / numThreads, mostInThread) -
+                 forComputing,
+             0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -304,7 +326,7 @@ static int64_t getScratchBudget(const Target &target) {
 
 /// Estimates the cycles that a block takes for a reduction.
 static double estimateCycles(const Tiling &tiling, int64_t numThreads,
-                             int64_t elementBytes) {
+                             int64_t elementBytes, bool keepsWeights) {
   constexpr double load = 8, point = 3, shuffle = 4;
   constexpr double shuffleLatency = 25, barrierLatency = 80;
   // Four warps issue at once.
@@ -313,10 +335,17 @@ static double estimateCycles(const Tiling &tiling, int64_t numThreads,
   int64_t available = tiling.isRowWise ? tiling.length : tiling.numOutputs;
   double scatter = std::min<double>(available * elementBytes, 4 * sectorBytes) /
                    (run * elementBytes);
-  double step = load * std::max(scatter, 1.0) * 2 + point * tiling.lanes;
+  // Passes share the loads of a vector, and the shuffles.
+  constexpr int64_t mostTogether = 4;
+  int64_t together = keepsWeights && tiling.isRowWise && tiling.numParts == 1
+                         ? std::min(tiling.getNumPasses(), mostTogether)
+                         : 1;
+  double step = load * std::max(scatter, 1.0) * (1 + 1.0 / together) +
+                point * tiling.lanes;
 
   int64_t levels = llvm::Log2_64(tiling.teamSize / tiling.numParts);
-  double shuffles = levels * shuffle * (tiling.isRowWise ? 1 : tiling.lanes);
+  double shuffles =
+      levels * shuffle * (tiling.isRowWise ? 1 : tiling.lanes) / together;
   double cycles =
       tiling.getNumPasses() * (tiling.getNumSteps() * step + shuffles) * issue +
       levels * shuffleLatency;
@@ -327,7 +356,7 @@ static double estimateCycles(const Tiling &tiling, int64_t numThreads,
 
 /// Returns the best tiling of a reduction with at most `lanes`.
 static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
-                         int64_t lanes, bool isRowWise) {
+                         int64_t lanes, bool isRowWise, bool isResident) {
   auto getTiling = [&](int64_t team) {
     return grid.getTiling(stage, TilingAttr::get(stage.getContext(), lanes,
                                                  isRowWise, team, 1, 1));
@@ -336,6 +365,7 @@ static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
   if (!isa<ReduceOp>(*stage) || !target.hasThreads())
     return best;
   int64_t elementBytes = getElementBytes(stage);
+  bool keepsWeights = isResident && getAnnotation<ProductAttr>(stage);
   double fewestCycles = HUGE_VAL;
   for (; lanes >= 1; lanes /= 2) {
     for (int64_t team = 1; team <= grid.numThreads; team *= 2) {
@@ -346,7 +376,8 @@ static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
                getScratchBudget(target) ||
            (tiling.numOutputs == 1 && team != grid.numThreads)))
         continue;
-      double cycles = estimateCycles(tiling, grid.numThreads, elementBytes);
+      double cycles =
+          estimateCycles(tiling, grid.numThreads, elementBytes, keepsWeights);
       if (cycles < fewestCycles)
         std::tie(best, fewestCycles) = std::pair(tiling, cycles);
     }
@@ -412,7 +443,7 @@ static TilingAttr chooseProductTiling(const MatrixProduct &product,
 }
 
 TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
-                                   const Target &target) {
+                                   const Target &target, bool isResident) {
   int64_t share = grid.getShare(stage);
   if (share == 0)
     return TilingAttr::get(stage.getContext(), 1, false, 1, 1, 1);
@@ -438,9 +469,28 @@ TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
   };
   while (lanes > 1 && !fits())
     lanes /= 2;
-  Tiling tiling = chooseTeam(stage, grid, target, lanes, isRowWise);
+  Tiling tiling = chooseTeam(stage, grid, target, lanes, isRowWise, isResident);
   unroll(stage, tiling, target);
   return TilingAttr::get(stage.getContext(), tiling.lanes, isRowWise,
                          tiling.teamSize, tiling.unrolledPasses,
                          tiling.unrolledSteps);
+}
+
+TilingAttr monograph::followReduction(MapOp map, TilingAttr own,
+                                      ReduceOp reduce, TilingAttr reading,
+                                      const Grid &grid) {
+  auto same = TilingAttr::get(map.getContext(), own.getLanes(),
+                              /*row_wise=*/false, reading.getTeam(),
+                              own.getUnrolledPasses(), /*unrolled_steps=*/1);
+  int64_t together = grid.numThreads * own.getLanes() * own.getUnrolledPasses();
+  bool gains = reading.getTeam() >= warpSize &&
+               reading.getTeam() < grid.numThreads &&
+               grid.getShare(map) % together == 0 &&
+               llvm::any_of(
+                   getLoads(reduce),
+                   [&](LoadOp load) {
+                     return load.getTensor().getDefiningOp() == map &&
+                            grid.staysInThread(load, reading, same);
+                   });
+  return gains ? same : own;
 }

@@ -21,9 +21,18 @@ GridAttr chooseSharedGrid(KernelOp kernel, const Target &target);
 
 /// Returns that grid for a launch whose blocks have `numThreads`.
 GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
-                      const Target &target);
+                      const Target &target, bool isResident);
 
-TilingAttr chooseTiling(StageOp stage, const Grid &grid, const Target &target);
+/// Returns the registers that each thread of a resident node can spare.
+int64_t chooseKeptBytes(int64_t numThreads);
+
+TilingAttr chooseTiling(StageOp stage, const Grid &grid, const Target &target,
+                        bool isResident);
+
+/// Returns a tiling for `map` with which each thread computes what it adds up
+/// in `reduce`, or else its `own`.
+TilingAttr followReduction(MapOp map, TilingAttr own, ReduceOp reduce,
+                           TilingAttr reading, const Grid &grid);
 
 } // namespace monograph
 

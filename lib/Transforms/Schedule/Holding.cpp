@@ -51,10 +51,10 @@ static bool canHold(Value buffer, ResidentOp node, bool isWritten) {
   unsigned number = argument.getArgNumber();
   return (!isWritten ||
           function.getArgAttr(number, MonographDialect::resultAttrName)) &&
-         !function.getArgAttr(number, BoundedAttr::name);
+         !mayBeSmaller(buffer);
 }
 
-using Holds = llvm::MapVector<Value, int64_t>;
+using Holds = llvm::MapVector<Value, Window>;
 
 static Holds chooseForOneBlock(ResidentOp node, int64_t room) {
   SetVector<Value> written;
@@ -62,15 +62,14 @@ static Holds chooseForOneBlock(ResidentOp node, int64_t room) {
   SmallVector<std::tuple<bool, int64_t, size_t>> order;
   for (auto [number, buffer] : llvm::enumerate(written))
     if (canHold(buffer, node, /*isWritten=*/true))
-      order.emplace_back(!node.owns(buffer),
-                         getHeldBytes(buffer, Reach::anywhere), number);
+      order.emplace_back(!node.owns(buffer), Window{buffer}.getBytes(), number);
   llvm::sort(order);
 
   Holds holds;
   for (auto [isOuter, bytes, number] : order) {
     if (bytes > room)
       continue;
-    holds[written[number]] = Reach::anywhere;
+    holds[written[number]] = {written[number]};
     room -= bytes;
   }
   return holds;
@@ -79,15 +78,23 @@ static Holds chooseForOneBlock(ResidentOp node, int64_t room) {
 static void createHolds(ResidentOp node, const Holds &holds, int64_t offset) {
   OpBuilder builder(node);
   Operation *first = &node.getBody()->front();
-  for (auto [buffer, slice] : holds) {
+  auto getAttrIf = [&](bool isPresent, int64_t value) {
+    return isPresent ? builder.getI64IntegerAttr(value) : nullptr;
+  };
+  int64_t offsetInDevice = 0;
+  int64_t &mailEnd =
+      node.getScope() == Scope::Cluster ? offset : offsetInDevice;
+  for (const auto &[buffer, window] : holds) {
     if (node.owns(buffer))
       builder.setInsertionPointAfterValue(buffer);
     else
       builder.setInsertionPoint(first);
-    HoldOp::create(builder, buffer.getLoc(), buffer, offset,
-                   slice == Reach::anywhere ? nullptr
-                                            : builder.getI64IntegerAttr(slice));
-    offset += getHeldBytes(buffer, slice);
+    int64_t begin = std::exchange(offset, offset + window.getBytes());
+    HoldOp::create(builder, buffer.getLoc(), buffer, begin,
+                   getAttrIf(!window.isReplica(), window.slice),
+                   getAttrIf(window.halo != 0, window.halo),
+                   getAttrIf(window.isMailed, mailEnd));
+    mailEnd += window.getMailboxBytes(node.getScope());
   }
 }
 
@@ -102,10 +109,9 @@ void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
   });
   int64_t begin = residentHeaderBytes + llvm::alignTo(scratch, vectorBytes);
 
-  Ownership ownership(node, runs);
+  Ownership ownership(node, runs, node.getScope(), node.getBlocks());
   node.walk([&](HoldOp hold) {
-    ownership.held[hold.getBuffer()] =
-        hold.getSlice().value_or(Reach::anywhere);
+    ownership.held[hold.getBuffer()] = Window::get(hold);
   });
   if (ownership.held.empty()) {
     if (node.getBlocks() == 1)

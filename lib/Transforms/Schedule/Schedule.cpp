@@ -152,14 +152,23 @@ void Scheduler::decide(RunOp run, int64_t numThreads) {
     return;
 
   variant.kernel = kernel;
-  variant.grid =
-      completeGrid(kernel, getPreference(run).grid, numThreads, device);
+  bool isResident = &device != &target;
+  variant.grid = completeGrid(kernel, getPreference(run).grid, numThreads,
+                              device, isResident);
   Grid grid(kernel, variant.grid);
   for (StageOp stage : kernel.getOps<StageOp>()) {
     auto tiling = getAnnotation<TilingAttr>(stage);
     variant.stages.push_back(
-        {stage, tiling ? tiling : chooseTiling(stage, grid, device),
+        {stage, tiling ? tiling : chooseTiling(stage, grid, device, isResident),
          getAnnotation<PlacesAttr>(stage), getAnnotation<BarriersAttr>(stage)});
+  }
+  for (auto [earlier, later] :
+       llvm::zip(variant.stages, llvm::drop_begin(variant.stages))) {
+    auto map = dyn_cast<MapOp>(*earlier.stage);
+    auto reduce = dyn_cast<ReduceOp>(*later.stage);
+    if (map && reduce && !getAnnotation<TilingAttr>(map))
+      earlier.tiling =
+          followReduction(map, earlier.tiling, reduce, later.tiling, grid);
   }
   choosePlaces(variant.stages, grid, device);
   chooseBarriers(variant.stages, grid, kernel, run);
@@ -235,6 +244,8 @@ void Scheduler::apply() {
   }
 
   for (auto [node, numThreads] : residentThreads) {
+    if (!node.getThreads() && target.hasThreads())
+      node.setKeeps(chooseKeptBytes(numThreads));
     node.setThreads(numThreads);
     placeOnChip(node, symbols, target);
   }

@@ -67,7 +67,8 @@ void monograph::chooseBarriers(MutableArrayRef<StageSchedule> stages,
                                const Grid &grid, KernelOp kernel, RunOp run) {
   // Since the last barrier: the results put in shared memory, the buffers read,
   // and the scratch memory read.
-  DenseSet<Value> written, read;
+  DenseMap<Value, TilingAttr> written;
+  DenseSet<Value> read;
   SmallVector<std::pair<int64_t, int64_t>> scratchRead;
   auto waitIf = [&](bool isNeeded) {
     if (isNeeded) {
@@ -89,16 +90,16 @@ void monograph::chooseBarriers(MutableArrayRef<StageSchedule> stages,
             return result.getDefiningOp() == stage && read.contains(buffer);
           });
     };
+    auto needsAnotherThread = [&](LoadOp load) {
+      TilingAttr writing = written.lookup(load.getTensor());
+      return writing && !grid.staysInThread(load, schedule.tiling, writing);
+    };
     SmallVector<LoadOp> loads = getLoads(stage);
     // A result in registers is stored once the stage has read its operands.
     bool storesLate = grid.getShare(stage) == 1 && !isa<ScatterOp>(*stage);
-    bool start =
-        waitIf(given ? given.getStart()
-                     : llvm::any_of(loads,
-                                    [&](LoadOp load) {
-                                      return written.contains(load.getTensor());
-                                    }) ||
-                           (!storesLate && overwritesWhatWasRead()));
+    bool start = waitIf(given ? given.getStart()
+                              : llvm::any_of(loads, needsAnotherThread) ||
+                                    (!storesLate && overwritesWhatWasRead()));
     for (LoadOp load : loads)
       if (auto argument = dyn_cast<BlockArgument>(load.getTensor()))
         read.insert(run.getInputs()[argument.getArgNumber()]);
@@ -116,7 +117,7 @@ void monograph::chooseBarriers(MutableArrayRef<StageSchedule> stages,
                  waitIf(given ? given.getStore() : overwritesWhatWasRead());
     for (Value result : stage->getResults())
       if (grid.getResultBytes(result) != 0)
-        written.insert(result);
+        written[result] = schedule.tiling;
     if (!given)
       schedule.barriers =
           BarriersAttr::get(stage.getContext(), start, scratch, store);

@@ -12,7 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checks.h"
-#include "monograph/Analysis/Reach.h"
+#include "monograph/Analysis/Window.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -27,6 +27,8 @@ struct Use : Reach {
 /// The runs of a launch, or its signals.
 struct Step {
   bool followsExchange = false;
+  /// Each block is then sent something by all the others.
+  bool gathers = false;
   SmallVector<Use> uses;
 };
 
@@ -37,8 +39,8 @@ public:
   LogicalResult verify();
 
 private:
-  /// The steps that another block may not have finished.
-  using Open = SetVector<const Step *>;
+  /// The uses that another block may not have finished.
+  using Open = SetVector<const Use *>;
 
   LogicalResult verifyHeld(const Use &use, bool isRepeated);
   LogicalResult addSteps(LaunchOp launch);
@@ -61,14 +63,19 @@ ExchangeChecker::ExchangeChecker(ResidentOp node, const SymbolTable &symbols)
 
 LogicalResult ExchangeChecker::verifyHeld(const Use &use, bool isRepeated) {
   HoldOp hold = holds.at(use.buffer);
-  std::optional<int64_t> slice = hold.getSlice();
-  if (slice ? use.slice == *slice
-            : !use.isWrite || (use.isRepeatable && isRepeated))
+  Window window = Window::get(hold);
+  StringRef problem;
+  if (!use.isWrite ? !window.covers(use)
+                   : !window.isReplica() && use.slice != window.slice)
+    problem = "holds a slice, but a block may need other elements";
+  else if (use.isWrite && window.isReplica() &&
+           !(use.isRepeatable && isRepeated))
+    problem = "holds a copy in each block, but not each block writes all of it";
+  else if (use.isWrite && window.halo != 0 && !window.isMailed)
+    problem = "holds a halo that is written, but has no mail";
+  else
     return success();
-  InFlightDiagnostic error = hold.emitOpError(
-      slice
-          ? "holds a slice, but a block may need other elements"
-          : "holds a copy in each block, but not each block writes all of it");
+  InFlightDiagnostic error = hold.emitOpError(problem);
   error.attachNote(use.op->getLoc()) << "it is used here";
   return error;
 }
@@ -96,32 +103,33 @@ LogicalResult ExchangeChecker::addSteps(LaunchOp launch) {
         (run ? runs : signals).uses.push_back({reach, &op});
       else if (failed(verifyHeld({reach, &op}, isInEveryBlock)))
         return failure();
+      else if (reach.isWrite)
+        runs.gathers |= Window::get(holds.at(reach.buffer)).isGathered();
     }
   }
   return success();
 }
 
 static bool areInOneBlock(const Use &a, const Use &b) {
-  if (a.slice == Reach::anywhere || b.slice == Reach::anywhere)
+  if (a.slice == Reach::anywhere || b.slice == Reach::anywhere || a.halo != 0 ||
+      b.halo != 0)
     return false;
   return (a.isOnlyFirstBlock() && b.isOnlyFirstBlock()) ||
          (getPlace(a.buffer).begin == getPlace(b.buffer).begin &&
           a.getSliceBytes() == b.getSliceBytes());
 }
 
-static LogicalResult verifyNoRace(const Step &earlier, const Step &later) {
-  for (const Use &first : earlier.uses) {
-    for (const Use &second : later.uses) {
-      if (!(first.isWrite || second.isWrite) || areInOneBlock(first, second) ||
-          !getPlace(first.buffer).overlaps(getPlace(second.buffer)))
-        continue;
-      InFlightDiagnostic error = second.op->emitOpError()
-                                 << (second.isWrite ? "writes" : "reads")
-                                 << " memory that another block may be "
-                                 << (first.isWrite ? "writing" : "reading");
-      error.attachNote(first.op->getLoc()) << "no exchange follows this op";
-      return error;
-    }
+static LogicalResult verifyNoRace(const Use &first, const Step &later) {
+  for (const Use &second : later.uses) {
+    if (!(first.isWrite || second.isWrite) || areInOneBlock(first, second) ||
+        !getPlace(first.buffer).overlaps(getPlace(second.buffer)))
+      continue;
+    InFlightDiagnostic error = second.op->emitOpError()
+                               << (second.isWrite ? "writes" : "reads")
+                               << " memory that another block may be "
+                               << (first.isWrite ? "writing" : "reading");
+    error.attachNote(first.op->getLoc()) << "no exchange follows this op";
+    return error;
   }
   return success();
 }
@@ -132,11 +140,14 @@ LogicalResult ExchangeChecker::follow(NodeOp inner, Open &open,
     for (const Step &step : steps.at(inner)) {
       if (step.followsExchange)
         open.clear();
-      if (isChecked && llvm::any_of(open, [&](const Step *earlier) {
+      if (isChecked && llvm::any_of(open, [&](const Use *earlier) {
             return failed(verifyNoRace(*earlier, step));
           }))
         return failure();
-      open.insert(&step);
+      open.insert_range(llvm::make_pointer_range(step.uses));
+      // Mail shows that a block has got so far, but not its other writes.
+      if (step.gathers)
+        open.remove_if([](const Use *use) { return !use->isWrite; });
     }
     return success();
   }

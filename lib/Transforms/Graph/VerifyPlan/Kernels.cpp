@@ -44,7 +44,11 @@ static LogicalResult verifyGrid(KernelOp kernel, const Target &target) {
 static LogicalResult verifyTiling(StageOp stage, const Grid &grid) {
   Tiling tiling = grid.getTiling(stage);
   bool isShared = isa<ReduceOp>(*stage) && !grid.isTiled(stage);
-  if (!isShared && (tiling.isRowWise || tiling.teamSize > 1))
+  bool hasRuns =
+      isa<MapOp>(*stage) && !grid.isTiled(stage) &&
+      grid.numThreads % tiling.teamSize == 0 &&
+      tiling.numOutputs % (tiling.outputsPerPass * tiling.unrolledPasses) == 0;
+  if (!isShared && (tiling.isRowWise || (tiling.teamSize > 1 && !hasRuns)))
     return stage.emitOpError("has no reduced values for a team to go along");
   if (tiling.teamSize > grid.numThreads)
     return stage.emitOpError()
@@ -152,8 +156,15 @@ LogicalResult HazardChecker::verify(StageOp stage) {
   if (barriers.getStart())
     pending.clear();
   llvm::SmallSetVector<Value, 8> sources;
-  for (LoadOp load : getLoads(stage))
-    sources.insert(load.getTensor());
+  for (LoadOp load : getLoads(stage)) {
+    Operation *writer = load.getTensor().getDefiningOp();
+    if (writer && grid.staysInThread(load, getAnnotation<TilingAttr>(stage),
+                                     getAnnotation<TilingAttr>(writer)))
+      pending.push_back(
+          {nullptr, results.lookup(load.getTensor()), true, false, stage});
+    else
+      sources.insert(load.getTensor());
+  }
   for (Value source : sources) {
     auto argument = dyn_cast<BlockArgument>(source);
     Place place = argument ? getPlace(run.getInputs()[argument.getArgNumber()])

@@ -6,9 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checks.h"
-#include "monograph/Analysis/Schedule.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "monograph/Analysis/Window.h"
+#include "monograph/Program/KernelABI.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -18,13 +17,6 @@ static SmallVector<HoldOp> getHolds(ResidentOp node) {
   SmallVector<HoldOp> holds;
   node.walk([&](HoldOp hold) { holds.push_back(hold); });
   return holds;
-}
-
-static bool mayBeSmaller(Value buffer) {
-  auto argument = dyn_cast<BlockArgument>(buffer);
-  return argument &&
-         cast<func::FuncOp>(argument.getOwner()->getParentOp())
-             .getArgAttr(argument.getArgNumber(), BoundedAttr::name);
 }
 
 LogicalResult checker::verifyCopiesBack(ResidentOp node,
@@ -63,6 +55,55 @@ LogicalResult checker::verifyCopiesBack(ResidentOp node,
   return success();
 }
 
+namespace {
+/// The bytes of a window or of a mailbox.
+struct Claim {
+  HoldOp hold;
+  int64_t offset, bytes;
+};
+} // namespace
+
+/// Checks that `claims` lie apart, from `end` up to `limit`.
+static LogicalResult verifyClaims(MutableArrayRef<Claim> claims, int64_t end,
+                                  int64_t limit, StringRef memory) {
+  llvm::stable_sort(claims, [](const Claim &a, const Claim &b) {
+    return a.offset < b.offset;
+  });
+  for (auto [hold, offset, bytes] : claims) {
+    if (offset < end || offset % vectorBytes != 0)
+      return hold.emitOpError()
+             << "expected a multiple of " << vectorBytes << " that is at least "
+             << end << ", where the memory before it ends, but got " << offset;
+    if (offset > limit - bytes)
+      return hold.emitOpError()
+             << "ends past the " << limit << " bytes of " << memory;
+    end = offset + bytes;
+  }
+  return success();
+}
+
+/// `begin` is where the shared memory of the node's kernels ends.
+static LogicalResult verifyPlaces(ResidentOp node, int64_t begin,
+                                  const Target &target) {
+  SmallVector<Claim> onChip, inDevice;
+  for (HoldOp hold : getHolds(node)) {
+    Window window = Window::get(hold);
+    if (window.halo * window.getElementBytes() % vectorBytes != 0)
+      return hold.emitOpError() << "expected a halo that is a multiple of "
+                                << vectorBytes << " bytes";
+    onChip.push_back({hold, int64_t(hold.getOffset()), window.getBytes()});
+    if (window.isMailed)
+      (node.getScope() == Scope::Cluster ? onChip : inDevice)
+          .push_back({hold, int64_t(*hold.getMail()),
+                      window.getMailboxBytes(node.getScope())});
+  }
+  if (failed(verifyClaims(onChip, begin, target.sharedBytes,
+                          "shared memory that a block has")))
+    return failure();
+  return verifyClaims(inDevice, 0, abi::maxMailBytes,
+                      "mail that a grid may have");
+}
+
 LogicalResult checker::verifySchedule(ResidentOp node,
                                       const SymbolTable &symbols,
                                       const Target &target) {
@@ -93,20 +134,8 @@ LogicalResult checker::verifySchedule(ResidentOp node,
            << "needs " << end << " bytes of shared memory, but a block has "
            << target.sharedBytes;
 
-  SmallVector<HoldOp> holds = getHolds(node);
-  llvm::stable_sort(
-      holds, [](HoldOp a, HoldOp b) { return a.getOffset() < b.getOffset(); });
-  for (HoldOp hold : holds) {
-    int64_t offset = hold.getOffset(), bytes = hold.getBytes();
-    if (offset < end || offset % vectorBytes != 0)
-      return hold.emitOpError()
-             << "expected a multiple of " << vectorBytes << " that is at least "
-             << end << ", where the memory before it ends, but got " << offset;
-    if (offset > target.sharedBytes - bytes)
-      return hold.emitOpError() << "ends past the " << target.sharedBytes
-                                << " bytes of shared memory that a block has";
-    end = offset + bytes;
-  }
+  if (failed(verifyPlaces(node, end, target)))
+    return failure();
   if (size_t count = getArguments(node).size(); count > maxResidentArguments)
     return node.emitOpError()
            << "needs the addresses of " << count
