@@ -6,6 +6,7 @@
 // RUN: monograph-opt %s --monograph-lower='from=buffered target=sm_80 cond=cluster' | FileCheck %s --check-prefix=OLD
 // RUN: monograph-compile %s --from=buffered --target=sm_90 --multiprocessors=114 --cond=cluster --to=graph -o - | FileCheck %s --check-prefix=SMALLER
 
+// CLUSTER: .minnctapersm 1
 // CLUSTER: .reqnctapercluster 16, 1, 1
 // CLUSTER: barrier.cluster.arrive
 // CLUSTER-NEXT: barrier.cluster.wait

@@ -191,6 +191,7 @@ def test_the_rank_of_a_squeezed_selection_is_checked():
     monograph.verify(program, function, (randn(3),))
     with pytest.raises(monograph.DeviceFault, match="would be squeezed"):
         program(torch.tensor([0.0, 1, 0], device=DEVICE))
+        program.check()
 
 
 def test_a_written_tensor_is_cut_to_a_size_that_depends_on_data():

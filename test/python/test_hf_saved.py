@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 import torch
-from doc_pages import ROOT
+from doc_pages import ROOT, needs_build
 from hf_models import FAMILIES, make, make_small, make_whisper, sounds, tokens
 
 import monograph
@@ -101,6 +101,7 @@ def test_monograph_run(model, path):
     assert f"={','.join(map(str, expected))},-1," in printed
 
 
+@needs_build
 def test_the_c_example(model, path, tmp_path):
     library, tool = find_library().parent, tmp_path / "generate"
     flags = ["-Wall", "-Werror", f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}"]

@@ -418,3 +418,22 @@ def test_agrees_with_numpy(compiled, name):
             np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-30, strict=True)
         else:
             np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_small_quotient_less_a_long_integer(target):
+    """ptxas loses a borrow here unless it is kept from folding the two."""
+    text = """
+    func.func @main(%y: tensor<648xi64>) -> tensor<648xi64> {
+      %r = mg.map [648] -> tensor<648xi64> {
+        %q = mg.index affine_map<(i) -> (i floordiv 9)>
+        %wide = arith.index_cast %q : index to i64
+        %v = mg.load %y affine_map<(i) -> (i)> : tensor<648xi64>
+        %d = arith.subi %wide, %v : i64
+        mg.yield %d : i64
+      }
+      return %r : tensor<648xi64>
+    }"""
+    y = np.resize(np.array([0, 1 << 32, -(1 << 32), 5, -7]), 648)
+    (result,) = Compiled(text, target)("main", y)
+    np.testing.assert_array_equal(result, np.arange(648) // 9 - y)

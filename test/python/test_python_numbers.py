@@ -116,6 +116,7 @@ def test_faults_where_64_bits_would_be_wrong(function, message):
     program = agree(function, torch.tensor([1.0, 2, -(2.0**-50)]))
     with pytest.raises(monograph.DeviceFault, match=message) as caught:
         program(VECTORS[-1].to(DEVICE))
+        program.check()
     assert line_marked(function, "faults") in str(caught.value)
 
 

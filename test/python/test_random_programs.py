@@ -60,3 +60,7 @@ def test_padding_that_reaches_a_result_is_found(monkeypatch):
     assert varying.find_failures(
         [varying.Program(seed) for seed in range(1, 6)], TARGETS[0], "auto"
     )
+
+
+def test_a_program_that_ptxas_would_miscompile():
+    check([20332], TARGETS[-1], "auto")

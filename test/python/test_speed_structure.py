@@ -59,9 +59,17 @@ def test_no_trip_copies_a_large_tensor(name):
     assert max(sizes, default=0) <= (640 if name == "rnnt" else 1)
 
 
+@pytest.mark.parametrize(("name", "scope"), [("cg", "cluster"), ("ode", "grid"), ("rnnt", "grid")])
+def test_short_loops_are_resident_and_meet_only_by_mail(name, scope):
+    scheduled = compiled(name, "--to=scheduled")
+    assert f"mg.resident {scope}" in scheduled
+    assert " mail " in scheduled and "mg.exchanges" not in scheduled
+
+
 @pytest.mark.parametrize("name", ["cg", "ode", "rnnt"])
-def test_short_loops_are_unrolled_and_have_no_branch_nodes(name):
-    ops = collections.Counter(re.findall(r"mg\.\w+", compiled(name, "--to=graph")))
+def test_in_a_graph_they_are_unrolled_and_have_no_branch_nodes(name):
+    graph = compiled(name, "--to=graph", "--cond=graph")
+    ops = collections.Counter(re.findall(r"mg\.\w+", graph))
     assert ops["mg.while_node"] == 1
     assert ops["mg.loop_signal"] > 4
     assert ops["mg.if_node"] == ops["mg.if_else_node"] == 0
@@ -78,7 +86,7 @@ def test_weights_are_fetched_16_bytes_at_a_time_before_the_wait():
     wide_load = re.compile(r"load <8 x i16>, ptr addrspace\(1\).*align 16")
     early = [
         len(wide_load.findall("".join(before_wait.findall(f"\n0:{kernel}"))))
-        for kernel in compiled("decoder", "--emit=llvm").split("\ndefine ")[1:]
+        for kernel in compiled("decoder", "--emit=llvm", "--cond=graph").split("\ndefine ")[1:]
     ]
     # The four products of a layer, its attention, and the head.
     assert sum(count >= 2 for count in early) >= 6

@@ -32,6 +32,8 @@ public:
 
   virtual ~Machine() = default;
 
+  /// Says that a block needs to leave no registers for another beside it.
+  virtual void claimMultiprocessor() {}
   /// Synchronizes the threads of the block, and their memory accesses.
   virtual void emitBarrier() = 0;
   /// Does the same for all `numBlocks` of the function. A grid counts them in

@@ -259,6 +259,7 @@ KernelFunction ResidentEmitter::emit() {
   function.takesStatus |= isShared;
   function.sharedBytes += residentHeaderBytes;
   start(node.getLoc(), getArguments(node), {});
+  machine->claimMultiprocessor();
 
   Type word = builder.getI32Type(), count = builder.getI64Type();
   tripsToPoll = createVariable(word);

@@ -7,6 +7,7 @@
 
 #include "../Backend.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Instructions.h"
@@ -91,6 +92,29 @@ static unsigned getBaseline(unsigned computeCapability) {
   });
 }
 
+/// The ptxas of CUDA 13.0 folds the high half of a product into a subtraction
+/// of 64 bits, and loses a borrow if the other operand's low half is 0. LLVM
+/// makes such halves from divisions while it selects instructions, so only the
+/// PTX shows them all. A minimum that changes nothing keeps the two apart.
+static std::string separateHighProducts(StringRef ptx) {
+  SmallVector<StringRef, 0> lines;
+  ptx.split(lines, '\n');
+  std::string result;
+  raw_string_ostream os(result);
+  // Functions reuse the names of registers, which costs only a few minimums.
+  StringSet<> widened;
+  for (StringRef line : lines)
+    if (line.ltrim().starts_with("cvt.u64.u32"))
+      widened.insert(line.split(',').second.trim(" \t;"));
+  for (ListSeparator newline("\n"); StringRef line : lines) {
+    os << newline << line;
+    if (StringRef rest = line.ltrim(); rest.consume_front("mul.hi.u32"))
+      if (StringRef high = rest.split(',').first.trim(); widened.contains(high))
+        os << "\n\tmin.u32 \t" << high << ", " << high << ", 0xfffffffe;";
+  }
+  return result;
+}
+
 Expected<MachineCode> monograph::compileForCUDA(Module &module,
                                                 const Target &target) {
   LLVMInitializeNVPTXTargetInfo();
@@ -106,9 +130,9 @@ Expected<MachineCode> monograph::compileForCUDA(Module &module,
     return error;
 
   MachineCode code;
-  code.assembly =
+  code.assembly = separateHighProducts(
       optimizeAndEmit(module, *machine, CodeGenFileType::AssemblyFile,
-                      /*isForSpeed=*/true);
+                      /*isForSpeed=*/true));
   // Without ptxas the driver compiles the PTX when the program loads.
   std::string ptxas = findInToolkit("bin/ptxas");
   if (ptxas.empty())

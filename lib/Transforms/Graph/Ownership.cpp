@@ -135,7 +135,8 @@ void Ownership::chooseHolds(CanHold canHold, int64_t room) {
     }
   }
 
-  // Replicas come first, as each may save an exchange.
+  // Replicas come first, as each may save an exchange. Large ones would crowd
+  // out the weights.
   SmallVector<Value> replicas =
       llvm::filter_to_vector(written, [&](Value buffer) {
         return !unrepeatable.contains(buffer) &&
@@ -144,7 +145,7 @@ void Ownership::chooseHolds(CanHold canHold, int64_t room) {
   llvm::stable_sort(replicas, [](Value a, Value b) {
     return getByteSize(a.getType()) < getByteSize(b.getType());
   });
-  for (int64_t left = room; Value buffer : replicas) {
+  for (int64_t left = room / 4; Value buffer : replicas) {
     left -= Window{buffer}.getBytes();
     if (left >= 0)
       whole.insert(buffer);

@@ -7,7 +7,6 @@
 
 #include "Checks.h"
 #include "monograph/Analysis/Window.h"
-#include "monograph/Program/KernelABI.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -100,8 +99,7 @@ static LogicalResult verifyPlaces(ResidentOp node, int64_t begin,
   if (failed(verifyClaims(onChip, begin, target.sharedBytes,
                           "shared memory that a block has")))
     return failure();
-  return verifyClaims(inDevice, 0, abi::maxMailBytes,
-                      "mail that a grid may have");
+  return verifyClaims(inDevice, 0, INT32_MAX, "mail that a grid may have");
 }
 
 LogicalResult checker::verifySchedule(ResidentOp node,
