@@ -35,7 +35,7 @@ using namespace mlir;
 using namespace monograph;
 
 // Times are in microseconds, on an H100.
-static constexpr double launchTime = 1.0, graphBranchTime = 1.5;
+static constexpr double launchTime = 1.2, graphBranchTime = 1.5;
 /// The way to the device's cache and back.
 static constexpr double cacheTime = 0.4;
 static constexpr double meetingTime = 0.05, stageTime = 0.04;
@@ -45,8 +45,9 @@ static constexpr double clusterExchangeTime = 0.85, gridExchangeTime = 1.5;
 static constexpr double clusterMailTime = 0.25, gridMailTime = 0.85;
 /// The packets that a block takes in that time.
 static constexpr double packetRate = 3000;
-/// Several blocks must gain this much by the model, which is rougher for them.
-static constexpr double sharingMargin = 1.1;
+/// Several blocks must gain this much by the model, which is rougher for them,
+/// and more so the more often they meet.
+static constexpr double sharingMargin = 0.08, marginPerExchange = 0.01;
 /// What one multiprocessor does in that time, as `estimateWork` counts.
 static constexpr double workRate = 80 << 10;
 /// The bytes that the device's cache gives all of them in that time.
@@ -69,7 +70,10 @@ struct Times {
 
 struct Choice {
   double getCost() const {
-    return trip.resident * (scope == Scope::Block ? 1 : sharingMargin);
+    if (scope == Scope::Block)
+      return trip.resident;
+    return trip.resident *
+           (1 + sharingMargin + marginPerExchange * trip.exchanges);
   }
   std::string describe() const;
 
@@ -194,21 +198,22 @@ Times Residency::estimate(LaunchOp launch, const Choice &choice) const {
     double shareInGraph =
         1.0 / std::clamp<int64_t>(rows, 1, target.multiprocessors);
     double share = double(getEvenShare(kernel, choice.numBlocks)) / rows;
-    double inGraph = 0;
     waitsTwice |= gathers(kernel);
+    double computing = 0;
     for (auto [stage, isReplicated] :
          llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated())) {
-      inGraph += stageTime + estimateWork(stage) / workRate *
-                                 (isReplicated ? 1 : shareInGraph);
+      computing += stageTime + estimateWork(stage, /*isOnChip=*/true) /
+                                   workRate * (isReplicated ? 1 : shareInGraph);
       resident += stageTime + estimateWork(stage, choice.isOnChip) / workRate *
                                   (isReplicated ? 1 : share);
     }
-    longest = std::max(longest, inGraph);
 
     double bytes = 0;
     for (Value buffer : run->getOperands())
       bytes += getByteSize(buffer.getType());
-    traffic += std::min(bytes, estimateWork(kernel));
+    bytes = std::min(bytes, estimateWork(kernel));
+    traffic += bytes;
+    longest = std::max({longest, computing, bytes * shareInGraph / workRate});
   }
   return {launchTime + std::max(longest, traffic / cacheRate) +
               (waitsTwice ? cacheTime : 0),

@@ -305,14 +305,15 @@ GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,
                        grid.getTileWidth(), hoistedBytes, grid.getReason());
 }
 
-int64_t monograph::chooseKeptBytes(int64_t numThreads) {
+int64_t monograph::chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns) {
   constexpr int64_t inMultiprocessor = 64 << 10, mostInThread = 256;
-  constexpr int64_t forComputing = 60, registerBytes = 4;
-  return registerBytes *
-         std::max<int64_t>(
-             std::min(inMultiprocessor / numThreads, mostInThread) -
-                 forComputing,
-             0);
+  // Each such run has addresses that stay in registers throughout the loop.
+  constexpr int64_t forComputing = 20, forEachRun = 10, fewestRuns = 4;
+  constexpr int64_t registerBytes = 4;
+  int64_t spare = std::min(inMultiprocessor / numThreads, mostInThread) -
+                  forComputing -
+                  forEachRun * std::max(numSharedRuns, fewestRuns);
+  return registerBytes * std::max<int64_t>(spare, 0);
 }
 
 //===----------------------------------------------------------------------===//

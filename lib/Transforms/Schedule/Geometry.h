@@ -23,8 +23,9 @@ GridAttr chooseSharedGrid(KernelOp kernel, const Target &target);
 GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
                       const Target &target, bool isResident);
 
-/// Returns the registers that each thread of a resident node can spare.
-int64_t chooseKeptBytes(int64_t numThreads);
+/// Returns the registers that each thread of a resident node can spare, given
+/// how many of its runs have several blocks.
+int64_t chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns);
 
 TilingAttr chooseTiling(StageOp stage, const Grid &grid, const Target &target,
                         bool isResident);

@@ -244,8 +244,11 @@ void Scheduler::apply() {
   }
 
   for (auto [node, numThreads] : residentThreads) {
+    int64_t numSharedRuns = llvm::count_if(getRuns(node), [&](RunOp run) {
+      return Grid(getKernel(run)).numBlocks > 1;
+    });
     if (!node.getThreads() && target.hasThreads())
-      node.setKeeps(chooseKeptBytes(numThreads));
+      node.setKeeps(chooseKeptBytes(numThreads, numSharedRuns));
     node.setThreads(numThreads);
     placeOnChip(node, symbols, target);
   }
