@@ -98,7 +98,9 @@ def find_failure(compiler, seed):
     except subprocess.TimeoutExpired:
         return f"// {' '.join(options)}: it did not end\n{text}"
     errors = run.stderr.decode(errors="replace")
-    was_refused = run.returncode == 1 and "error: " in errors and "parser crashed" not in errors
+    # MLIR 22 itself crashes on an array of indices, which the compiler can only report.
+    has_crashed = "parser crashed" in errors and "array<index" not in text
+    was_refused = run.returncode == 1 and "error: " in errors and not has_crashed
     if (run.returncode == 0 or was_refused) and not re.search("Sanitizer|runtime error", errors):
         return None
     outcome = f"{' '.join(options)}: status {run.returncode}\n{errors}"
