@@ -161,6 +161,8 @@ static LogicalResult checkValue(Operation *op, Attribute value, Type type) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(value);
   if (!resource)
     return success();
+  if (!resource.getType().hasStaticShape())
+    return op->emitOpError("expected a resource of a static shape");
   const AsmResourceBlob *blob = resource.getRawHandle().getBlob();
   int64_t size = blob ? std::ssize(blob->getData()) : 0;
   if (size == getByteSize(type))

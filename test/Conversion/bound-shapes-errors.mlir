@@ -60,3 +60,11 @@ func.func @grows_forever(%x: tensor<?xf32> {mg.bounds = [4]}, %trips: index) -> 
 func.func @too_large(%x: tensor<?x?xf32> {mg.bounds = [1000000000, 1000000000]}) {
   return
 }
+
+// -----
+
+func.func @resource_of_any_size() -> tensor<?xi32> {
+  // expected-error @+1 {{expected a resource of a static shape}}
+  %c = arith.constant dense_resource<elided> : tensor<?xi32>
+  return %c : tensor<?xi32>
+}

@@ -43,14 +43,14 @@ static constexpr double meetingTime = 0.05, stageTime = 0.04;
 static constexpr double clusterExchangeTime = 0.85, gridExchangeTime = 1.5;
 /// One way through a neighbour's shared memory, or through the device's cache.
 static constexpr double clusterMailTime = 0.25, gridMailTime = 0.85;
-/// The packets that a block takes in that time.
+/// The packets that a block takes in a microsecond.
 static constexpr double packetRate = 3000;
 /// Several blocks must gain this much by the model, which is rougher for them,
 /// and more so the more often they meet.
 static constexpr double sharingMargin = 0.08, marginPerExchange = 0.01;
-/// What one multiprocessor does in that time, as `estimateWork` counts.
+/// What one multiprocessor does in a microsecond, as `estimateWork` counts.
 static constexpr double workRate = 80 << 10;
-/// The bytes that the device's cache gives all of them in that time.
+/// The bytes that the device's cache gives all of them in a microsecond.
 static constexpr double cacheRate = 4.5e6;
 static constexpr double innerLoopTrips = 8;
 /// The time that ptxas takes grows faster than the size of a function.

@@ -123,6 +123,14 @@ TEST(Emulator, ReportsADeadlockAmongBlocks) {
                   "wait at a shuffle, 64 wait for other blocks"));
 }
 
+TEST(Emulator, ReportsMailThatNeverComes) {
+  Sketch sketch(fb::Machine::EmulatedCUDA);
+  sketch.addKernel("pausesInOneBlock", {});
+  sketch.program.code->functions.back()->cooperation = fb::Cooperation::Grid;
+  EXPECT_THAT([&] { call(*sketch.load(), {}); },
+              throwsError("0 wait at a shuffle, 64 wait for other blocks"));
+}
+
 TEST(HostCode, IsRefusedIfItCannotRun) {
   Sketch sketch;
   sketch.addKernel("absent", {});

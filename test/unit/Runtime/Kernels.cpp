@@ -89,6 +89,11 @@ void exchangesInOneBlock(void *const *, HostThread *self) {
     self->exchange(self);
 }
 
+void pausesInOneBlock(void *const *, HostThread *self) {
+  while (self->block == 2)
+    self->pause(self);
+}
+
 void shufflesInOneLane(void *const *, HostThread *self) {
   if (self->thread == 3)
     self->shuffle(self, 0, 0);
