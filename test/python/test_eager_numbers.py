@@ -169,3 +169,8 @@ def test_such_a_scale_factor_in_the_back_end():
 
     x = torch.randn(1, 1, 3, 14, device=DEVICE)
     torch.testing.assert_close(torch.compile(function, backend="monograph")(x), function(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int32])
+def test_vmap_of_single_elements_with_python_numbers(dtype):
+    compile_and_verify(torch.vmap(lambda x: (x * 0.1, 3 - x)), (torch.arange(5).to(dtype),))

@@ -93,8 +93,9 @@ def upper_triangle(out: TensorType, x: Tensor, diagonal: Extent) -> Tensor:
 @lowers(
     "_to_copy clone alias alias_copy detach lift_fresh lift_fresh_copy prims::convert_element_type"
 )
-def convert_tensor(out: TensorType, x: Tensor) -> Tensor:
-    return x.to(out.dtype)
+def convert_tensor(out: TensorType, x: Value) -> Tensor:
+    # `vmap` converts a Python number that meets a tensor of rank 0.
+    return x.to(out.dtype) if isinstance(x, Tensor) else full(out.shape, x, out.dtype)
 
 
 @lowers("copy")
