@@ -9,4 +9,7 @@ if(MONOGRAPH_BUILD_COMPILER)
   add_custom_target(monograph-package)
   add_dependencies(monograph-package
     monograph monograph-compile monograph-plan monograph-run)
+  if(TARGET monograph-xla)
+    add_dependencies(monograph-package monograph-xla)
+  endif()
 endif()

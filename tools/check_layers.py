@@ -19,6 +19,7 @@ ALLOWED = {
     "Program": {"flatbuffers"},
     "Runtime": RUNTIME,
     "Runtime/CUDA": RUNTIME | {"cuda"},
+    "Runtime/XLA": {"monograph-c", "xla"},
     "CAPI": RUNTIME,
     "Dialect": DIALECT,
     "Analysis": DIALECT,
@@ -42,7 +43,7 @@ def classify(header: str) -> str | None:
         return rest[0] if len(rest) > 1 else None
     if first in ("llvm", "llvm-c", "mlir", "mlir-c"):
         return first.removesuffix("-c")
-    if first in ("flatbuffers", "monograph-c"):
+    if first in ("flatbuffers", "monograph-c", "xla"):
         return first
     return "cuda" if re.match(r"cuda|cublas|cudnn|nvtx", first) else None
 

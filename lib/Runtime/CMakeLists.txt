@@ -83,3 +83,4 @@ else()
 endif()
 
 add_subdirectory(Tool)
+add_subdirectory(XLA)

@@ -105,6 +105,7 @@ def expect_a_whole_package(folder):
     files = [file for file in folder.glob("*/*") if file.parent.name in ("bin", "lib")]
     assert sorted(str(file.relative_to(folder)) for file in files) == [
         *native,
+        "lib/libmonograph-xla.so",
         "lib/libmonograph.so",
     ]
     for file in files:
