@@ -24,3 +24,8 @@ def find_tool(name: str) -> Path:
 def find_library() -> Path:
     """Returns the path of the runtime library."""
     return _find("lib/libmonograph.so")
+
+
+def find_xla_library() -> Path:
+    """Returns the path of the library through which XLA calls the runtime."""
+    return _find("lib/libmonograph-xla.so")

@@ -46,7 +46,7 @@ def _deserialize(data: bytes | bytearray) -> jax.export.Exported:
         raise CompileError(f"the bytes are not a serialized jax.export: {error}") from error
 
 
-def _device_for(target: str | None, preferred: Any) -> Any:
+def device_for(target: str | None, preferred: Any) -> Any:
     if target is None or _runs_on_host(target) == (preferred.platform == "cpu"):
         return preferred
     try:
@@ -85,10 +85,24 @@ def compile(
     Raises:
         CompileError: With the name and the Python line of what cannot be compiled.
     """
+    device = device_for(target, choose_device(jax.tree.leaves((args, kwargs))))
+    return compile_on(device, source, args, kwargs, target=target, cond=cond, cudnn=cudnn)
+
+
+def compile_on(
+    device: Any,
+    source: Source,
+    args: Sequence[Any] | None,
+    kwargs: Mapping[str, Any] | None,
+    *,
+    target: str | None,
+    cond: str,
+    cudnn: bool | None,
+) -> JaxProgram:
+    """Like `compile`, for a device of JAX's that has been chosen."""
     with Progress("tracing the function") as progress:
         translation, signature = _trace(source, args, kwargs)
         progress.phase = "generating kernels"
-        device = _device_for(target, choose_device(jax.tree.leaves((args, kwargs))))
         gpu = None if device.platform == "cpu" else device.local_hardware_id
         target = target or _target_of(gpu)
         data = _compile_for(gpu, translation.mlir, target, cond, cudnn)

@@ -1,28 +1,21 @@
 """All that is used of JAX's private modules, so that a new release is checked in one place."""
 
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from jax._src import callback, config, core, debugging
 from jax._src.interpreters import mlir
-from jaxlib import _jax
-
-
-def settings() -> Hashable:
-    """Returns the part of JAX's configuration that can change a trace."""
-    context: Hashable = config.trace_context()
-    return context
 
 
 def is_tracing() -> bool:
     return not core.trace_state_clean()
 
 
-def adopt(buffer: Any, device: Any) -> Any:
-    """Like `jax.dlpack.from_dlpack`, which takes several times as long and narrows 64-bit types."""
-    stream = None if device.platform == "cpu" else device.get_stream_for_external_ready_events()
-    return _jax.dlpack_managed_tensor_to_buffer(buffer.__dlpack__(stream=stream), device, stream)
+def array_type(shape: Sequence[int], dtype: str) -> Any:
+    """Returns an abstract value. A 64-bit type is kept, whatever JAX's settings."""
+    return core.ShapedArray(shape, np.dtype(dtype))
 
 
 @contextlib.contextmanager

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 
 from . import _internals
-from ._arrays import choose_device
-from ._compile import compile
+from ._arrays import choose_device, move
+from ._compile import compile_on, device_for
+from ._dispatch import Dispatcher, Staged
 from ._program import JaxProgram
 
 Positions = int | Iterable[int] | None
@@ -37,6 +38,16 @@ def _resolve_static(
     return {n for n, name in either.items() if name in words}, words
 
 
+def _fix_static(
+    function: Callable[..., Any], by_position: dict[int, Any], by_name: dict[str, Any]
+) -> Callable[..., Any]:
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*(by_position.get(n, x) for n, x in enumerate(args)), **kwargs, **by_name)
+
+    return call
+
+
 class Jitted:
     """What `jit` returns."""
 
@@ -49,19 +60,23 @@ class Jitted:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._positions, self._names = _resolve_static(function, static_argnums, static_argnames)
-        self._within_jax = jax.jit(
-            function, static_argnums=tuple(self._positions), static_argnames=tuple(self._names)
-        )
-        self._programs: dict[Hashable, JaxProgram] = {}
+        positions, names = _resolve_static(function, static_argnums, static_argnames)
+        self._static: dict[str, Any] = {
+            "static_argnums": tuple(positions),
+            "static_argnames": tuple(names),
+        }
+        self._within_jax = jax.jit(function, **self._static)
+        self._dispatchers: dict[Any, Dispatcher] = {}
+        self._programs: list[JaxProgram] = []
 
     @property
     def programs(self) -> list[JaxProgram]:
         """The programs that have been compiled, oldest first."""
-        return list(self._programs.values())
+        return list(self._programs)
 
     def clear_cache(self) -> None:
-        self._programs.clear()
+        # A call that is under way still needs the old list.
+        self._programs, self._dispatchers = [], {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,47 +84,33 @@ class Jitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _internals.is_tracing() or jax.config.jax_disable_jit:
             return self._within_jax(*args, **kwargs)
-        static = self._find_static(args, kwargs)
-        if static:
-            args = tuple(None if n in static else value for n, value in enumerate(args))
-            kwargs = {name: value for name, value in kwargs.items() if name not in static}
-        leaves, tree = jax.tree.flatten((args, kwargs))
-        # 1, 1.0 and True are equal, but give different programs.
-        constants = tuple((where, type(value), value) for where, value in static.items())
-        try:
-            kinds = tuple(map(jax.typeof, leaves))
-        except TypeError:
-            kinds = None  # Compiling says which leaf it is.
-        key: Any = tree, kinds, constants, choose_device(leaves), _internals.settings()
-        if (program := self._programs.get(key)) is None:
-            program = compile(self._with_static(static), args, kwargs, **self._options)
-            self._programs[key] = program
-        return program.call_with_leaves(leaves)
+        # A trace does not know its device, so each device has traces of its own.
+        preferred = choose_device(jax.tree.leaves((args, kwargs)))
+        device = device_for(self._options["target"], preferred)
+        if device is not preferred:
+            args, kwargs = jax.tree.map(lambda leaf: move(leaf, device), (args, kwargs))
+        if (dispatcher := self._dispatchers.get(device)) is None:
+            dispatcher = self._dispatchers.setdefault(device, self._make_dispatcher(device))
+        return dispatcher.call(args, kwargs)
 
-    def _find_static(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int | str, Any]:
-        static: dict[int | str, Any] = {
-            n: value
-            for n, value in enumerate(args)
-            if n in self._positions or n - len(args) in self._positions
-        }
-        static |= {name: kwargs[name] for name in sorted(self._names) if name in kwargs}
-        for where, value in static.items():
-            try:
-                hash(value)
-            except TypeError:
-                problem = f"static argument {where!r} is a {type(value).__name__}"
-                raise ValueError(f"{problem}, which is not hashable") from None
-        return static
+    def _make_dispatcher(self, device: Any) -> Dispatcher:
+        # If `stage` referred to `self`, programs would last until the collector ran.
+        function, options, programs = self._function, self._options, self._programs
+        positions, names = self._static.values()
 
-    def _with_static(self, static: dict[int | str, Any]) -> Callable[..., Any]:
-        @functools.wraps(self._function, updated=())
-        def call(*args: Any, **kwargs: Any) -> Any:
-            named = {name: value for name, value in static.items() if isinstance(name, str)}
-            return self._function(
-                *(static.get(n, x) for n, x in enumerate(args)), **kwargs, **named
-            )
+        @functools.wraps(function, updated=())
+        def stage(*args: Any, **kwargs: Any) -> Staged:
+            """JAX traces this once for each kind of arguments."""
+            by_position = {
+                n: x for n, x in enumerate(args) if n in positions or n - len(args) in positions
+            }
+            by_name = {name: kwargs.pop(name) for name in names if name in kwargs}
+            args = tuple(None if n in by_position else x for n, x in enumerate(args))
+            source = _fix_static(function, by_position, by_name)
+            programs.append(program := compile_on(device, source, args, kwargs, **options))
+            return program._stager(*jax.tree.leaves((args, kwargs)))
 
-        return call
+        return Dispatcher(stage, device, **self._static)
 
 
 def jit(

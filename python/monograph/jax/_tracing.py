@@ -12,7 +12,6 @@ from jax.interpreters import mlir
 from .._errors import CompileError
 from .._ir.text import Location
 from . import _lowering
-from ._arrays import Result
 from ._stablehlo.module import Translation, translate
 
 # What a call with no arrays is given, since a program's results take after its first input.
@@ -26,7 +25,8 @@ class Signature:
     in_tree: Any
     names: Sequence[str]
     out_tree: Any
-    results: Sequence[Result]
+    # Abstract values, which also tell weak types and keys. StableHLO text has none.
+    results: Sequence[Any] = ()
 
 
 def _definition(function: Any) -> Location | None:
@@ -63,19 +63,19 @@ def trace_function(
         ("args", "kwargs")[path[0].idx] + jax.tree_util.keystr(path[1:]) for path, _ in labelled
     ]
     types = [_describe(leaf, name) for (_, leaf), name in zip(labelled, names, strict=True)]
-    signatures = []
+    out_trees = []
 
     def on_leaves(*leaves: Any) -> Any:
         args, kwargs = jax.tree.unflatten(in_tree, leaves[: len(names)])
         results, out_tree = jax.tree.flatten(function(*args, **kwargs))
-        signatures.append(Signature(in_tree, names, out_tree, [Result.of(x) for x in results]))
+        out_trees.append(out_tree)
         return results
 
     inputs: list[Any] = types or [PLACEHOLDER]
     traced = jax.jit(on_leaves, keep_unused=True).trace(*inputs)
     translation = translate(_lowering.lower(traced, platform), _definition(function), names)
-    signature = signatures[-1]
-    if _count_values(translation) != (len(inputs), len(signature.results)):
+    signature = Signature(in_tree, names, out_trees[-1], traced.jaxpr.out_avals)
+    if _count_values(translation) != (len(inputs), signature.out_tree.num_leaves):
         raise CompileError("the function uses a jax.Ref from outside it; pass arrays in and out")
     return translation, signature
 
@@ -101,6 +101,5 @@ def trace_text(text: str) -> tuple[Translation, Signature]:
         jax.tree.structure(((0,) * inputs, {})),
         [f"args[{n}]" for n in range(inputs)],
         jax.tree.structure(0 if results == 1 else (0,) * results),
-        [Result(is_weak=False, is_float0=False, key_implementation=None)] * results,
     )
     return translation, signature

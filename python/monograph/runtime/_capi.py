@@ -246,11 +246,15 @@ class _Failures(threading.local):
 failures = _Failures()
 
 
-def _raise_on_error(status: Any, function: Any, arguments: Any) -> Any:
+def make_exception(status: int, message: str) -> Exception:
+    return _EXCEPTIONS.get(status, RuntimeError)(message)
+
+
+def raise_on_error(status: Any, function: Any, arguments: Any) -> Any:
     if status:
         message = library().mgLastError().decode(errors="replace")
         failures.raise_cause(message)
-        raise _EXCEPTIONS.get(status, RuntimeError)(message)
+        raise make_exception(status, message)
 
 
 @functools.cache
@@ -259,7 +263,7 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(find_library()))
     for name, parameters in _FALLIBLE.items():
         function = getattr(loaded, name)
-        function.argtypes, function.errcheck = parameters, _raise_on_error
+        function.argtypes, function.errcheck = parameters, raise_on_error
     for name, signature in _INFALLIBLE.items():
         function = getattr(loaded, name)
         function.restype, *function.argtypes = signature

@@ -16,7 +16,6 @@ from mlir_helpers import HAS_GPU
 import monograph
 from monograph._paths import find_tool
 from monograph.jax import compile, jit
-from monograph.runtime._tensors import View
 
 
 class Pair(NamedTuple):
@@ -73,7 +72,7 @@ def test_static_arguments(static):
     x = np.arange(3, dtype=np.int32)
     assert function(x, "sum") == function(x, how="sum") == 3
     assert [function(x, how).dtype for how in (1, 1.0)] == [np.int32, np.float32]
-    with pytest.raises(ValueError, match="static argument 1 is a list, which is not hashable"):
+    with pytest.raises(ValueError, match="Non-hashable static arguments"):
         function(x, [1])
 
 
@@ -115,26 +114,18 @@ def test_it_is_traced_into_a_transformation():
 
 def test_wrong_arguments():
     with pytest.raises(TypeError, match=r"kwargs\['name'\] is a str, not an array"):
+        compile(lambda name: 0, (), {"name": "x"})
+    with pytest.raises(TypeError, match="at path name"):
         jit(lambda name: 0)(name="x")
     program = compile(lambda x: x[0] + 1, ([np.ones(2, np.float32)],))
     with pytest.raises(TypeError, match="was compiled for"):
         program(np.ones(2, np.float32))
-    with pytest.raises(ValueError, match=r"args\[0\]\[0\].*expected 2xf32, got 3xf32"):
+    with pytest.raises(
+        ValueError, match=r"args\[0\]\[0\]: expected float32\[2\], got float32\[3\]"
+    ):
         program([np.ones(3, np.float32)])
-
-
-def test_arrays_are_not_copied(monkeypatch):
-    x, addresses = jnp.arange(64.0), []
-    call = monograph.Program.__call__
-
-    def spy(program, array):
-        result = call(program, array)
-        addresses.extend([View(array, "the input").address, result.address])
-        return result
-
-    monkeypatch.setattr(monograph.Program, "__call__", spy)
-    result = jit(lambda x: x + 1)(x)
-    assert addresses == [x.unsafe_buffer_pointer(), result.unsafe_buffer_pointer()]
+    with pytest.raises(TypeError, match="cannot be traced"):
+        jax.jit(program)([np.ones(2, np.float32)])
 
 
 def test_results_outlive_later_calls():
