@@ -79,3 +79,22 @@ def noisy(x: Tensor) -> Tensor:
 
 
 noisy.register_fake(lambda x: torch.empty_like(x))
+
+
+@custom_op("monograph_tests::restart", mutates_args=["total"])
+def restart(x: Tensor, total: Tensor) -> None:
+    """It writes before it reads, so its outcome shows whether its arguments share memory."""
+    total.fill_(1).add_(x.clone())
+
+
+@custom_op("monograph_tests::count_and_split", mutates_args=["x"])
+def count_and_split(x: Tensor) -> list[Tensor]:
+    return [x.add_(1) * 2, x * 3]
+
+
+count_and_split.register_fake(lambda x: [torch.empty_like(x), torch.empty_like(x)])
+
+# `custom_op` would not allow this schema, which is usual in C++ extensions.
+_library = torch.library.Library("monograph_tests", "FRAGMENT")
+_library.define("increment_(Tensor(a!) x) -> Tensor(a!)")
+_library.impl("increment_", lambda x: x.add_(1), "CompositeExplicitAutograd")

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from custom_ops import above_zero, accumulate, rotate
+from custom_ops import above_zero, accumulate, count_and_split, restart, rotate
 from torch_helpers import DEVICE
 
 import monograph
@@ -48,6 +48,25 @@ def test_an_option_leaves_them_to_eager(programs):
 
 def test_a_random_op(programs):
     check(lambda x: torch.poisson(x.exp()) + x, torch.randn(4))
+    assert programs == [[], []]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: restart(x[:1], x),
+        count_and_split,
+        torch.ops.monograph_tests.increment_,
+    ],
+    ids=["overlap", "list", "alias"],
+)
+def test_a_write_that_is_refused(write, programs):
+    def function(x):
+        y = x * 2
+        write(y)
+        return y + 1
+
+    check(function, torch.zeros(4))
     assert programs == [[], []]
 
 

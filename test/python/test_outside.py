@@ -10,7 +10,7 @@ from pathlib import Path
 import custom_ops
 import pytest
 import torch
-from custom_ops import above_zero, accumulate, blend, noisy, positive, record, rotate
+from custom_ops import above_zero, accumulate, blend, noisy, positive, record, restart, rotate
 from flow_helpers import agree, line_marked, refusal
 from torch_helpers import CONDS, DEVICE, TARGETS, build, needs_gpu, trace
 
@@ -61,6 +61,18 @@ def test_writes_state_and_keeps_the_old_value():
 
     module, x = Total().to(DEVICE), torch.arange(3.0, device=DEVICE)
     monograph.verify(monograph.compile(module, (x,)), module, (x,))
+
+
+def test_reads_the_memory_that_it_writes():
+    def share(x):
+        same, viewed, apart = x * 2, x * 3, x.clone()
+        restart(same, same)
+        restart(viewed[1:], viewed[1:])
+        restart(x, apart)
+        restart(apart[::2], apart[1::2])
+        return same, viewed, apart
+
+    agree(share, torch.arange(4.0))
 
 
 def test_an_exported_program_that_is_already_functional():
@@ -238,6 +250,22 @@ def selects(x):
     return above_zero(x).sum()  # refused
 
 
+def fits_a_line(x):
+    return torch.linalg.lstsq(x[:, None], x[:, None]).solution  # refused
+
+
+def overlaps(x):
+    restart(x[1:], x[:-1])  # refused
+
+
+def returns_its_argument(x):
+    return torch.ops.monograph_tests.increment_(x)  # refused
+
+
+def writes_and_returns_a_list(x):
+    return custom_ops.count_and_split(x)  # refused
+
+
 def takes_a_number(x):
     return rotate(x, x.argmax().item())  # refused
 
@@ -247,6 +275,10 @@ def takes_a_number(x):
     [
         (draws, "aten::poisson draws random numbers"),
         (selects, "monograph_tests::above_zero gives a shape that depends on data"),
+        (fits_a_line, "gives a shape that depends on data"),
+        (overlaps, "monograph_tests::restart writes a tensor that overlaps another argument"),
+        (returns_its_argument, "monograph_tests::increment_ returns an argument"),
+        (writes_and_returns_a_list, "monograph_tests::count_and_split writes an argument"),
         (takes_a_number, "monograph_tests::rotate takes a number"),
     ],
 )

@@ -18,7 +18,7 @@ from .. import _pool as _pool
 from .._importer.rewriting import all_nodes
 from .aot import compile_with_aot
 from .corrections import correct
-from .exported import addresses_memory, compile_by_export
+from .exported import addresses_memory, compile_by_export, has_custom_aliases
 from .splitting import is_launch
 from .writing import CheckedWrites
 
@@ -46,7 +46,8 @@ def backend(
     correct(graph)
     options, tensors = options or {}, _examples(graph, with_inputs=True)
     may_write = any(x.is_inference() or x._version for x in tensors)
-    may_write |= addresses_memory(graph) or any(map(is_launch, all_nodes(graph)))
+    may_write |= addresses_memory(graph)
+    may_write |= any(is_launch(node) or has_custom_aliases(node) for node in all_nodes(graph))
     if not may_write or any(map(is_traceable_wrapper_subclass, tensors)):
         return compile_with_aot(graph, examples, options)
     if any(x.requires_grad for x in _examples(graph, with_inputs=torch.is_grad_enabled())):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from .._importer.registry import op_name
+from .._importer.registry import is_custom, op_name
 from .._importer.rewriting import all_nodes, placeholders
 from .splitting import Compiled, SplitOnRefusal
 from .varying import VaryingGraph, example_of
@@ -17,6 +17,15 @@ from .writing import WritingGraph
 def addresses_memory(graph: fx.GraphModule) -> bool:
     """Dynamo does not guard an input's offset, on which `as_strided` may depend."""
     return any("as_strided" in op_name(node.target) for node in all_nodes(graph))
+
+
+def has_custom_aliases(node: fx.Node) -> bool:
+    """Says whether a custom op may write or return an argument, which versions need not show."""
+    op: Any = node.target
+    is_packet = isinstance(op, torch._ops.OpOverloadPacket)
+    overloads = [getattr(op, name) for name in op.overloads()] if is_packet else [op]
+    schemas = (overload._schema for overload in overloads if is_custom(overload))
+    return any(formal.alias_info for schema in schemas for formal in schema.arguments)
 
 
 def with_eager_fallback(

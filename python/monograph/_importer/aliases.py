@@ -20,7 +20,7 @@ from .._outside.calls import written_names
 from . import layout
 from .graph import node_location
 from .ops.marks import KEEP
-from .registry import named_arguments, op_name
+from .registry import is_custom, named_arguments, op_name
 from .rewriting import attribute, example, placeholders, results
 from .sharing import Sharing
 from .types import require_dense
@@ -97,13 +97,21 @@ def _among(values: Any) -> list[View]:
     return [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, View)]
 
 
+def is_same_tensor(a: View, b: View) -> bool:
+    if a is b or a.root is not b.root or varies(a.example, b.example):
+        return a is b
+    return layout.coincide(a.example, b.example)
+
+
 @contextlib.contextmanager
 def refusing_at(node: fx.Node) -> Iterator[None]:
     try:
         yield
     except Unsupported as problem:
         location = node_location(node) or Location()
-        raise CompileError(f"{location}: {op_name(node.target)} {problem}") from None
+        message = f"{location}: {op_name(node.target)} {problem}"
+        # Under `torch.compile`, a custom op can be left to eager.
+        raise CompileError(message, refused_nodes=[node] * is_custom(node.target)) from None
 
 
 class Aliases:
@@ -421,6 +429,15 @@ def _require_defined(
         view.root is target.root and layout.reads_own_result(x, view.example) for view in sources
     ):
         raise Unsupported("reads elements that it has already written; clone() its operand")
+    # Nothing tells in which order a custom op reads and writes.
+    if is_custom(node.target) and any(_overlaps_partly(target, view) for view in sources):
+        raise Unsupported("writes a tensor that overlaps another argument; clone() one")
+
+
+def _overlaps_partly(a: View, b: View) -> bool:
+    if a.root is not b.root or is_same_tensor(a, b):
+        return False
+    return a.example.dtype != b.example.dtype or layout.intersect(a.example, b.example)
 
 
 def _is_elementwise(node: fx.Node) -> bool:

@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
-from .._ir.text import Location
+from .._ir.text import Location, Unsupported
 from .._quantized.derived import is_wrapper
 from .aliases import Aliases, refusing_at, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
@@ -106,6 +106,22 @@ def _refuse_misleading_ops(program: ExportedProgram, may_be_training: bool) -> N
         raise CompileError(f"{node_location(node) or Location()}: {problem}")
 
 
+def _refuse_unfit_schemas(program: ExportedProgram) -> None:
+    """Refuses the custom ops that PyTorch cannot functionalize, as its own error has no line."""
+    for node in all_nodes(program.graph_module):
+        op: Any = node.target
+        if not is_custom(op) or is_composite(op) or op_name(op) in LOWERINGS:
+            continue
+        if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.Functionalize):
+            continue
+        returns = op._schema.returns
+        with refusing_at(node):
+            if any(result.alias_info for result in returns):
+                raise Unsupported("returns an argument or a view; wrap it in an op that does not")
+            if op._schema.is_mutable and any(str(result.type) != "Tensor" for result in returns):
+                raise Unsupported("writes an argument, and so may return only plain tensors")
+
+
 def _refuse_wrappers(program: ExportedProgram) -> None:
     """Refuses the tensors that keep their data in others, since a program could not read them."""
     specs = program.graph_signature.input_specs
@@ -162,6 +178,7 @@ def _required_layout(aliases: Aliases, node: fx.Node) -> dict[str, Any] | None:
 def functionalize(program: ExportedProgram, may_be_training: bool = True) -> ExportedProgram:
     """Removes autocast and mutation from a program, and decomposes the ops that we cannot lower."""
     _refuse_misleading_ops(program, may_be_training)
+    _refuse_unfit_schemas(program)
     _refuse_wrappers(program)
     with tracing():
         program, layouts = resolve_autocast(correct_scales(keep_measured_views(program))), []

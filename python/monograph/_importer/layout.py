@@ -93,6 +93,11 @@ def intersect(a: torch.Tensor, b: torch.Tensor) -> bool:
     return start is not None and bool(np.isin(_places(b, start), _places(a)).any())
 
 
+def coincide(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Says whether two views of one memory are known to have the same element at each index."""
+    return a.dtype == b.dtype and distance(a, b) == 0 and _steps(a) == _steps(b)
+
+
 def reads_own_result(target: torch.Tensor, source: torch.Tensor) -> bool:
     """Says whether an elementwise op, going through memory in order, reads what it has written."""
     start = _meeting_distance(target, source)

@@ -62,6 +62,12 @@ class OpCall:
         return [x for x in pytree.tree_leaves(self.arguments) if isinstance(x, fx.Node)]
 
     @property
+    def targets(self) -> list[fx.Node]:
+        """The operands that it writes. An argument that is the same node has the same memory."""
+        written = pytree.tree_leaves([self.arguments[name] for name in self.written])
+        return [x for x in written if isinstance(x, fx.Node)]
+
+    @property
     def outcomes(self) -> list[Any]:
         """Examples of the op's results, and then of the new values of what it writes."""
         return [x for x in pytree.tree_leaves(self.node.meta.get("val")) if x is not None]

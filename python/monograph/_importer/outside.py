@@ -104,13 +104,18 @@ def lower_outside(call: OpCall, values: Mapping[fx.Node, Any], symbols: Symbols)
     given = fx.map_arg(call.arguments, _as_given)
     if free_unbacked_symbols(call.outcomes) - free_unbacked_symbols(tensors_in(given)):
         raise Unsupported(f"gives a shape that depends on data{_ADVICE}")
-    operands: list[Tensor] = []
-    writes: list[int] = []
+    nodes: list[fx.Node] = []
+    written: dict[fx.Node, int] = {}
     for name, argument in call.arguments.items():
         for leaf in pytree.tree_leaves(argument):
             if isinstance(leaf, fx.Node) and isinstance(example(leaf), torch.Tensor):
-                writes += [len(operands)] * (name in call.written)
-                operands.append(values[leaf])
+                if name in call.written:
+                    written[leaf] = len(nodes)
+                nodes.append(leaf)
+    # A tensor that is read and also written is read where it is written, as in eager.
+    numbers = [written.get(node, number) for number, node in enumerate(nodes)]
+    operands, writes = [values[node] for node in nodes], list(written.values())
     fresh = list(map(symbols.type_of, call.outcomes[: len(call.outcomes) - len(writes)]))
-    results = run_outside(Call.of(call.op, given), device_of(call.node), operands, fresh, writes)
+    described = Call.of(call.op, given, numbers)
+    results = run_outside(described, device_of(call.node), operands, fresh, writes)
     return call.pack([*results[len(writes) :], *results[: len(writes)]])

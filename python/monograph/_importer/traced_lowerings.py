@@ -23,11 +23,10 @@ from .writes import isolate_graph_writes
 
 def _call_on_copies(rule: Callable[..., Any], call: OpCall, operands: Sequence[Any]) -> list[Any]:
     """Returns what stands for the call's `outcomes`."""
-    remaining = iter(operands)
-    given = pytree.tree_map_only(fx.Node, lambda _: next(remaining), call.arguments)
-    for name in call.written:
-        given[name] = pytree.tree_map_only(torch.Tensor, torch.clone, given[name])
-    written = [given[name] for name in call.written]
+    values = dict(zip(call.operands, operands, strict=True))
+    values |= {node: values[node].clone() for node in call.targets}
+    given = pytree.tree_map_only(fx.Node, values.__getitem__, call.arguments)
+    written = [values[node] for node in call.targets]
     names = [formal.name for formal in call.op._schema.arguments if not formal.kwarg_only]
     positional = [given.pop(name) for name in names]
     return tensors_in([rule(*positional, **given), written])
@@ -65,7 +64,10 @@ def trace_lowering(rule: Callable[..., Any], call: OpCall) -> fx.GraphModule:
             graph = make_fx(lambda *operands: _call_on_copies(rule, call, operands))(*examples)
         _require_same_types(graph, call)
         if len(guards) > guard_count:
-            raise Unsupported(f"has a lowering that holds only if {guards[-1].expr}")
+            raise Unsupported(
+                f"has a lowering that holds only if {guards[-1].expr}; do not test a size that"
+                " varies, and write x.shape[0] for len(x)"
+            )
         graph = _without_writes(graph)
         with tracing(definition(rule)):
             functional = dispatch_functionalize(graph, FunctionalTensorMode())

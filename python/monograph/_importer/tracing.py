@@ -40,6 +40,10 @@ _ADVICE = {
     "GuardOnDataDependentSymNode": _PYTHON_BRANCH,
     "Data-dependent branch": _PYTHON_BRANCH,
     "DataDependentOutputException": _PYTHON_BRANCH,
+    "DynamicOutputShapeException": (
+        "an op here has no lowering, and gives a shape that depends on data; write it with the ops"
+        " in docs/ops.md"
+    ),
     "transformers.cache_utils": "it returns a cache; pass use_cache=False, or use compile_generate",
     "found a fake tensor in the exported": (
         "a tensor outlives its branch, loop or trace in a cache or a closure; assign it to a"

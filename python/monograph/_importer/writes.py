@@ -31,12 +31,13 @@ from .aliases import (
     WHILE_LOOP,
     Aliases,
     family,
+    is_same_tensor,
     refusing_at,
     subgraphs,
     written_arguments,
 )
 from .duplicates import merge_duplicates
-from .registry import named_arguments, op_name
+from .registry import is_custom, named_arguments, op_name
 from .rewriting import GraphBuilder, attribute, example, placeholders, results, with_graph
 from .views import BASE, Step, View, varies
 
@@ -275,11 +276,20 @@ class _Rewriter:
                 copies.append(self._new_empty(self._read(old), target.example))
             return copies[-1]
 
-        written = written_arguments(node)
-        given = {
-            name: fx.map_arg(argument, copy_of if name in written else self._read)
-            for name, argument in named_arguments(op, node.args, node.kwargs).items()
+        def read(old: fx.Node) -> Any:
+            """A custom op may read through one argument what it has written through another."""
+            view = self._aliases.values[old]
+            if is_custom(op) and isinstance(view, View):
+                for target, copy in zip(targets, copies, strict=True):
+                    if is_same_tensor(view, target):
+                        return copy
+            return self._read(old)
+
+        arguments = named_arguments(op, node.args, node.kwargs)
+        written = {
+            name: fx.map_arg(arguments.pop(name), copy_of) for name in written_arguments(node)
         }
+        given = written | {name: fx.map_arg(argument, read) for name, argument in arguments.items()}
         if family(node) in _ACCUMULATING and given.get("dtype") is None and "out" in written:
             given["dtype"] = targets[0].example.dtype
         names = [formal.name for formal in op._schema.arguments if not formal.kwarg_only]

@@ -88,16 +88,19 @@ class Call:
     arguments: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, op: Any, arguments: Mapping[str, Any]) -> "Call":
-        """Describes a call. Its inputs are the `tensors_in` the arguments."""
-        numbers = iter(range(len(tensors_in(arguments))))
+    def of(cls, op: Any, arguments: Mapping[str, Any], numbers: Sequence[int] = ()) -> "Call":
+        """Describes a call. The `tensors_in` the arguments are the inputs with these numbers.
+
+        By default they are the inputs in order.
+        """
+        remaining = iter(numbers or range(len(tensors_in(arguments))))
 
         def encode(value: Any) -> Any:
             if isinstance(value, list | tuple):
                 return list(map(encode, value))
             if not isinstance(value, Tensor):
                 return _encode_plain(value)
-            described = {"tensor": next(numbers), "dtype": _name_of(value.dtype)}
+            described = {"tensor": next(remaining), "dtype": _name_of(value.dtype)}
             if not _STRIDE_TAGS.isdisjoint(op.tags) and not value.is_contiguous():
                 described["order"] = list(value.dim_order())
             return described
@@ -124,12 +127,16 @@ class Call:
             raise Unsupported("is tagged cudagraph_unsafe, so a graph cannot hold it")
 
     def _bind(self, inputs: Sequence[Tensor], device: torch.device) -> dict[str, Any]:
+        tensors: dict[int, Tensor] = {}
+
         def decode(value: Any) -> Any:
             match value:
                 case [*items]:
                     return list(map(decode, items))
                 case {"tensor": number}:
-                    return _as_described(inputs[number], value)
+                    if number not in tensors:
+                        tensors[number] = _as_described(inputs[number], value)
+                    return tensors[number]
                 case {"torch": name}:
                     return _constant(name)
                 case {"float": text}:
