@@ -70,6 +70,8 @@ def by_element(op: Any) -> Callable[[_Function], _Function]:
         def tabulate(*args: Any, **kwargs: Any) -> torch.Tensor:
             with disable_proxy_modes_tracing():
                 like = overload(*args, **kwargs)
+            if any(isinstance(size, int) and not size for size in like.shape):
+                return torch.empty(like.shape, dtype=like.dtype, device=like.device)
 
             def fill(*position: torch.Tensor) -> Any:
                 if len(position) == like.ndim:

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from custom_ops import accumulate, rotate
+from custom_ops import accumulate, restart, rotate
 from flow_helpers import agree
 from torch_helpers import DEVICE
 
@@ -48,6 +48,24 @@ def test_by_element_with_a_reduction_or_no_position():
     totals.register_fake(lambda x: x.new_empty(x.shape[:-1], dtype=torch.float32))
     lowering.by_element(totals)(lambda position, x: x[position].sum())
     agree(lambda x: (totals(x), totals(x[0])), torch.arange(6).view(2, 3), outside=False)
+
+
+def test_by_element_with_numbers_or_no_elements():
+    @torch.library.custom_op("monograph_tests::scaled", mutates_args=())
+    def scaled(x: torch.Tensor, factor: float) -> torch.Tensor:
+        return x * factor + 1
+
+    scaled.register_fake(lambda x, factor: torch.empty_like(x))
+    lowering.by_element(scaled)(lambda position, x, factor: x[position] * factor + 1)
+    agree(lambda x: (scaled(x, 0.3), scaled(x[:0], 2.0)), torch.randn(2, 3), outside=False)
+
+
+def test_as_ops_reads_the_memory_that_it_writes():
+    @lowering.as_ops(restart)
+    def _(x, total):
+        total.fill_(1).add_(x)
+
+    agree(lambda x: restart(x, x), torch.arange(3.0), outside=False)
 
 
 def test_as_ops_with_writes_in_a_loop():
