@@ -10,8 +10,9 @@ endif()
 add_library(monograph-xla MODULE Handler.cpp)
 target_include_directories(monograph-xla SYSTEM PRIVATE ${MONOGRAPH_XLA_FFI})
 target_link_libraries(monograph-xla PRIVATE monograph)
-set_target_properties(monograph-xla PROPERTIES
-  CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN)
+target_link_options(monograph-xla PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/lib/CAPI/exports.map)
+set_target_properties(monograph-xla PROPERTIES INSTALL_RPATH $ORIGIN)
 
 install(TARGETS monograph-xla DESTINATION monograph/lib
         COMPONENT Package EXCLUDE_FROM_ALL)
