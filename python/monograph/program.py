@@ -9,7 +9,7 @@ from typing import Any
 from ._printed import LOG, flush_printed
 from ._profile import Profile
 from .runtime import _capi, _devices, _graphs, _streams
-from .runtime._calls import EntryPoint, Instance, to_arrays
+from .runtime._calls import EntryPoint, Instance, Repeater, to_arrays
 from .runtime._capi import library
 from .runtime._devices import DeviceLike
 from .runtime._errors import DeadInputError, DeviceFault
@@ -79,6 +79,10 @@ class Function:
             if out is None:
                 results = list(map(_without_spare_room, results))
         return entry.structure.build(inputs, to_arrays(results, module))
+
+    def _repeater(self) -> Repeater:
+        (entry,) = self._entries
+        return Repeater(entry)
 
     def takes(self, /, *args: Any, **kwargs: Any) -> bool:
         """Says whether the arguments have shapes and types that it was compiled for."""

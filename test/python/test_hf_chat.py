@@ -1,6 +1,7 @@
 """A call that continues an earlier one prefills only what is new."""
 
 import copy
+import types
 
 import pytest
 import torch
@@ -77,6 +78,45 @@ def test_changed_weights_are_noticed(ask, model):
     assert ask(prompt)[1] > 0
     model.model.layers[0].self_attn.v_proj.weight = torch.nn.Parameter(-weight, False)
     assert ask(prompt)[1] == 0
+
+
+def test_a_streamer_gets_no_token_of_stale_caches(ask, model, generate):
+    prompt, streamed = tokens(1, 2 * CHUNK), []
+    ask(prompt)
+    model.model.layers[0].self_attn.v_proj.weight.data.neg_()
+    streamer = types.SimpleNamespace(put=streamed.append, end=lambda: None)
+    generate(prompt, max_new_tokens=5, streamer=streamer)
+    expected = model.generate(prompt, max_new_tokens=5)
+    assert torch.cat([part.flatten() for part in streamed]).tolist() == expected[0].tolist()
+    assert ask(prompt)[1] > 0
+
+
+@pytest.mark.full
+def test_stale_caches_use_up_no_random_numbers(model, generate):
+    def draw():
+        monograph.runtime.manual_seed(0)
+        return generate(prompt, max_new_tokens=9, do_sample=True).tolist()
+
+    prompt = tokens(1, 2 * CHUNK)
+    draw()
+    model.model.layers[0].self_attn.v_proj.weight.data.neg_()
+    drawn = draw()
+    generate.forget()
+    assert drawn == draw()
+
+
+def test_each_turn_follows_its_settings_and_keeps_its_result(model, generate, monkeypatch):
+    prompt, suppressed, results = tokens(1, 2 * CHUNK), [], []
+    monkeypatch.setattr(model.generation_config, "suppress_tokens", suppressed)
+    for _ in range(3):
+        ours = generate(prompt, max_new_tokens=2)
+        results.append((ours, model.generate(prompt, max_new_tokens=2)))
+        suppressed.append(int(ours[0, -2]))
+    assert all(torch.equal(*pair) for pair in results)
+    generate(prompt, max_new_tokens=2)
+    monkeypatch.setattr(model.config, "top_k", 3, raising=False)
+    with pytest.raises(ValueError, match="has top_k; move that"):
+        generate(prompt, max_new_tokens=2)
 
 
 @pytest.mark.full

@@ -1,8 +1,11 @@
 """Where a generator gets the program for a call."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+import torch
 
 from ..program import Program
 from ..runtime._loaded import Path
@@ -20,14 +23,20 @@ class Compiled:
     entry: str
     method: Method
     sizes: Sizes
+    device: torch.device
     # It is None if the caches last only as long as a call.
     memory: Memory | None
 
     def __post_init__(self) -> None:
         self._first_swaps = self._count_swaps()
-        self.staging = Staging()
-        # The results of the last call, if the next may write over them.
-        self.results: dict[str, Any] | None = None
+        self.staging = Staging(self.device)
+
+    @functools.cached_property
+    def launch(self) -> Callable[..., dict[str, torch.Tensor]]:
+        """Takes the tensors of a request, and returns the results by name."""
+        function = self.program.entry(self.entry)
+        # A program with a memory returns only counts, which the next call may write over.
+        return function._repeater() if self.memory else function
 
     def _count_swaps(self) -> int:
         return self.program._loaded.swaps if self.program._loaded else 0

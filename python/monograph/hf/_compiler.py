@@ -151,15 +151,16 @@ class Compiler:
 
     def find(self, job: Job) -> Compiled:
         key = shape, method = self._plan(job)
-        if key not in self._programs or not self._programs[key][1].serve(job.settings):
-            with Progress("tracing the model") as progress:
-                writer = self._start_program(job, shape, method)
-                writer.add_request_entry("main", self._example(job, shape, writer))
-                progress.phase = "generating kernels"
-                program, memory = self._build(writer.builder.finish()), self._memories.get(shape)
-            compiled = Compiled(program, "main", method, writer.sizes, memory)
-            self._programs[key] = compiled, writer.hooks
-        return self._programs[key][0]
+        if (found := self._programs.get(key)) and found[1].serve(job.settings):
+            return found[0]
+        with Progress("tracing the model") as progress:
+            writer = self._start_program(job, shape, method)
+            writer.add_request_entry("main", self._example(job, shape, writer))
+            progress.phase = "generating kernels"
+            program, memory = self._build(writer.builder.finish()), self._memories.get(shape)
+        compiled = Compiled(program, "main", method, writer.sizes, self._model.device, memory)
+        self._programs[key] = compiled, writer.hooks
+        return compiled
 
     def save(self, path: Path, options: dict[str, Any]) -> None:
         job = self._task.example_job(self._batch_size, dict(options))

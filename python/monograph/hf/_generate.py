@@ -13,9 +13,17 @@ from ..program import Program
 from ..runtime._loaded import Path
 from ._catalog import Catalog, Compiled
 from ._outputs import read_output
-from ._request import Request, Text, by_name, make_request
+from ._request import Request, Text, make_request, tensors_of
+from ._settings import Settings
+from ._staging import fetch
 from ._streaming import Streamer, stream
 from ._tasks import Job, Task
+
+
+def _can_repeat(settings: Settings, streamer: Streamer | None) -> bool:
+    """Says whether nobody could tell that a call was made twice."""
+    has_effects = settings.do_sample or settings.logits_processor or settings.stopping_criteria
+    return streamer is None and not has_effects
 
 
 class Generate:
@@ -78,20 +86,25 @@ class Generate:
         streamer: Streamer | None,
         end: int,
     ) -> dict[str, Any]:
-        """Returns the program's results, with the length as a number, and a copy of its output."""
-        program, device, memory = compiled.program, self._task.model.device, compiled.memory
+        """Returns the program's results, with the length as a number.
+
+        With them is a copy of its `output`, and for a memory the same `tokens` on the host.
+        """
+        program, device, memory = compiled.program, compiled.device, compiled.memory
 
         def run() -> dict[str, Any]:
-            results = program.entry(compiled.entry)(
-                *by_name(request).values(), out=compiled.results
-            )
+            results: dict[str, Any] = dict(compiled.launch(*tensors_of(request)))
+            # All that reads the results is queued while the device is busy, and waited for once.
+            length = fetch(results["length"])
             if memory:
-                # Such a program returns only counts, so the next call can use the same addresses.
-                compiled.results = results
+                results["tokens"] = fetch(request.output)
                 memory.note_weights()
             output = request.output.clone() if streamer is None else request.output
+            current = torch.cuda.current_stream(device) if device.type == "cuda" else None
             program.check()
-            return {**results, "length": int(results["length"]), "output": output}
+            if current is not None:
+                current.synchronize()
+            return results | {"length": int(length), "output": output.to(device)}
 
         if streamer is None:
             return run()
@@ -118,8 +131,10 @@ class Generate:
             )
         if memory and compiled.has_other_weights:
             memory.forget()
-        if memory:
-            text = memory.recall(text) if past is None else memory.load(past, text)
+        if memory and past is None:
+            text = memory.recall(text, may_presume=_can_repeat(job.settings, streamer))
+        elif memory:
+            text = memory.load(past, text)
         request = make_request(
             self._task, job, text, compiled.method, compiled.sizes, compiled.staging
         )
@@ -131,12 +146,15 @@ class Generate:
             )
 
         results = self._launch(compiled, job, request, streamer, end)
+        if memory and memory.was_misled():
+            # It has nothing to recall this time.
+            return self._run(job, end, streamer)
         request = request._replace(output=results["output"])
         length, self._checks = results["length"], results.get("checks")
         # The last token has not been read, and an assistant may lag by one more.
         read = length - 1 - drafts
         if memory and past is None and not compiled.has_other_weights:
-            memory.remember(text, request.output, read)
+            memory.remember(text, results["tokens"], read)
         if memory and past is None and job.settings.return_dict_in_generate and not drafts:
             past = DynamicCache()
         if memory and past is not None:

@@ -1,14 +1,13 @@
 """Keeps keys and values from one call to the next, so that a chat prefills only what is new."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
 from ._request import Sizes, Text
+from ._staging import Table
 from ._stamps import Stamp, Stamper
 
 
@@ -38,6 +37,8 @@ class Memory:
         self._sizes, self._model = sizes, model
         self._stamper: Stamper | None = None
         self._stamp: Stamp | None = None
+        # The stamp that `recall` has taken for granted.
+        self._presumed: Stamp | None = None
         self._text: Text | None = None
         self._length = 0
 
@@ -45,39 +46,55 @@ class Memory:
         """Also forgets which tensors the model has."""
         self._text = self._stamper = None
 
-    def _take_stamp(self) -> Stamp:
+    def _get_stamper(self) -> Stamper:
         if self._stamper is None:
             model = self._model
             weights = [] if model is None else [*model.parameters(), *model.buffers()]
             self._stamper = Stamper(weights, self.caches[0].device)
-        return self._stamper.stamp()
+        return self._stamper
 
-    def recall(self, text: Text) -> Text:
-        """Returns the text with a count of the tokens that need no prefill, for the next call."""
-        held, self._text = self._text, None
-        if held is None or self._stamp is None:
+    def _has_weights_of(self, stamp: Stamp) -> bool:
+        now = self._get_stamper().stamp()
+        if self._model is not None and self.caches[0].is_cuda:
+            torch.cuda.current_stream(self.caches[0].device).synchronize()
+        return stamp.matches(now)
+
+    def recall(self, text: Text, may_presume: bool) -> Text:
+        """Returns the text with a count of the tokens that need no prefill, for the next call.
+
+        A close look at the weights would keep the device waiting. If it `may_presume`, that is
+        left until after the call, which must be made again if it `was_misled`.
+        """
+        held, stamp = self._text, self._stamp
+        self._text = self._presumed = None
+        if held is None or stamp is None:
             return text
-        end = min(self._length, text.counts.prefilled)
-        pairs = (held.tokens, text.tokens), (held.mask, text.mask), (held.positions, text.positions)
-        agrees = np.concatenate([old[:, :end] == new[:, :end] for old, new in pairs]).all(0)
-        reused = end if agrees.all() else int(agrees.argmin())
+        reused = text.count_shared(held, min(self._length, text.counts.prefilled))
         # Less than a chunk would not pay for looking at the weights.
-        if reused < min(self._sizes.chunks) or not self._stamp.matches(self._take_stamp()):
+        if reused < min(self._sizes.chunks) or stamp.versions != self._get_stamper().versions():
             return text
-        return dataclasses.replace(text, counts=text.counts._replace(reused=reused))
+        if may_presume:
+            self._presumed = stamp
+        elif not self._has_weights_of(stamp):
+            return text
+        return text._replace(counts=text.counts._replace(reused=reused))
 
     def note_weights(self) -> None:
         """Takes no time if the device is still busy with the call."""
-        self._stamp = self._take_stamp()
+        self._stamp = self._get_stamper().stamp()
 
-    def remember(self, text: Text, output: torch.Tensor, length: int) -> None:
+    def was_misled(self) -> bool:
+        """Says whether the call that has ended reused what other weights had given."""
+        return bool(self._presumed and self._stamp and not self._presumed.matches(self._stamp))
+
+    def remember(self, text: Text, output: Table, length: int) -> None:
         """Notes that a call has left the first `length` tokens of its output in the caches."""
-        self._text = dataclasses.replace(text, tokens=output.to("cpu", copy=True).numpy())
-        self._length = length
+        self._text, self._length = text._replace(tokens=output.copy()), length
 
     def load(self, past: Any, text: Text) -> Text:
         """Like `recall`, but takes the start of the text from a cache of Transformers."""
-        self._text, counts, sizes = None, text.counts, self._sizes
+        self._text = self._presumed = None
+        counts, sizes = text.counts, self._sizes
         _require_plain(past, self.caches, counts.sequences)
         held = past.get_seq_length()
         if held >= counts.prompt_length:
@@ -97,7 +114,7 @@ class Memory:
             for chunk in sizes.chunks
         )
         counts = counts._replace(reused=held, prefilled=held if overwrites else counts.prefilled)
-        return dataclasses.replace(text, counts=counts)
+        return text._replace(counts=counts)
 
     def store(self, past: Any, rows: int, length: int) -> None:
         """Extends a cache of Transformers to the first `length` positions."""

@@ -55,8 +55,8 @@ def read_output(
 ) -> Any:
     """`past` is the cache to return, if any."""
     settings, length = job.settings, results["length"]
-    rows, has_beams = len(job.prompt) * settings.copies, settings.num_beams > 1
-    output = request.output.to(task.model.device)
+    rows, has_beams = job.prompt.shape[0] * settings.copies, settings.num_beams > 1
+    output = request.output
     fields = {"sequences": output[:rows, :length].contiguous()}
     if has_beams and not job.walk:
         fields = _best_beams(job, output, results)

@@ -149,8 +149,24 @@ def _count(job: Job, end: int, sizes: Sizes) -> Counts[int]:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class Text:
+@functools.lru_cache(maxsize=8)
+def _unpadded(rows: int, length: int) -> tuple[Table, Table]:
+    """Returns the mask and the positions that all texts without padding share."""
+    mask = np.broadcast_to(True, (rows, length))
+    return mask, np.broadcast_to(np.arange(length, dtype=np.int64), mask.shape)
+
+
+def _padded(given: Table, length: int) -> tuple[Table, Table]:
+    """Returns the mask and the positions of a text whose prompt has the `given` mask."""
+    start, mask = given.shape[1], np.ones((len(given), length), np.bool_)
+    mask[:, :start] = given
+    # As in Transformers, padding has position 0, and new tokens count on from the last.
+    positions = (mask.cumsum(1, np.int64) - 1) * mask
+    positions[:, start:] = positions[:, start - 1, None] + np.arange(1, length - start + 1)
+    return mask, positions
+
+
+class Text(NamedTuple):
     """A job's prompt, with the rows and the length of the program. It is on the host."""
 
     tokens: Table
@@ -162,23 +178,24 @@ class Text:
     def of(cls, job: Job, end: int, sizes: Sizes) -> "Text":
         if sizes.is_recurrent and not (job.mask[:, -1].all() and job.mask.int().diff().ge(0).all()):
             raise ValueError("a model with a recurrent state takes padding only on the left")
-        prompts, length = _prompts_of_rows(job, sizes), job.prompt.shape[1]
+        prompts, prompt, mask = _prompts_of_rows(job, sizes), job.prompt.numpy(), job.mask.numpy()
         tokens = np.full((sizes.rows, sizes.length), UNWRITTEN, np.int64)
-        mask = np.ones_like(tokens, np.bool_)
-        tokens[:, :length], mask[:, :length] = (
-            job.prompt.numpy()[prompts],
-            job.mask.numpy()[prompts],
-        )
-        # As in Transformers, padding has position 0, and new tokens count on from the last.
-        positions = (mask.cumsum(1, np.int64) - 1) * mask
-        positions[:, length:] = positions[:, length - 1, None] + np.arange(
-            1, sizes.length - length + 1
-        )
-        return cls(tokens, mask, positions, _count(job, end, sizes))
+        tokens[:, : prompt.shape[1]] = prompt.take(prompts, 0)
+        tables = _unpadded(*tokens.shape) if mask.all() else _padded(mask[prompts], sizes.length)
+        return cls(tokens, *tables, _count(job, end, sizes))
+
+    def count_shared(self, other: "Text", most: int) -> int:
+        """Returns in how many of the first positions, up to `most`, all rows are as the other's."""
+        pairs = (self.tokens, other.tokens), (self.mask, other.mask)
+        for own, others in (*pairs, (self.positions, other.positions)):
+            if most and own is not others:
+                differs = (own[:, :most] != others[:, :most]).any(0)
+                most = first if differs[first := int(differs.argmax())] else most
+        return most
 
 
 def _prompts_of_rows(job: Job, sizes: Sizes) -> list[int]:
-    prompts = [n for n in range(len(job.prompt)) for _ in range(job.settings.copies)]
+    prompts = [n for n in range(job.prompt.shape[0]) for _ in range(job.settings.copies)]
     return prompts + [0] * (sizes.rows - len(prompts))
 
 
@@ -193,7 +210,7 @@ def make_request(
     task: Task, job: Job, text: Text, method: Method, sizes: Sizes, staging: Staging | None = None
 ) -> Request[torch.Tensor]:
     """Returns the program's arguments, but for the caches."""
-    settings, device = job.settings, task.model.device
+    settings, device = job.settings, staging.device if staging else task.model.device
     factors = Factors(
         settings.repetition_penalty,
         settings.temperature if settings.do_sample else 0,
@@ -224,12 +241,12 @@ def make_request(
         "prompt": np.where(text.tokens == UNWRITTEN, 0, text.tokens),
         "mask": text.mask,
         "positions": text.positions,
-        "unpenalized": task.count_unpenalized(job).numpy()[_prompts_of_rows(job, sizes)],
+        "unpenalized": task.count_unpenalized(job).take(_prompts_of_rows(job, sizes)),
         "counts": np.array(text.counts, np.int64),
         "factors": np.array(factors, np.float32),
     }
     sent: Mapping[str, Any] = (
-        staging.send(tables, device)
+        staging.send(tables)
         if staging
         else {n: torch.tensor(table, device=device) for n, table in tables.items()}
     )
@@ -246,8 +263,19 @@ def make_request(
     )
 
 
-def by_name(request: Request[_T]) -> dict[str, _T]:
+def tensors_of(request: Request[_T]) -> list[_T]:
     """Returns the tensors of a request, in the order in which the program takes them."""
+    tensors: list[Any] = []
+    for value in request:
+        if isinstance(value, (list, tuple)):
+            tensors += value
+        elif value is not None:
+            tensors.append(value)
+    return tensors
+
+
+def by_name(request: Request[_T]) -> dict[str, _T]:
+    """Is `tensors_of` with their names."""
     named: dict[str, _T] = {}
     for name, value in request._asdict().items():
         if isinstance(value, list | tuple):

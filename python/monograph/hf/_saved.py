@@ -126,7 +126,8 @@ class Saved:
             raise ValueError(f"{path} is from another version of Monograph; save it again")
         place, sizes = torch.device(program.device), _read_sizes(about["sizes"])
         memory = Memory(sizes, place, None) if sizes.kept else None
-        self._only = Compiled(program, REQUEST, _read_method(about["method"]), sizes, memory)
+        method = _read_method(about["method"])
+        self._only = Compiled(program, REQUEST, method, sizes, place, memory)
         self.task, self.max_length = _read_task(about, place), sizes.length
         self.defaults: dict[str, Any] = about["settings"]
 

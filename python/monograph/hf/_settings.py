@@ -172,7 +172,7 @@ def unsupported(name: str, value: Any) -> ValueError:
     )
 
 
-def _refuse_misplaced_fields(config: Any) -> None:
+def refuse_misplaced_fields(config: Any) -> None:
     """Transformers takes no setting from the model's own config, and says so."""
     present = (name for name in DEFAULTS.keys() & vars(config) if name != "use_cache")
     if any(present) and (misplaced := config._get_generation_parameters()):
@@ -189,7 +189,7 @@ def merge_fields(model: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(options)
     given = options.pop("generation_config", None)
     if given is None:
-        _refuse_misplaced_fields(model.config)
+        refuse_misplaced_fields(model.config)
     fields = dict(_BLANK)
     for config in (model.generation_config, *([] if given is None else [given])):
         fields |= {n: v for n, v in vars(config).items() if v is not None or n not in fields}

@@ -1,6 +1,7 @@
-"""Moves a request's small tables to the device in one copy, and to the same place each time.
+"""Moves a request's small tables to the device in one copy, and fetches some back.
 
-A call with new addresses would have to update the nodes of the graph, or make another graph.
+They go to the same place each time, because a call with new addresses would have to update the
+nodes of the graph, or make another graph.
 """
 
 from collections.abc import Mapping
@@ -14,21 +15,30 @@ Table = np.ndarray[Any, Any]
 _ALIGNMENT = 256
 
 
+def fetch(tensor: torch.Tensor) -> Table:
+    """Returns a table that has the tensor's elements once the current stream has been waited for.
+
+    It is no copy if the tensor is on the host.
+    """
+    return tensor.to("cpu", non_blocking=True).numpy()
+
+
 class Staging:
     """Serves the calls of one program, each of which must have ended before the next is sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self._on_host: dict[str, Table] = {}
         self._on_device: dict[str, torch.Tensor] = {}
 
     @torch.inference_mode(False)
-    def _allocate(self, tables: Mapping[str, Table], device: torch.device) -> None:
+    def _allocate(self, tables: Mapping[str, Table]) -> None:
         rooms = [-(-table.nbytes // _ALIGNMENT) * _ALIGNMENT for table in tables.values()]
-        is_pinned = device.type == "cuda"
+        is_pinned = self.device.type == "cuda"
         self._source = torch.zeros(
             sum(rooms), dtype=torch.uint8, device="cpu", pin_memory=is_pinned
         )
-        self._target = self._source.to(device)
+        self._target = self._source.to(self.device)
 
         def carve(block: torch.Tensor) -> dict[str, torch.Tensor]:
             return {
@@ -39,10 +49,10 @@ class Staging:
         self._on_host = {name: tensor.numpy() for name, tensor in carve(self._source).items()}
         self._on_device = carve(self._target)
 
-    def send(self, tables: Mapping[str, Table], device: torch.device) -> Mapping[str, torch.Tensor]:
+    def send(self, tables: Mapping[str, Table]) -> Mapping[str, torch.Tensor]:
         """Returns the tables on the device, where the next call writes over them."""
-        if not self._on_device or self._target.device != device:
-            self._allocate(tables, device)
+        if not self._on_device:
+            self._allocate(tables)
         for name, table in tables.items():
             self._on_host[name][...] = table
         if self._target is not self._source:

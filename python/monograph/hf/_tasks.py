@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from transformers import GenerationConfig, GenerationMixin
 
 from ._models import accepts, core_of
-from ._settings import Settings, merge_fields, read_settings
+from ._settings import Settings
+from ._settings_cache import find_settings
+from ._staging import Table
 from ._steps import EMBEDDED
 
 _T = TypeVar("_T")
@@ -83,7 +86,7 @@ def _read_tokens(tokens: Any, mask: torch.Tensor | None) -> torch.Tensor:
             f"expected attention_mask of shape {list(tokens.shape)}, but got {list(mask.shape)}"
         )
     on_host: torch.Tensor = tokens.cpu().long()
-    if (least := int(on_host.min())) < 0:
+    if (least := int(on_host.numpy().min())) < 0:
         raise ValueError(f"input_ids holds the negative token {least}")
     return on_host
 
@@ -134,15 +137,15 @@ class Task:
     def start(self, inputs: Any, mask: torch.Tensor | None, options: dict[str, Any]) -> Job:
         raise NotImplementedError
 
-    def count_unpenalized(self, job: Job) -> torch.Tensor:
+    def count_unpenalized(self, job: Job) -> Table:
         """Returns for each prompt how many of its first tokens the repetition penalty skips."""
-        return job.prompt.new_zeros(len(job.prompt))
+        return np.zeros(job.prompt.shape[0], np.int64)
 
     def finish(self, job: Job, sequences: torch.Tensor, results: Mapping[str, Any]) -> Any:
         return sequences
 
     def _read_settings(self, options: dict[str, Any]) -> Settings:
-        return read_settings(merge_fields(self.model, options))
+        return find_settings(self.model, options)
 
     def _longest(self, settings: Settings, prompt: torch.Tensor) -> int:
         positions = getattr(self.model.config, "max_position_embeddings", None)
@@ -153,9 +156,10 @@ class Task:
         mask = given.to(torch.bool)
         if mask is not given and not (mask == given).all():
             raise ValueError("expected attention_mask to hold only 0 and 1")
-        # With a finite mask, attention would then be spread over our padding too.
-        is_finite = config.is_encoder_decoder or config._attn_implementation == "eager"
-        if is_finite and not mask.any(1).all():
+        if mask.numpy().any(1).all():
+            return mask
+        # With a finite mask, attention would be spread over our padding too.
+        if config.is_encoder_decoder or config._attn_implementation == "eager":
             raise ValueError("a sequence is all padding; give it a token that is not masked")
         return mask
 
@@ -181,20 +185,21 @@ class CausalTask(Task):
         if mask is None:
             # Transformers hides the padding token, unless that also ends a sequence.
             hides = self.takes_mask and settings.pad_token_id not in (None, *settings.eos_token_id)
-            mask = (
-                prompt != settings.padding if hides else torch.ones_like(prompt, dtype=torch.bool)
+            tokens = prompt.numpy()
+            mask = torch.from_numpy(
+                tokens != settings.padding if hides else np.ones(tokens.shape, np.bool_)
             )
         mask, longest = self._read_mask(mask), self._longest(settings, prompt)
         return Job(settings, prompt, mask, longest, embeddings=embeddings, past=past)
 
     def finish(self, job: Job, sequences: torch.Tensor, results: Mapping[str, Any]) -> Any:
-        return sequences[:, job.embedded :].contiguous()
+        return sequences[:, job.embedded :].contiguous() if job.embedded else sequences
 
-    def count_unpenalized(self, job: Job) -> torch.Tensor:
+    def count_unpenalized(self, job: Job) -> Table:
         if self.penalizes_padding:
             return super().count_unpenalized(job)
         # After embeddings, Transformers skips as many new tokens as there was padding.
-        return job.mask.int().argmax(1) + job.embedded
+        return job.mask.numpy().argmax(1) + np.int64(job.embedded)
 
 
 @dataclasses.dataclass

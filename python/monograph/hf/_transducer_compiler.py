@@ -12,7 +12,7 @@ from ..runtime._loaded import Path
 from ._catalog import Compiled
 from ._method import Method
 from ._models import overridden_methods
-from ._request import Sizes, Text, by_name, make_request
+from ._request import Sizes, Text, make_request, tensors_of
 from ._saved import ABOUT, REQUEST, describe
 from ._tasks import Job, Task
 from ._transducer import Transducer
@@ -49,7 +49,7 @@ class TransducerCompiler:
     def _build(self, job: Job, sizes: Sizes, description: str = "") -> Program:
         search = Transducer(self._task.model, description).eval()
         request = make_request(self._task, job, Text.of(job, sizes.length, sizes), Method(), sizes)
-        entries = [Entry(tuple(by_name(request).values()), method=REQUEST)]
+        entries = [Entry(tuple(tensors_of(request)), method=REQUEST)]
         if description:
             entries.append(Entry(method=ABOUT))
         return self._compile(search, entries=entries)
@@ -62,7 +62,8 @@ class TransducerCompiler:
         rows = min((n for n in (self._batch_size, *self._programs) if n >= needed), default=needed)
         if rows not in self._programs:
             sizes = self._sizes(rows)
-            self._programs[rows] = Compiled(self._build(job, sizes), REQUEST, Method(), sizes, None)
+            program, device = self._build(job, sizes), self._task.model.device
+            self._programs[rows] = Compiled(program, REQUEST, Method(), sizes, device, None)
         return self._programs[rows]
 
     def save(self, path: Path, options: dict[str, Any]) -> None:

@@ -7,7 +7,9 @@ is kept from call to call. Anything else is described in full, and the library c
 import copy
 import functools
 import math
+import operator
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import addressof, c_int64, sizeof
 from typing import Any
@@ -284,6 +286,12 @@ class EntryPoint:
         views = frame.views
         if not views and not self.is_measured:
             self._idle_frames.append(frame)
+        self.protect(views, inputs, out, stream)
+
+    def protect(
+        self, views: Mapping[int, View], inputs: Sequence[Any], out: Any, stream: int
+    ) -> None:
+        """Keeps others from reusing the memory of a launched call's tensors too soon."""
         if self.instance.device.kind != "cuda":
             return
         _replays.notice_capture(stream)
@@ -296,6 +304,40 @@ class EntryPoint:
         must_wait = views and any(self.is_written[s] and v.is_foreign for s, v in views.items())
         if must_wait and not _capi.is_torch_capturing():
             _streams.Stream._borrow(self.instance.device, stream).synchronize()
+
+
+class Repeater:
+    """Calls an entry of fixed shapes, and describes the tensors only if they are not the last ones.
+
+    So it is for one thread, which changes nothing but the elements of a tensor that it passes
+    again. Unlike `bind`, it needs no graph of its own. Each call writes over the same results.
+    """
+
+    def __init__(self, entry: EntryPoint) -> None:
+        assert not (entry.varies or entry.is_measured)
+        self._entry = entry
+        self._results: Any = None
+        self._last: tuple[Frame, list[weakref.ref[Any]]] | None = None
+
+    def _describe(self, inputs: Sequence[Any], stream: int) -> Frame:
+        if self._last and all(map(operator.is_, map(operator.call, self._last[1]), inputs)):
+            return self._last[0]
+        entry = self._entry
+        frame, results, module = entry.prepare(inputs, self._results, stream)
+        self._results = entry.structure.build(inputs, to_arrays(results, module))
+        # A view may be of a copy.
+        self._last = None if frame.views else (frame, list(map(weakref.ref, inputs)))
+        return frame
+
+    def __call__(self, *args: Any) -> Any:
+        entry, instance = self._entry, self._entry.instance
+        inputs = entry.structure.flatten(args, {})
+        instance.loaded.check_call("the program was called")
+        stream = _streams.current_handle(instance.device)
+        frame = self._describe(inputs, stream)
+        entry.launch(frame.address, stream)
+        entry.protect(frame.views, inputs, self._results, stream)
+        return self._results
 
 
 def choose_default_module(instance: Instance) -> Any:
