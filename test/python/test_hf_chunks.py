@@ -7,6 +7,7 @@ from hf_models import make_small, tokens
 import monograph
 from monograph.hf import _tracing
 from monograph.hf._chunks import Chunk, choose_chunks
+from monograph.runtime._calls import Repeater
 
 LENGTH = 48
 
@@ -63,14 +64,14 @@ def test_a_result_outlives_the_next_call(generate):
 
 
 def test_calls_give_the_graph_the_same_addresses(generate, monkeypatch):
-    addresses, call = [], monograph.program.Function.__call__
+    addresses, call = [], Repeater.__call__
 
-    def spy(function, *inputs, out):
-        results = call(function, *inputs, out=out)
+    def spy(function, *inputs):
+        results = call(function, *inputs)
         addresses.append([(t.data_ptr(), t) for t in (*inputs, *results.values())])
         return results
 
-    monkeypatch.setattr(monograph.program.Function, "__call__", spy)
+    monkeypatch.setattr(Repeater, "__call__", spy)
     generate(tokens(2, 5), max_new_tokens=1)
     generate(tokens(1, 9), max_new_tokens=2)
     first, second = ([address for address, _ in each] for each in addresses)

@@ -90,11 +90,15 @@ def test_embeddings_for_a_prompt(model, generate):
         generate(PROMPTS, inputs_embeds=embeddings)
 
 
-def test_stop_strings(model, generate):
+@pytest.fixture(scope="module")
+def tokenizer():
     words = {f"<{token}>": token for token in range(101)} | {"abcdef": 101}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "abcdef"))
     tokenizer.decoder = tokenizers.decoders.Fuse()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+
+
+def test_stop_strings(model, generate, tokenizer):
     first, second = model.generate(PROMPTS, max_new_tokens=16).tolist()
     # They start and end within tokens, and one starts in the prompt.
     strings = [tokenizer.decode(part)[1:-1] for part in (first[3:7], second[8:11])]
@@ -103,6 +107,19 @@ def test_stop_strings(model, generate):
     # With no stop token, the text that ends first is not padded.
     options = {"stop_strings": strings, "tokenizer": tokenizer, "eos_token_id": None}
     assert assert_agrees(generate, model, PROMPTS, **options) != ended
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("beams", "drafts"), [(2, None), (1, 3)])
+def test_rules_for_several_texts_of_one_prompt(model, generate, tokenizer, beams, drafts):
+    prompt, options = PROMPTS[:1], {"num_beams": beams, "max_new_tokens": 16}
+    options["no_repeat_ngram_size"] = 3 - beams
+    options["bad_words_ids"] = [model.generate(prompt, **options)[0, 6:8].tolist()]
+    whole = model.generate(prompt, **options)[0]
+    options |= {"stop_strings": tokenizer.decode(whole[10:12])[1:-1], "tokenizer": tokenizer}
+    expected = model.generate(prompt, **options, length_penalty=0.0)
+    ours = generate(prompt, **options, length_penalty=0.0, prompt_lookup_num_tokens=drafts)
+    assert ours.tolist() == expected.tolist() and len(ours[0]) < len(whole)
 
 
 class Discourage(transformers.LogitsProcessor):

@@ -9,9 +9,8 @@ from torch.export import Dim, ExportedProgram
 from .._entry import Entry
 from .._importer.export import export
 from .._importer.module import Results
-from .._ir.stages import Tensor
+from .._ir.stages import Tensor, tabulate
 from ._bridge import call_traced
-from ._decoder import scalar
 from ._program import ProgramWriter
 from ._request import Counts, Factors, Request, Sizes
 from ._saved import ABOUT, REQUEST, describe
@@ -132,9 +131,10 @@ def _add_main(writer: ProgramWriter, task: Task, job: Job, example: Request[torc
         padded = builder.call(padding, [given]).returned if padding else [given]
         prepare = _Prepare(job, example, writer.sizes)
         fields = call_traced(builder, device, prepare, padded, tokens, list(knobs))
-        request, results = writer.generate(Request(*fields))
+        written, results = writer.generate(Request(*fields))
         length = results.get("lengths", results["length"])
-        return Results([scalar(lambda: length[(0,) * length.rank])], {1: request.output})
+        first = tabulate((), lambda _: length[(0,) * length.rank])
+        return Results([first], {1: written["output"]})
 
     writer.add_entry("main", inputs, body, 0, padding.range_constraints if padding else None)
 

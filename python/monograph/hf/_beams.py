@@ -4,19 +4,14 @@ Each prompt has a row for each of its beams, and a beam notes which row wrote ea
 A row that takes over another's beam copies keys and values only from where the two went apart.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
-from .._ir.dtypes import DType
-from .._ir.stages import Tensor, TensorType
-from ._bridge import CallTraced, Splice
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._outcome import Outcome
-from ._request import Counts
 from ._settings import EARLY_STOPPING
 
 # What Transformers adds to a score to rule it out. Unlike with an infinity, an order remains.
@@ -71,31 +66,13 @@ def _fill_gaps(state: _State, scores: torch.Tensor) -> _State:
     return state._replace(live=state.live._replace(texts=filled))
 
 
-class _Search(torch.nn.Module):
-    def __init__(self, decoder: Decoder, chooser: Chooser, caches: Sequence[Tensor]) -> None:
-        super().__init__()
-        method, request = chooser.method, chooser.request
-        self.width, self.renormalizes = method.variant.num_beams, method.renormalize_logits
-        self.spare_width = self.width * (1 + method.eos_token_id)
-        self.reads_prompt = not decoder.has_prefill
-        rows = int(request.prompt.shape[0])
-        scores = TensorType((rows, request.rules.numel), DType.F32)
+class BeamSearch:
+    def __init__(self, decoder: Decoder, chooser: Chooser) -> None:
+        self.decoder, self.chooser, self.counts = decoder, chooser, chooser.counts
+        self.width = chooser.method.variant.num_beams
+        self.spare_width = self.width * (1 + chooser.method.eos_token_id)
 
-        def step(tokens: Tensor, at: Tensor, *caches: Tensor) -> list[Tensor]:
-            logits, *written = decoder.step(tokens, at, caches)
-            return [logits.to(DType.F32), *written]
-
-        self.step = Splice(step, scores, *caches)
-        self.take_over = Splice(decoder.take_over, *caches)
-        self.adjust = Splice(lambda *inputs: [chooser.adjust(*inputs)], scores)
-        ends = TensorType((rows // self.width * self.spare_width,), DType.BOOL)
-        self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], ends)
-        table = request.scores or request.logits
-        self.record = Splice(lambda *inputs: [chooser.record(*inputs)], table or scores)
-
-    def _extend(
-        self, live: _Beams, scores: torch.Tensor, place: torch.Tensor, counts: Counts[torch.Tensor]
-    ) -> _Beams:
+    def _extend(self, live: _Beams, scores: torch.Tensor, place: torch.Tensor) -> _Beams:
         """Returns the best sequences that are one token longer, in order."""
         prompts, _, length = live.texts.shape
         vocabulary = scores.shape[1]
@@ -105,8 +82,8 @@ class _Search(torch.nn.Module):
         tokens = picks % vocabulary
         is_new = torch.arange(length, device=place.device) == place
         texts = torch.where(is_new, tokens[..., None], live.texts.gather(1, parents))
-        (stops,) = self.stops(tokens.flatten(), texts.flatten(0, 1), place)
-        ends = stops.view_as(tokens) | (place + 1 >= counts.max_length)
+        stops = self.chooser.stops(tokens.flatten(), texts.flatten(0, 1), place)
+        ends = stops.view_as(tokens) | (place + 1 >= self.counts.max_length)
         return _Beams(totals, texts, live.origins.gather(1, parents), ends * (place + 1))
 
     def _set_aside(
@@ -118,13 +95,12 @@ class _Search(torch.nn.Module):
         scores = longer.scores / divisor + is_closed * _RULED_OUT + (lengths == 0) * _RULED_OUT
         return ended.joined(_Beams(scores, longer.texts, longer.origins, lengths)).best(self.width)
 
-    def _select(
-        self, state: _State, scores: torch.Tensor, counts: Counts[torch.Tensor], power: torch.Tensor
-    ) -> _State:
-        """Puts a token at `state.at`. A score that ends is divided by its length to the `power`."""
+    def _select(self, state: _State, scores: torch.Tensor) -> _State:
+        """Puts a token at `state.at`. A score that ends is divided by a power of its length."""
+        counts, power = self.counts, self.chooser.factors.length_penalty
         stops_when_full = counts.early_stopping == EARLY_STOPPING.index(True)
         written = state.at + 1 - counts.prompt_length
-        longer = self._extend(state.live, scores, state.at, counts)
+        longer = self._extend(state.live, scores, state.at)
         was_full = (state.ended.lengths > 0).all(1, keepdim=True)
         is_closed = ~state.can_improve | (was_full & stops_when_full)
         ended = self._set_aside(state.ended, longer, written**power, is_closed)
@@ -146,12 +122,11 @@ class _Search(torch.nn.Module):
         is_read = torch.arange(texts.shape[1], device=at.device) == at
         origins = torch.where(is_read, own_rows, state.live.origins)
         tokens = texts.index_select(1, at[None])
-        logits, *caches = self.step(tokens, at, *state.caches)
-        (scores,) = self.adjust(logits.log_softmax(1), texts, at + 1)
-        if self.renormalizes:
+        logits, caches = self.decoder.step(tokens, at, state.caches)
+        scores = self.chooser.adjust(logits.log_softmax(1), texts, at + 1)
+        if self.chooser.method.renormalize_logits:
             scores = scores.log_softmax(1)
-        values = {"scores": scores, "logits": logits}
-        tables = {n: self.record(table, values[n], at + 1)[0] for n, table in state.tables.items()}
+        tables = self.chooser.record(state.tables, at + 1, scores=scores, logits=logits)
         live = state.live._replace(origins=origins)
         return state._replace(at=at + 1, live=live, tables=tables, caches=caches), scores
 
@@ -161,17 +136,12 @@ class _Search(torch.nn.Module):
         first = torch.where(differs, torch.arange(len(differs), device=end.device), end).amin()
         # A beam's parent is the row that read its last token but one.
         parents = origins.index_select(1, end[None] - 1)[:, 0]
-        return after._replace(caches=self.take_over(parents, first, end, *after.caches))
+        return after._replace(caches=self.decoder.take_over(after.caches, parents, first, end))
 
-    def forward(
-        self,
-        prompt: torch.Tensor,
-        numbers: torch.Tensor,
-        length_penalty: torch.Tensor,
-        tables: dict[str, torch.Tensor],
-        caches: list[torch.Tensor],
-    ) -> tuple[torch.Tensor, list[torch.Tensor], dict[str, torch.Tensor]]:
-        counts, (rows, length) = Counts(*numbers.unbind()), prompt.shape
+    def run(self, caches: list[torch.Tensor]) -> Outcome:
+        """The output gets the best sequences of each prompt, in order."""
+        counts, prompt = self.counts, self.chooser.request.prompt
+        (rows, length), tables = prompt.shape, self.chooser.empty_tables()
         own_row = torch.arange(rows, device=prompt.device).view(-1, self.width)
         own_rows = own_row[..., None].repeat(1, 1, length)
 
@@ -183,25 +153,11 @@ class _Search(torch.nn.Module):
         state = _State(is_open.any(), counts.prefilled, live, ended, is_open, tables, caches)
         while state.goes_on:
             read, scores = self._read(state, own_rows)
-            selected = self._select(read, scores, counts, length_penalty)
-            if self.reads_prompt:
+            selected = self._select(read, scores)
+            if not self.decoder.has_prefill:
                 is_in_prompt = read.at < counts.prompt_length
                 selected = _choose(is_in_prompt, _fill_gaps(read, scores), selected)
             state = self._move_caches(read, selected)
-        return state.at + 1, [field.flatten(0, 1) for field in state.ended], state.tables
-
-
-def search_beams(
-    call_traced: CallTraced,
-    decoder: Decoder,
-    chooser: Chooser,
-    caches: Sequence[Tensor],
-) -> Outcome:
-    """The output gets the best sequences of each prompt, in order."""
-    request, search = chooser.request, _Search(decoder, chooser, caches)
-    tables = {name: table for name in ("scores", "logits") if (table := getattr(request, name))}
-    inputs = request.prompt, request.counts, chooser.factors.length_penalty, tables, list(caches)
-    length, ended, tables = call_traced(search, *inputs)
-    scores, texts, origins, lengths = ended
-    results = {"length": length, "lengths": lengths, "scores": scores, "origins": origins}
-    return Outcome(request._replace(output=texts, **tables), results)
+        scores, texts, origins, lengths = [field.flatten(0, 1) for field in state.ended]
+        results = {"length": state.at + 1, "lengths": lengths, "scores": scores, "origins": origins}
+        return Outcome({"output": texts, **state.tables}, results)

@@ -9,12 +9,7 @@ import math
 
 import torch
 
-from .._importer.ops.reductions import arg_reduce
-from .._ir.affine import Point, Position
-from .._ir.dtypes import DType
-from .._ir.scalar import Scalar, check, where
-from .._ir.stages import Tensor, TensorType, for_each, full, reduce, scatter, tabulate
-from .._ir.text import emit
+from ._primitives import draw, gumbel_like, pick, with_marks
 
 
 class Rule(enum.IntFlag):
@@ -31,96 +26,70 @@ class Rule(enum.IntFlag):
     FORCED_LAST = 64
 
 
-def tokens_between(texts: Tensor, start: Tensor, end: Tensor, vocabulary: int) -> Tensor:
+def tokens_between(
+    texts: torch.Tensor, start: torch.Tensor, end: torch.Tensor, vocabulary: int
+) -> torch.Tensor:
     """Marks the tokens that each row has from `start` on and before `end`."""
-
-    def mark(i: Point) -> tuple[bool, list[Position]]:
-        at = i[1].value()
-        is_inside = (at >= start.broadcast(i[:1])) & (at < end.broadcast(i[:1]))
-        return True, [i[0], where(is_inside, texts[i], -1)]
-
-    return scatter(full((texts.shape[0], vocabulary), False, DType.BOOL), texts.shape, mark)
+    places = torch.arange(texts.shape[1], device=texts.device)
+    is_inside = (places >= start.view(-1, 1)) & (places < end.view(-1, 1))
+    none = texts.new_zeros((len(texts), vocabulary), dtype=torch.bool)
+    return with_marks(none, texts.where(is_inside, -1), True)
 
 
-def penalize(scores: Tensor, seen: Tensor, penalty: Tensor) -> Tensor:
-    def element(i: Point) -> Scalar:
-        score = scores[i]
-        return where(seen[i], where(score < 0, score * penalty[()], score / penalty[()]), score)
-
-    return tabulate(scores.shape, element)
+def penalize(scores: torch.Tensor, seen: torch.Tensor, penalty: torch.Tensor) -> torch.Tensor:
+    return torch.where(seen, torch.where(scores < 0, scores * penalty, scores / penalty), scores)
 
 
-def make_finite(scores: Tensor) -> Tensor:
-    largest = torch.finfo(torch.float32).max
-    return scores.map(lambda score: where(score.is_nan(), 0, score.max(-largest).min(largest)))
+def _has_any(rules: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    return rules & wanted.to(rules.dtype).view(-1, 1) != 0
 
 
-def ban(scores: Tensor, rules: Tensor, banned: Tensor) -> Tensor:
+def ban(scores: torch.Tensor, rules: torch.Tensor, banned: torch.Tensor) -> torch.Tensor:
     """Rules out the tokens that have any of the `banned` rules."""
-
-    def element(i: Point) -> Scalar:
-        return where((rules[i[1]] & banned.broadcast(i[:1])).ne(0), -math.inf, scores[i])
-
-    return tabulate(scores.shape, element)
+    return scores.masked_fill(_has_any(rules, banned), -math.inf)
 
 
-def force(scores: Tensor, rules: Tensor, forced: Tensor) -> Tensor:
+def force(scores: torch.Tensor, rules: torch.Tensor, forced: torch.Tensor) -> torch.Tensor:
     """Where `forced` is a rule, leaves only the tokens that have it."""
-
-    def element(i: Point) -> Scalar:
-        rule, score = forced.broadcast(i[:1]), scores[i]
-        return where(rule.eq(0), score, where((rules[i[1]] & rule).ne(0), score.like(0), -math.inf))
-
-    return tabulate(scores.shape, element)
+    only = torch.zeros_like(scores).where(_has_any(rules, forced), -math.inf)
+    return torch.where(forced.view(-1, 1) == 0, scores, only)
 
 
-def ban_repeats(scores: Tensor, texts: Tensor, place: Tensor, size: int) -> Tensor:
+def ban_repeats(
+    scores: torch.Tensor, texts: torch.Tensor, place: torch.Tensor, size: int
+) -> torch.Tensor:
     """Rules out the tokens that would end a run of `size` that the text already has."""
-
-    def rule_out(i: Point) -> tuple[float, list[Position]]:
-        (row, start), end = i, place.broadcast(i[:1])
-        repeats = start.value() + size <= end
-        for offset in range(size - 1):
-            repeats &= texts[row, start + offset].eq(texts[row, end + (offset + 1 - size)])
-        return -math.inf, [row, where(repeats, texts[row, start + (size - 1)], -1)]
-
-    return scatter(scores, texts.shape, rule_out)
+    starts, end = torch.arange(texts.shape[1], device=texts.device)[None], place.view(-1, 1)
+    repeats = starts + size <= end
+    for offset in range(size - 1):
+        wanted = pick(texts, 1, end + (offset + 1 - size))
+        repeats = repeats & (pick(texts, 1, starts + offset) == wanted)
+    return with_marks(scores, pick(texts, 1, starts + (size - 1)).where(repeats, -1), -math.inf)
 
 
-def ban_phrases(scores: Tensor, texts: Tensor, place: Tensor, phrases: Tensor) -> Tensor:
+def ban_phrases(
+    scores: torch.Tensor, texts: torch.Tensor, place: torch.Tensor, phrases: torch.Tensor
+) -> torch.Tensor:
     """Rules out the tokens that would end a row of `phrases`, padded on the left with -1."""
-    count, last = phrases.shape[0], int(phrases.shape[1]) - 1
-
-    def agrees(i: Point, k: Point) -> Scalar:
-        wanted, at = phrases[i[1], k[0]], place.broadcast(i[:1]) - last + k[0].value()
-        return (wanted < 0) | ((at >= 0) & wanted.eq(texts[i[0], at]))
-
-    begun = reduce("and", (texts.shape[0], count), [last], agrees)
-    return scatter(
-        scores, begun.shape, lambda i: (-math.inf, [i[0], where(begun[i], phrases[i[1], last], -1)])
-    )
-
-
-def greedy(scores: Tensor) -> Tensor:
-    return arg_reduce("max", scores, 1)
+    starts, ends = phrases[:, :-1], phrases[:, -1]
+    places = place.view(-1, 1) + torch.arange(-starts.shape[1], 0, device=texts.device)
+    recent = pick(texts, 1, places).where(places >= 0, -1)
+    is_begun = ((starts < 0) | (starts == recent[:, None])).all(2)
+    return with_marks(scores, ends.where(is_begun, -1), -math.inf)
 
 
 def sample(
-    scores: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor, min_p: Tensor | None
-) -> Tensor:
+    scores: torch.Tensor, top_k: torch.Tensor, top_p: torch.Tensor, min_p: torch.Tensor | None
+) -> torch.Tensor:
     """Draws from the best `top_k` tokens, and of them the fewest that hold `top_p` of the mass.
 
     Of those it leaves out any that is less likely than `min_p` times the best.
     """
-    scores = scores.map(lambda score: score / temperature[()])
-    best = reduce("max", scores.shape[:1], scores.shape[1:], lambda i, k: scores[i + k])
+    best, noise = scores.amax(1, keepdim=True), gumbel_like(scores)
     problem = "the scores hold a NaN or an infinity, or rule out every token"
-    for_each(best.shape, lambda i: check(abs(best[i]) < math.inf, problem))
-    drawn = noise = scores.named(emit(f"mg.random gumbel : {scores.type}"))
+    # Traced, it tests each element, where `all` would take another kernel.
+    torch._assert_async(best.abs() < math.inf, problem)
     if min_p is not None:
         # Lowering the scores themselves would change the mass that `top_p` is a share of.
-        least = tabulate(best.shape, lambda i: best[i] + min_p[()].math("log"))
-        noise = tabulate(drawn.shape, lambda i: where(scores[i] < least[i[0]], -math.inf, drawn[i]))
-    tokens = TensorType(best.shape, DType.I64)
-    operands = f"{scores.name}, {noise.name} top_k {top_k.name} top_p {top_p.name}"
-    return tokens.named(emit(f"mg.sample {operands} : {scores.type} -> {tokens.type}"))
+        noise = noise.masked_fill(scores < best + min_p.log(), -math.inf)
+    return draw(scores, noise, top_k, top_p)

@@ -1,4 +1,4 @@
-"""Writes a model's encoder, prefill and steps into a program.
+"""Runs a model's encoder, prefill and steps for a request.
 
 Prefill runs the prompt through the model a chunk at a time, long chunks first, so a prompt of any
 length needs the same program. The last chunk runs on past the prompt, which is harmless: the
@@ -6,154 +6,122 @@ causal mask hides those positions of the caches until decoding has written them 
 chunk also scores the first new token, which saves a pass over the weights.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from torch.export import ExportedProgram
+import torch
 
-from .._importer.module import ModuleBuilder
-from .._importer.types import element_type
-from .._ir import regions
-from .._ir.dtypes import DType
-from .._ir.scalar import Scalar, where
-from .._ir.stages import Tensor, full, scatter, tabulate
+from ._bridge import Subprogram
+from ._caches import CacheLayout
 from ._chunks import Chunk
+from ._primitives import pick, window, with_window
 from ._request import Counts, Request, Sizes
-from ._tracing import TracedModel
 
 # Keys and values move between rows so many positions at a time. Beams seldom differ in more.
 _BLOCK = 32
 
 
-def scalar(element: Callable[[], Scalar]) -> Tensor:
-    return tabulate((), lambda _: element())
+class Steps(NamedTuple):
+    """A `TracedModel`, as traced code calls it."""
 
-
-def unpack(vector: Tensor) -> list[Tensor]:
-    return [scalar(functools.partial(vector.__getitem__, n)) for n in range(vector.numel)]
-
-
-def columns(table: Tensor, start: Tensor, count: int) -> Tensor:
-    return tabulate((table.shape[0], count), lambda i: table[i[0], i[1] + start[()]])
-
-
-def with_column(table: Tensor, place: Tensor, column: Tensor) -> Tensor:
-    return scatter(table, column.shape, lambda i: (column[i], [i[0], place[()]]))
-
-
-def _copy_block(cache: Tensor, parents: Tensor, start: Tensor) -> Tensor:
-    rows, heads, length, width = map(int, cache.shape)
-    shape = rows, heads, min(_BLOCK, length), width
-    block = tabulate(shape, lambda i: cache[parents[i[0]], i[1], i[2] + start[()], i[3]])
-    return scatter(cache, shape, lambda i: (block[i], [i[0], i[1], i[2] + start[()], i[3]]))
-
-
-def _copy_rows(state: Tensor, parents: Tensor) -> Tensor:
-    return tabulate(state.shape, lambda i: state[[parents[i[0]], *i[1:]]])
+    decode: Subprogram
+    prefill: dict[Chunk, Subprogram]
+    encode: Subprogram | None
+    catch_up: Subprogram | None
+    layout: CacheLayout
 
 
 class Prefilled(NamedTuple):
-    caches: list[Tensor]
+    caches: list[torch.Tensor]
     # Whether a chunk has read the prompt's last token, and if so the logits for the next.
-    is_scored: Tensor
-    logits: Tensor
+    is_scored: torch.Tensor
+    logits: torch.Tensor
+
+
+def _from_parents(state: torch.Tensor, parents: torch.Tensor) -> torch.Tensor:
+    return pick(state, 0, parents.view(-1, *[1] * (state.dim() - 1)))
+
+
+def _copy_block(cache: torch.Tensor, parents: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
+    block = window(cache, 2, start, min(_BLOCK, cache.shape[2]))
+    return with_window(cache, 2, start, _from_parents(block, parents))
 
 
 class Decoder:
     """One model's part in one request. Making it runs the encoder."""
 
-    def __init__(
-        self, builder: ModuleBuilder, model: TracedModel, sizes: Sizes, request: Request[Tensor]
-    ) -> None:
-        self._builder, self._model, self._sizes, self._request = builder, model, sizes, request
-        self._counts = Counts(*unpack(request.counts))
-        self.has_prefill = bool(model.prefill)
-        self.prefill_scores = any(chunk.scores for chunk in model.prefill)
-        encoded = builder.call(model.encode, request.source).returned if model.encode else []
-        self._context = [*encoded, *request.source[1:]]
+    def __init__(self, steps: Steps, sizes: Sizes, request: Request[torch.Tensor]) -> None:
+        self._steps, self._sizes, self._request = steps, sizes, request
+        self._counts = Counts(*request.counts.unbind())
+        self.has_prefill = bool(steps.prefill)
+        self.prefill_scores = any(chunk.scores for chunk in steps.prefill)
+        encoded = steps.encode(*request.source) if steps.encode else []
+        self._context = [*encoded, *request.source[1:], request.embeddings]
 
     def _run(
         self,
-        program: ExportedProgram,
-        tokens: Tensor,
-        start: Tensor,
-        caches: Sequence[Tensor],
-        scored: Tensor | None = None,
-    ) -> list[Tensor]:
-        request = self._request
-        positions = columns(request.positions, start, int(tokens.shape[1]))
-        inputs = [tokens, positions, request.mask, start, *caches, *self._context]
-        return self._builder.call(program, [*inputs, request.embeddings, scored]).returned
+        step: Subprogram,
+        tokens: torch.Tensor,
+        start: torch.Tensor,
+        caches: Sequence[torch.Tensor],
+        scored: torch.Tensor | None = None,
+    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        mask = self._request.mask
+        positions = window(self._request.positions, 1, start, tokens.shape[1])
+        logits, *written = step(tokens, positions, mask, start, *caches, *self._context, scored)
+        return logits.float(), written
 
-    def step(self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]) -> list[Tensor]:
-        """Reads tokens from position `start` on. Returns the logits, and then the new caches."""
-        return self._run(self._model.decode, tokens, start, caches)
-
-    def catch_up(self, tokens: Tensor, start: Tensor, caches: Sequence[Tensor]) -> list[Tensor]:
-        """Is an assistant's `step` for two tokens."""
-        assert self._model.catch_up
-        return self._run(self._model.catch_up, tokens, start, caches)
+    def step(
+        self, tokens: torch.Tensor, start: torch.Tensor, caches: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """Reads tokens from position `start` on. Returns the logits, and the new caches."""
+        steps = self._steps
+        step = steps.catch_up if steps.catch_up and tokens.shape[1] == 2 else steps.decode
+        return self._run(step, tokens, start, caches)
 
     def take_over(
-        self, parents: Tensor, first: Tensor, end: Tensor, *caches: Tensor
-    ) -> list[Tensor]:
-        """Gives each row its parent's caches, which differ only from `first` up to `end`."""
-
-        def goes_on(start: Tensor, *_: Tensor) -> Tensor:
-            return start.map(lambda n: n < end[()])
-
-        def trip(start: Tensor, *tables: Tensor) -> list[Tensor]:
-            copied = (_copy_block(table, parents, start) for table in tables)
-            return [start.map(lambda n: n + _BLOCK), *copied]
-
-        pairs = list(zip(caches, self._model.layout.slots, strict=True))
+        self,
+        caches: Sequence[torch.Tensor],
+        parents: torch.Tensor,
+        start: torch.Tensor,
+        end: torch.Tensor,
+    ) -> list[torch.Tensor]:
+        """Gives each row its parent's caches, which differ only from `start` up to `end`."""
+        pairs = list(zip(caches, self._steps.layout.slots, strict=True))
         tables = [cache for cache, slot in pairs if not slot.is_recurrent]
-        _, *tables = regions.while_loop(goes_on, trip, [first, *tables])
+        while start < end:
+            tables = [_copy_block(table, parents, start) for table in tables]
+            start = start + _BLOCK
         return [
-            _copy_rows(cache, parents) if slot.is_recurrent else tables.pop(0)
+            _from_parents(cache, parents) if slot.is_recurrent else tables.pop(0)
             for cache, slot in pairs
         ]
 
-    def _run_chunks(
-        self, chunk: Chunk, filled: Tensor, before: Prefilled
-    ) -> tuple[Tensor, Prefilled]:
-        """Takes and returns a count of the tokens in the caches, and what has been found."""
-        last, length = self._counts.prefilled, chunk.length
+    def _first_caches(self, kept: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        sizes, device = self._sizes, self._request.prompt.device
+        if not kept:
+            return self._steps.layout.full(sizes.rows, 0, device)
+        # A mask would not hide a NaN that an earlier call has left.
+        is_reused = torch.arange(sizes.length, device=device)[:, None] < self._counts.reused
+        return [cache.where(is_reused, 0) for cache in kept]
 
-        def goes_on(filled: Tensor, *_: Tensor) -> Tensor:
-            return filled.map(lambda n: n + self._sizes.leftover(length) < last[()])
-
-        def run_chunk(filled: Tensor, logits: Tensor, *caches: Tensor) -> list[Tensor]:
-            start = filled.map(lambda n: n.min(self._sizes.length - length))
-            tokens = columns(self._request.prompt, start, length)
-            scored = start.map(lambda n: (last[()] - n).min(length - 1)) if chunk.scores else None
-            new, *written = self._run(self._model.prefill[chunk], tokens, start, caches, scored)
-            logits = new.to(DType.F32) if chunk.scores else logits
-            return [filled.map(lambda n: n + length), logits, *written]
-
-        carries = [filled, before.logits, *before.caches]
-        end, logits, *caches = regions.while_loop(goes_on, run_chunk, carries)
-        is_scored = before.is_scored
-        if chunk.scores:
-            is_scored = is_scored.map(
-                lambda was: was | ((filled[()] <= last[()]) & (end[()] > last[()]))
-            )
-        return end, Prefilled(caches, is_scored, logits)
-
-    def _without_stale(self, cache: Tensor) -> Tensor:
-        """A mask would not hide a NaN that an earlier call has left."""
-        reused = self._counts.reused
-        return tabulate(cache.shape, lambda i: where(i[2].value() < reused[()], cache[i], 0))
-
-    def prefill(self, kept: Sequence[Tensor]) -> Prefilled:
+    def prefill(self, kept: Sequence[torch.Tensor]) -> Prefilled:
         """The caches start from those that the caller has `kept`, or else empty."""
-        caches = list(map(self._without_stale, kept)) or [
-            full((self._sizes.rows, *slot.shape), 0, element_type(slot.dtype))
-            for slot in self._model.layout.slots
-        ]
-        logits = full((self._sizes.rows, self._sizes.vocabulary), 0, DType.F32)
-        filled, found = self._counts.reused, Prefilled(caches, full((), False, DType.BOOL), logits)
-        for chunk in sorted(self._model.prefill, reverse=True):
-            filled, found = self._run_chunks(chunk, filled, found)
-        return found
+        sizes, prompt, caches = self._sizes, self._request.prompt, self._first_caches(kept)
+        filled, last = self._counts.reused, self._counts.prefilled
+        logits = prompt.new_zeros((sizes.rows, sizes.vocabulary), dtype=torch.float32)
+        is_scored = prompt.new_zeros((), dtype=torch.bool)
+        for chunk in sorted(self._steps.prefill, reverse=True):
+            step, first = self._steps.prefill[chunk], filled
+            while filled + sizes.leftover(chunk.length) < last:
+                start = filled.clamp(max=sizes.length - chunk.length)
+                tokens = window(prompt, 1, start, chunk.length)
+                if chunk.scores:
+                    scored = (last - start).clamp(max=chunk.length - 1)
+                    logits, caches = self._run(step, tokens, start, caches, scored)
+                else:
+                    caches = self._run(step, tokens, start, caches)[1]
+                filled = filled + chunk.length
+            if chunk.scores:
+                is_scored = is_scored | ((first <= last) & (filled > last))
+        return Prefilled(caches, is_scored, logits)

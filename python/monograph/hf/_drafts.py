@@ -5,19 +5,15 @@ to the first that was not guessed. So a guess changes neither greedy tokens nor 
 Wrong guesses stay in the caches, behind the causal mask, until they are written over.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
-from .._ir.dtypes import DType
-from .._ir.stages import Tensor, TensorType
-from ._bridge import CallTraced, Splice
 from ._chooser import Chooser
 from ._decoder import Decoder
 from ._odds import Odds, grade
 from ._outcome import Outcome
-from ._request import Counts
 
 
 class _Draft(NamedTuple):
@@ -56,48 +52,24 @@ def _look_up(text: torch.Tensor, at: torch.Tensor, longest: int) -> torch.Tensor
     return torch.where(places > at, text[sources.clamp(max=at)], text)
 
 
-class _Speculation(torch.nn.Module):
+class Speculation:
     def __init__(
-        self,
-        decoders: Sequence[Decoder],
-        chooser: Chooser,
-        caches: Sequence[Sequence[Tensor]],
-        guess_cost: float | None,
+        self, decoders: Sequence[Decoder], chooser: Chooser, guess_cost: float | None
     ) -> None:
-        super().__init__()
-        self.guess_cost = guess_cost
+        """Takes the decoder of the model, and then that of its assistant if any."""
+        self.model, self.assistant = decoders[0], decoders[-1]
+        self.chooser, self.guess_cost = chooser, guess_cost
         self.count = chooser.method.variant.drafts
         self.longest_match = chooser.method.max_matching_ngram_size
-        tokens = TensorType((self.count + 1,), DType.I64)
-
-        def check(
-            read: Tensor, places: Tensor, start: Tensor, texts: Tensor, *kept: Tensor
-        ) -> list[Tensor]:
-            logits, *written = decoders[0].step(read, start, kept)
-            scores = chooser.adjust(logits.reshape(logits.shape[1:]), texts, places)
-            return [chooser.choose(scores), *written]
-
-        def assisted(step: Callable[..., list[Tensor]]) -> Splice:
-            def score(read: Tensor, start: Tensor, texts: Tensor, *kept: Tensor) -> list[Tensor]:
-                logits, *written = step(read, start, kept)
-                place = start.map(lambda n: n + int(read.shape[1]))
-                return [chooser.adjust(logits, texts, place), *written]
-
-            return Splice(
-                score, TensorType((1, chooser.request.rules.numel), DType.F32), *caches[1]
-            )
-
-        self.check = Splice(check, tokens, *caches[0])
-        self.steps = {1: assisted(decoders[-1].step), 2: assisted(decoders[-1].catch_up)}
-        ends = TensorType(tokens.shape, DType.BOOL)
-        self.stops = Splice(lambda *inputs: [chooser.stops(*inputs)], ends)
 
     def _guess(self, draft: _Draft, odds: Odds, count: int) -> _Draft:
         """Has the assistant read so many tokens, and guess the next."""
         places = torch.arange(len(draft.text), device=draft.at.device)
         read = draft.text[draft.at + places[None, :count]]
-        scores, *caches = self.steps[count](read, draft.at, draft.text[None], *draft.caches)
-        guess, at = scores[0].argmax(), draft.at + count
+        logits, caches = self.assistant.step(read, draft.at, draft.caches)
+        at = draft.at + count
+        scores = self.chooser.adjust(logits, draft.text[None], at)
+        guess = scores[0].argmax()
         draft = draft._replace(
             text=torch.where(places == at, guess, draft.text), at=at, caches=caches
         )
@@ -130,9 +102,10 @@ class _Speculation(torch.nn.Module):
 
         window = start + 1 + places[: self.count + 1]
         text, texts = draft.text, draft.text.expand(len(window), -1)
-        chosen, *caches = self.check(text[window - 1][None], window, start, texts, *state.caches)
+        logits, caches = self.model.step(text[window - 1][None], start, state.caches)
+        chosen = self.chooser.choose(self.chooser.adjust(logits.flatten(0, 1), texts, window))
         texts = torch.where(places == window[:, None], chosen[:, None], texts)
-        stops = self.stops(chosen, texts, window)[0] | (window + 1 >= max_length)
+        stops = self.chooser.stops(chosen, texts, window) | (window + 1 >= max_length)
         is_new, is_hit = window > state.at, (window <= draft.at) & (chosen == text[window])
         last = (is_new & (stops | ~is_hit)).int().argmax()[None]
 
@@ -145,36 +118,13 @@ class _Speculation(torch.nn.Module):
         output = torch.where(places <= at, text, state.output)
         return _State(~stops[last][0], at, draft, odds, output, state.checks + 1, caches)
 
-    def forward(
-        self,
-        output: torch.Tensor,
-        text: torch.Tensor,
-        numbers: torch.Tensor,
-        caches: list[torch.Tensor],
-        draft_caches: list[torch.Tensor],
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, list[torch.Tensor]]:
-        counts = Counts(*numbers.unbind())
-        at, end = counts.prefilled, counts.max_length
+    def run(self, caches: list[torch.Tensor], draft_caches: list[torch.Tensor]) -> Outcome:
+        counts, request = self.chooser.counts, self.chooser.request
+        at, end, text = counts.prefilled, counts.max_length, request.prompt.flatten()
         odds = Odds.at_first(at.device)
         draft = _Draft(text, torch.zeros_like(text), torch.ones_like(odds.spent), at, draft_caches)
-        state = _State(at + 1 < end, at, draft, odds, output, at * 0, caches)
+        state = _State(at + 1 < end, at, draft, odds, request.output, at * 0, caches)
         while state.goes_on:
             state = self._trip(state, end)
-        return state.at + 1, state.checks, state.output, [*state.caches, *state.draft.caches]
-
-
-def speculate(
-    call_traced: CallTraced,
-    decoders: Sequence[Decoder],
-    chooser: Chooser,
-    caches: Sequence[Sequence[Tensor]],
-    guess_cost: float | None,
-) -> Outcome:
-    """Takes the decoder and the caches of the model, and then those of its assistant if any."""
-    request, own, drafts = chooser.request, list(caches[0]), list(caches[1] if caches[1:] else [])
-    speculation = _Speculation(decoders, chooser, (own, drafts), guess_cost)
-    inputs = request.output, request.prompt.reshape([request.prompt.numel]), request.counts
-    length, checks, output, kept = call_traced(speculation, *inputs, own, drafts)
-    return Outcome(
-        request._replace(output=output, caches=kept), {"length": length, "checks": checks}
-    )
+        written = {"output": state.output, "caches": [*state.caches, *state.draft.caches]}
+        return Outcome(written, {"length": state.at + 1, "checks": state.checks})

@@ -2,18 +2,20 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.export import ExportedProgram
 from transformers import StopStringCriteria
 
 from .._entry import Entry
 from .._importer.export import definition, export
 from .._importer.module import ModuleBuilder
-from .._ir.stages import Tensor
 from .._origin.survey import Survey
 from .._origin.watched import trace_watched
-from ._bridge import call_traced, example_of
+from ._bridge import Subprogram
+from ._method import Method
+from ._request import Sizes
 from ._settings import Settings
 from ._steps import EMBEDDED
 
@@ -100,6 +102,13 @@ class _FindStrings(torch.nn.Module):
         return self.test(last.masked_fill((places < 0) | (last < 0), EMBEDDED), None)
 
 
+class HookCalls(NamedTuple):
+    # Takes the scores, the texts and the place, and returns new scores.
+    process: Subprogram | None
+    # Each takes the texts and the place, and says which texts end there.
+    tests: list[Subprogram]
+
+
 @dataclasses.dataclass
 class Hooks:
     """The code that a call brings along. A program serves only these very objects, unchanged."""
@@ -118,29 +127,32 @@ class Hooks:
             survey.sentinel.is_quiet() or not survey.repeat()[1] for survey in self._surveys
         )
 
-    def _call(
-        self, builder: ModuleBuilder, module: torch.nn.Module, first: Any, *arguments: Tensor
-    ) -> Tensor:
+    def _export(
+        self, module: torch.nn.Module, first: Any, *examples: torch.Tensor
+    ) -> ExportedProgram:
         """`first` is the first of the user's objects that the module calls."""
-        entry = Entry([example_of(kind, self.device) for kind in arguments])
-        location = definition(type(first).__call__)
+        entry, location = Entry(examples), definition(type(first).__call__)
         (program,), survey = trace_watched(lambda: export(module.eval(), entry), module, location)
         self._surveys.append(survey)
-        result: Tensor = builder.call(program, arguments).returned[0]
-        return result
+        return program
 
-    def process(
-        self, builder: ModuleBuilder, scores: Tensor, texts: Tensor, place: Tensor
-    ) -> Tensor:
-        processors = self.settings.logits_processor
-        return self._call(builder, _Process(processors), processors[0], scores, texts, place)
+    def trace(self, builder: ModuleBuilder, method: Method, sizes: Sizes) -> HookCalls:
+        settings, drafts = self.settings, method.variant.drafts
 
-    def test(self, builder: ModuleBuilder, texts: Tensor, place: Tensor) -> list[Tensor]:
-        """Returns, for each test, which texts it ends at `place`."""
-        settings, tests = self.settings, []
+        def example(*shape: int, dtype: torch.dtype = torch.int64) -> torch.Tensor:
+            return torch.empty(shape, dtype=dtype, device=self.device)
+
+        process, tests = None, []
+        if processors := settings.logits_processor:
+            scores = example(sizes.rows, sizes.vocabulary, dtype=torch.float32)
+            examples = scores, example(sizes.rows, sizes.length), example()
+            program = self._export(_Process(processors), processors[0], *examples)
+            process = Subprogram(builder, program)
+        # The tests also see the spares of beams, and a text for each drafted token.
+        texts = example(sizes.rows * (1 + method.eos_token_id + drafts), sizes.length)
+        place = example(len(texts)) if drafts else example()
         if settings.stop_strings:
-            find = _FindStrings(settings, self.device)
-            tests.append(call_traced(builder, self.device, find, texts, place))
+            tests += export(_FindStrings(settings, self.device).eval(), Entry((texts, place)))
         if criteria := settings.stopping_criteria:
-            tests.append(self._call(builder, _Test(criteria), criteria[0], texts, place))
-        return tests
+            tests.append(self._export(_Test(criteria), criteria[0], texts, place))
+        return HookCalls(process, [Subprogram(builder, test) for test in tests])

@@ -1,13 +1,10 @@
 """What a way of decoding leaves behind."""
 
-from typing import NamedTuple
-
-from .._ir.stages import Tensor
-from ._request import Request
+from typing import Any, NamedTuple
 
 
 class Outcome(NamedTuple):
-    # The request, with the new values of the tensors that it receives.
-    request: Request[Tensor]
+    # The new values of the fields of the request that it receives.
+    written: dict[str, Any]
     # The program's results. `length` is how far decoding went.
-    results: dict[str, Tensor]
+    results: dict[str, Any]

@@ -1,4 +1,4 @@
-"""Puts a program together: the encoder, prefill, and the loop that the method asks for."""
+"""Writes a generation into the entries of a program."""
 
 import dataclasses
 import functools
@@ -11,18 +11,14 @@ from torch.utils import _pytree as pytree
 from .._importer.export import definition
 from .._importer.module import ModuleBuilder, Results
 from .._ir.stages import Tensor
-from ._beams import search_beams
-from ._bridge import call_traced
-from ._chooser import Chooser
-from ._decoder import Decoder
-from ._drafts import speculate
+from ._bridge import Subprogram, call_traced
+from ._decoder import Steps
+from ._generation import Generation
 from ._hooks import Hooks
-from ._loop import search_tokens
 from ._method import Method
 from ._outcome import Outcome
 from ._request import Request, Sizes, by_name
 from ._tracing import TracedModel
-from ._windows import walk_audio
 
 
 def result_names(method: Method) -> list[str]:
@@ -48,28 +44,20 @@ class ProgramWriter:
     def __post_init__(self) -> None:
         programs = [program for traced in self.traces for program in traced.programs]
         self.builder = ModuleBuilder(programs, self.model, self.traces[0].survey)
-        self._call = functools.partial(call_traced, self.builder, self.model.device)
+        models = list(map(self._steps_of, self.traces))
+        hooks = self.hooks.trace(self.builder, self.method, self.sizes)
+        self._generation = Generation(models, self.method, hooks, self.sizes, self.guess_cost)
+
+    def _steps_of(self, traced: TracedModel) -> Steps:
+        call = functools.partial(Subprogram, self.builder)
+        prefill = {chunk: call(step) for chunk, step in traced.prefill.items()}
+        encode, catch_up = (call(p) if p else None for p in (traced.encode, traced.catch_up))
+        return Steps(call(traced.decode), prefill, encode, catch_up, traced.layout)
 
     def generate(self, request: Request[Tensor]) -> Outcome:
         """Writes all of a generation."""
-        if request.walk is None:
-            return self._decode(request)
-        sizes = self.method.windows, self.method.variant.num_beams
-        return walk_audio(self._call, self._decode, request, *sizes)
-
-    def _decode(self, request: Request[Tensor]) -> Outcome:
-        builder, variant = self.builder, self.method.variant
-        chooser = Chooser(builder, self.method, self.hooks, request)
-        decoders = [Decoder(builder, traced, self.sizes, request) for traced in self.traces]
-        own = len(self.traces[0].layout.slots)
-        kept = request.caches[:own], request.caches[own:]
-        prefills = [decoder.prefill(part) for decoder, part in zip(decoders, kept, strict=False)]
-        caches = [prefilled.caches for prefilled in prefills]
-        if variant.num_beams > 1:
-            return search_beams(self._call, decoders[0], chooser, caches[0])
-        if variant.drafts:
-            return speculate(self._call, decoders, chooser, caches, self.guess_cost)
-        return search_tokens(self._call, decoders[0], chooser, prefills[0])
+        outcome: Outcome = call_traced(self.builder, self.model.device, self._generation, request)
+        return outcome
 
     def add_entry(
         self,
@@ -92,7 +80,7 @@ class ProgramWriter:
             remaining = iter(arguments)
             request = pytree.tree_map_only(torch.Tensor, lambda _: next(remaining), example)
             outcome = self.generate(request)
-            after = by_name(outcome.request)
+            after = by_name(request._replace(**outcome.written))
             pairs = enumerate(zip(inputs, arguments, strict=True))
             written = {n: after[key] for n, (key, before) in pairs if after[key] is not before}
             return Results([outcome.results[key] for key in names], written)

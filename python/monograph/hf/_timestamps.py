@@ -1,20 +1,22 @@
 """The rules by which Whisper writes timestamps, which are the last tokens of its vocabulary."""
 
 import math
+from typing import NamedTuple
 
 import torch
 
 
-class TimestampRules(torch.nn.Module):
+class TimestampRules(NamedTuple):
     """A segment has a time at each end, so within a text they come in pairs, and never go back."""
 
-    def __init__(self, first_time: int, text_end: int, latest_start: int, weighs: int) -> None:
-        """Words lie below `text_end`. `latest_start` is the last token that can start a text."""
-        super().__init__()
-        self.first_time, self.text_end = first_time, text_end
-        self.latest_start, self.weighs = latest_start, weighs
+    first_time: int
+    # Words lie below it.
+    text_end: int
+    # The last token that can start a text.
+    latest_start: int
+    weighs: int
 
-    def forward(
+    def apply(
         self, scores: torch.Tensor, texts: torch.Tensor, place: torch.Tensor, start: torch.Tensor
     ) -> torch.Tensor:
         """Adjusts the scores for `place`. The prompt ends at `start`."""

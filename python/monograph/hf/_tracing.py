@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.utils import _pytree as pytree
 
 from .._entry import Entry
 from .._importer.export import definition, export
@@ -14,6 +13,7 @@ from .._importer.tracing import tracing_lock
 from .._origin.survey import Survey
 from .._origin.watched import trace_watched
 from . import _steps
+from ._bridge import result_examples
 from ._caches import CacheLayout
 from ._chunks import Chunk, choose_chunks
 from ._method import Variant
@@ -36,13 +36,6 @@ class TracedModel:
     def programs(self) -> list[ExportedProgram]:
         steps = self.decode, *self.prefill.values(), self.encode, self.catch_up
         return [step for step in steps if step]
-
-
-def _result_examples(program: ExportedProgram, device: torch.device) -> list[torch.Tensor]:
-    outputs = pytree.tree_leaves(program.graph.output_node().args)
-    # The new values of mutated buffers come first.
-    fakes = (node.meta["val"] for node in outputs[-len(program.graph_signature.user_outputs) :])
-    return [torch.empty(fake.shape, dtype=fake.dtype, device=device) for fake in fakes]
 
 
 def _chunks_for(model: Any, layout: CacheLayout, rows: int, variant: Variant) -> list[Chunk]:
@@ -90,7 +83,8 @@ def trace(
                 steps = [export_step(chunk.length, scores_one=chunk.scores) for chunk in chunks]
                 return [decode, *steps, *([export_step(2)] if variant.assists else [])]
             encode = export(_steps.Encode(model).eval(), Entry(source))[0]
-            return [export_step(1, _result_examples(encode, model.device)), encode]
+            encoded = [table.new_empty(t.shape, dtype=t.dtype) for t in result_examples(encode)]
+            return [export_step(1, encoded), encode]
 
     # Each call reads the settings anew, and `generate` may be replaced by our own.
     owners, names = (model, core_of(model)), ("generation_config", "generate")
@@ -99,5 +93,5 @@ def trace(
     (decode, *others), survey = trace_watched(export_all, model, location, ignored=settings)
     catch_up = others.pop() if variant.assists else None
     prefill, encode = ({}, others[0]) if source else (dict(zip(chunks, others, strict=True)), None)
-    vocabulary = _result_examples(decode, torch.device("meta"))[0].shape[-1]
+    vocabulary = result_examples(decode)[0].shape[-1]
     return TracedModel(decode, prefill, encode, catch_up, layout, vocabulary, survey)

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from .._ir.dtypes import DType
-from .._ir.stages import Tensor, TensorType
-from ._bridge import CallTraced, Splice
+from ._method import Method
 from ._outcome import Outcome
 from ._request import Counts, Request
 from ._tasks import Walk
@@ -38,24 +36,17 @@ def _at(table: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     return table.gather(1, places.clamp(0, table.shape[1] - 1))
 
 
-class _Walker(torch.nn.Module):
+class Walker:
     def __init__(
         self,
-        decode: Callable[[Request[Tensor]], Outcome],
-        request: Request[Tensor],
-        width: int,
-        beams: int,
+        decode: Callable[[Request[torch.Tensor]], Outcome],
+        request: Request[torch.Tensor],
+        method: Method,
     ) -> None:
-        super().__init__()
-        self.width, self.beams = width, beams
-
-        def write(audio: Tensor, prompt: Tensor, counts: Tensor) -> list[Tensor]:
-            window = request._replace(output=prompt, prompt=prompt, counts=counts, source=[audio])
-            after, results = decode(window)
-            return [after.output, results.get("lengths", results["length"]).expand(rows)]
-
-        rows = request.prompt.shape[:1]
-        self.decode = Splice(write, request.prompt, TensorType(rows, DType.I64))
+        """`decode` takes a request with one window of the audio."""
+        self.decode, self.request = decode, request
+        self.width = request.source[0].shape[2] // method.windows
+        self.beams = method.variant.num_beams
 
     def _decode_window(
         self, state: _State, audio: torch.Tensor, frames: torch.Tensor, counts: Counts[torch.Tensor]
@@ -78,8 +69,10 @@ class _Walker(torch.nn.Module):
             max_length=torch.where(detects, 3, state.max_length),
         )
         prompt = torch.where(detects, _at(prompt, from_gap), prompt)
-        results = self.decode(window, prompt, torch.stack(counts))
-        return [result[:: self.beams].repeat_interleave(self.beams, 0) for result in results]
+        request = self.request._replace(output=prompt, prompt=prompt, source=[window])
+        written, results = self.decode(request._replace(counts=torch.stack(counts)))
+        found = written["output"], results.get("lengths", results["length"]).expand(len(prompt))
+        return [each[:: self.beams].repeat_interleave(self.beams, 0) for each in found]
 
     def _cut(
         self, text: torch.Tensor, count: torch.Tensor, walk: Walk[torch.Tensor]
@@ -101,15 +94,11 @@ class _Walker(torch.nn.Module):
             is_whole, self.width, covered
         )
 
-    def forward(
-        self,
-        audio: torch.Tensor,
-        frames: torch.Tensor,
-        prompt: torch.Tensor,
-        numbers: torch.Tensor,
-        walk_numbers: torch.Tensor,
-    ) -> dict[str, torch.Tensor]:
-        counts, walk = Counts(*numbers.unbind()), Walk(*walk_numbers.unbind())
+    def run(self) -> Outcome:
+        request = self.request
+        (audio,), frames, prompt = request.source, request.frames, request.prompt
+        assert frames is not None and request.walk is not None
+        counts, walk = Counts(*request.counts.unbind()), Walk(*request.walk.unbind())
         (rows, length), start = prompt.shape, counts.prompt_length
         room = _SPARE_ROOM * length * (audio.shape[2] // self.width)
         places = torch.arange(room, device=prompt.device).expand(rows, -1)
@@ -140,18 +129,5 @@ class _Walker(torch.nn.Module):
                 torch.where(offsets < 0, state.transcript, _at(text, offsets)),
                 written,
             )
-        return {"length": state.reached, "transcript": state.transcript, "written": state.written}
-
-
-def walk_audio(
-    call_traced: CallTraced,
-    decode: Callable[[Request[Tensor]], Outcome],
-    request: Request[Tensor],
-    windows: int,
-    beams: int,
-) -> Outcome:
-    """The request's audio has room for so many `windows`, and `decode` writes the ops for one."""
-    (audio,) = request.source
-    walker = _Walker(decode, request, int(audio.shape[2]) // windows, beams)
-    inputs = audio, request.frames, request.prompt, request.counts, request.walk
-    return Outcome(request, call_traced(walker, *inputs))
+        transcript = {"transcript": state.transcript, "written": state.written}
+        return Outcome({}, {"length": state.reached, **transcript})
