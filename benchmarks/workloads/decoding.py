@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from hf_shapes import LLAMA_1B, LLAMA_8B
+from hf_transducer import check_steps, seeded_parakeet
 
 import monograph
 
@@ -124,44 +124,22 @@ def loading(size: str, device: str) -> dict[str, float]:
     return {"read_ms": read, "first_token_ms": ready, "ratio": ready / read}
 
 
-def seeded_parakeet(size: str, audio: torch.Tensor) -> Any:
-    """Returns a TDT model of 0.6 billion weights, which finds both blanks and tokens in `audio`."""
-    device = audio.device
-    tiny = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-    encoder = {} if size == "full" else tiny | {"subsampling_conv_channels": 4}
-    config = transformers.ParakeetTDTConfig(encoder_config=encoder | {"num_mel_bins": 128})
-    torch.manual_seed(0)
-    with torch.device(device):
-        model = transformers.ParakeetForTDT(config).eval().requires_grad_(False)
-    durations = list(range(config.vocab_size, config.vocab_size + len(config.durations)))
-    model.generation_config.update(
-        decoder_start_token_id=config.blank_token_id, suppress_tokens=durations
-    )
-    blank = torch.full((len(audio), 1), config.blank_token_id, device=device)
-    logits = model.joint(model.decoder(blank), model.get_audio_features(audio).pooler_output)
-    logits = logits.flatten(0, -2)
-    lead = logits[:, : config.blank_token_id].amax(1) - logits[:, config.blank_token_id]
-    model.joint.head.bias[config.blank_token_id] += lead.median()
-    # Speech takes about two frames a step.
-    model.joint.head.bias[durations[2]] += 100
-    return model
-
-
 def parakeet(size: str, device: str) -> dict[str, float]:
     """A batch of 16 recordings of 20 seconds, in `f32`."""
     batch, frames = (16, 2000) if size == "full" else (2, 64)
     audio = torch.randn(batch, frames, 128, device=device)
     model = seeded_parakeet(size, audio)
     generate = monograph.hf.compile_generate(model, 512, batch_size=batch, max_input_length=frames)
-    ours, theirs = generate(audio).sequences, model.generate(audio).sequences
+    output = generate(audio)
+    same_steps = check_steps(model, audio, output.sequences, output.durations)
     eager, compiled = (milliseconds(lambda f=f: f(audio), 3) for f in (model.generate, generate))
     return {
         "eager_ms": eager,
         "monograph_ms": compiled,
         "speedup": eager / compiled,
-        "steps": ours.shape[1] - 1,
-        "blanks": float((ours == model.config.blank_token_id).float().mean()),
-        "same_tokens": float((ours == theirs).float().mean()),
+        "steps": output.sequences.shape[1] - 1,
+        "blanks": float((output.sequences == model.config.blank_token_id).float().mean()),
+        "same_steps": same_steps,
     }
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 from hf_models import FAMILIES, make_whisper, sounds
+from hf_transducer import check_steps, seeded_parakeet
 from torch_helpers import DEVICE
 
 import monograph
@@ -128,3 +129,16 @@ def test_a_saved_parakeet(tmp_path):
     monograph.hf.compile_generate(model, 64, max_input_length=96).save(tmp_path / "parakeet.mgx")
     ours = monograph.hf.load(tmp_path / "parakeet.mgx")(audio)
     assert ours.sequences.tolist() == model.generate(audio).sequences.tolist()
+
+
+@pytest.mark.parametrize(
+    ("field", "problem"), [("sequences", "choose the token"), ("durations", "these durations")]
+)
+def test_the_benchmark_finds_one_wrong_step(field, problem):
+    audio = torch.randn(2, 64, 128, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    model = seeded_parakeet("tiny", audio)
+    output = model.generate(audio)
+    assert check_steps(model, audio, output.sequences, output.durations) == 1
+    output[field][1, -1] += 1 if field == "durations" else -1
+    with pytest.raises(AssertionError, match=problem):
+        check_steps(model, audio, output.sequences, output.durations)
