@@ -47,6 +47,40 @@ def test_a_padded_batch(family):
         generate(prompts, mask.flip(1), max_new_tokens=1)
 
 
+@pytest.mark.parametrize("is_saved", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "family",
+    ["lfm2", *(pytest.param(n, marks=pytest.mark.full) for n in ("mamba", "qwen3_5_text"))],
+)
+def test_a_chat_goes_on_from_its_state(family, is_saved, monkeypatch, tmp_path):
+    model, reused, make_request = make(family), [], monograph.hf._generate.make_request
+    generate = monograph.hf.compile_generate(model, max_length=24, batch_size=2)
+    if is_saved:
+        generate.save(tmp_path / "chat.mgx")
+        generate = monograph.hf.load(tmp_path / "chat.mgx")
+
+    def spy(task, job, text, *others):
+        reused.append(text.counts.reused)
+        return make_request(task, job, text, *others)
+
+    def ask(prompt):
+        mask = torch.ones_like(prompt)
+        mask[1, :2] = 0
+        options = {"attention_mask": mask, "max_new_tokens": 3, "eos_token_id": None}
+        ours = generate(prompt, **options)
+        assert ours.tolist() == model.generate(prompt, **options).tolist()
+        return ours
+
+    monkeypatch.setattr(monograph.hf._generate, "make_request", spy)
+    text = ask(ask(torch.cat([ask(tokens(2, 5)), tokens(2, 2)], 1)))
+    # An edit, and then a shorter text, have to be read from the start.
+    text[0, -2] = 100 - text[0, -2]
+    ask(ask(text)[:, :-1])
+    assert reused == [0, 7, 12, 0, 0]
+    with pytest.raises(ValueError, match="a recurrent state"):
+        generate(text, past_key_values=transformers.DynamicCache(), max_new_tokens=1)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("family", ["mamba", "qwen3_5_text"])
 def test_beams(family):

@@ -128,7 +128,7 @@ class Compiler:
         traces = [traced := self._trace(self._model, rows, variant)]
         if assistant is not None:
             traces.append(self._trace_assistant(assistant, traced.vocabulary))
-        can_continue = traced.prefill and variant.num_beams == 1 and not variant.inputs_embeds
+        can_continue = not (traced.encode or variant.inputs_embeds) and variant.num_beams == 1
         kept = tuple(slot for each in traces for slot in each.layout.slots) if can_continue else ()
         chunks = tuple(chunk.length for chunk in traced.prefill)
         leftovers = tuple(chunk.leftover for chunk in traced.prefill)

@@ -102,8 +102,12 @@ class Decoder:
         if not kept:
             return self._steps.layout.full(sizes.rows, 0, device)
         # A mask would not hide a NaN that an earlier call has left.
-        is_reused = torch.arange(sizes.length, device=device)[:, None] < self._counts.reused
-        return [cache.where(is_reused, 0) for cache in kept]
+        reused = self._counts.reused
+        is_reused = torch.arange(sizes.length, device=device)[:, None] < reused
+        return [
+            cache.where(reused > 0 if slot.is_recurrent else is_reused, 0)
+            for cache, slot in zip(kept, self._steps.layout.slots, strict=True)
+        ]
 
     def prefill(self, kept: Sequence[torch.Tensor]) -> Prefilled:
         """The caches start from those that the caller has `kept`, or else empty."""

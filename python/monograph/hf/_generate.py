@@ -124,7 +124,8 @@ class Generate:
         compiled = self._catalog.find(job)
         text, memory, past = Text.of(job, end, compiled.sizes), compiled.memory, job.past
         drafts = compiled.method.variant.drafts > 0
-        if past is not None and (memory is None or drafts):
+        can_share = memory is not None and not (drafts or compiled.sizes.is_recurrent)
+        if past is not None and not can_share:
             raise ValueError(
                 "past_key_values is not supported with beams, inputs_embeds, a recurrent state, or"
                 " an artifact that drafts"
@@ -155,7 +156,7 @@ class Generate:
         read = length - 1 - drafts
         if memory and past is None and not compiled.has_other_weights:
             memory.remember(text, results["tokens"], read)
-        if memory and past is None and job.settings.return_dict_in_generate and not drafts:
+        if can_share and past is None and job.settings.return_dict_in_generate:
             past = DynamicCache()
         if memory and past is not None:
             memory.store(past, text.counts.sequences, read)

@@ -1,4 +1,4 @@
-"""Keeps keys and values from one call to the next, so that a chat prefills only what is new."""
+"""Keeps a model's caches from one call to the next, so that a chat reads only what is new."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +28,7 @@ class Memory:
     """The caches that the programs of one trace write, and the text that they hold."""
 
     def __init__(self, sizes: Sizes, device: torch.device, model: Any) -> None:
-        """`model` has the weights that the keys and values depend on. With None they are fixed."""
+        """`model` has the weights that the caches depend on. With None they are fixed."""
         with torch.inference_mode(False):
             self.caches = [
                 torch.empty((sizes.rows, *slot.shape), dtype=slot.dtype, device=device)
@@ -59,6 +59,14 @@ class Memory:
             torch.cuda.current_stream(self.caches[0].device).synchronize()
         return stamp.matches(now)
 
+    def _count_reusable(self, held: Text, text: Text) -> int:
+        shared = text.count_shared(held, min(self._length, text.counts.prompt_length - 1))
+        if self._sizes.is_recurrent:
+            # Such a state cannot go back to an earlier token.
+            return shared if shared == self._length else 0
+        # Less than a chunk would not pay for looking at the weights.
+        return shared if shared >= min(self._sizes.chunks) else 0
+
     def recall(self, text: Text, may_presume: bool) -> Text:
         """Returns the text with a count of the tokens that need no prefill, for the next call.
 
@@ -69,15 +77,15 @@ class Memory:
         self._text = self._presumed = None
         if held is None or stamp is None:
             return text
-        reused = text.count_shared(held, min(self._length, text.counts.prefilled))
-        # Less than a chunk would not pay for looking at the weights.
-        if reused < min(self._sizes.chunks) or stamp.versions != self._get_stamper().versions():
+        reused = self._count_reusable(held, text)
+        if not reused or stamp.versions != self._get_stamper().versions():
             return text
         if may_presume:
             self._presumed = stamp
         elif not self._has_weights_of(stamp):
             return text
-        return text._replace(counts=text.counts._replace(reused=reused))
+        prefilled = max(text.counts.prefilled, reused)
+        return text._replace(counts=text.counts._replace(reused=reused, prefilled=prefilled))
 
     def note_weights(self) -> None:
         """Takes no time if the device is still busy with the call."""

@@ -38,7 +38,7 @@ class Request(NamedTuple, Generic[_T]):
     factors: _T
     # What the encoder takes.
     source: Sequence[_T] = ()
-    # The keys and values, if the caller keeps them from call to call.
+    # The model's caches, if the caller keeps them from call to call.
     caches: Sequence[_T] = ()
     # The rest are there if the method needs them.
     phrases: _T | None = None

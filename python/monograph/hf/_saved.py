@@ -74,7 +74,10 @@ def _read_method(fields: dict[str, Any]) -> Method:
 
 
 def _read_sizes(fields: dict[str, Any]) -> Sizes:
-    kept = tuple(Slot(tuple(shape), getattr(torch, dtype)) for shape, dtype, _ in fields["kept"])
+    kept = tuple(
+        Slot(tuple(shape), getattr(torch, dtype), is_recurrent)
+        for shape, dtype, is_recurrent in fields["kept"]
+    )
     chunks = tuple(fields["chunks"])
     # The program of a file that does not say leaves half a chunk to any shorter ones.
     halves = [0 if chunk == chunks[0] else chunk // 2 for chunk in chunks]
