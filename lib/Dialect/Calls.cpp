@@ -94,7 +94,8 @@ LogicalResult MatmulAttr::verifyCall(Operation *op, ValueRange inputs,
 
 /// A result that is too small to fill the device is summed in parts, each of
 /// which needs room. The limits are those that NVIDIA advises.
-int64_t MatmulAttr::getWorkspaceBytes(const Target &target) const {
+int64_t MatmulAttr::getWorkspaceBytes(const Target &target,
+                                      TypeRange inputs) const {
   constexpr int64_t side = 64, leastDepth = 64, blocksEach = 8,
                     counterBytes = 64 << 10;
   ArrayRef<int64_t> sizes = getSizes();
@@ -103,10 +104,13 @@ int64_t MatmulAttr::getWorkspaceBytes(const Target &target) const {
   int64_t parts = std::min(blocksEach * target.multiprocessors /
                                std::max<int64_t>(tiles, 4),
                            sizes[3] / leastDepth);
-  // Calls that share a workspace take turns, which a short sum is not worth.
-  constexpr int64_t shortSum = 1024, someTiles = 16;
-  if (target.kind != Target::Kind::CUDA || parts < 2 ||
-      (sizes[3] <= shortSum && tiles >= someTiles))
+  // Calls that share a workspace take turns, which a short sum on tensor cores
+  // is not worth. The quick kernels for those need aligned rows.
+  constexpr int64_t shortSum = 1024, someTiles = 16, aligned = 8;
+  bool isQuick = isHalf(getElementTypeOrSelf(inputs[0])) &&
+                 sizes[2] % aligned == 0 && sizes[3] % aligned == 0 &&
+                 sizes[3] <= shortSum && tiles >= someTiles;
+  if (target.kind != Target::Kind::CUDA || parts < 2 || isQuick)
     return 0;
   return std::min<int64_t>(parts * tiles * side * side * sizeof(float) +
                                counterBytes,
@@ -197,7 +201,8 @@ LogicalResult FusedAttentionAttr::verifyCall(Operation *op, ValueRange inputs,
 }
 
 /// A single query's keys are split among blocks, each with a result of its own.
-int64_t FusedAttentionAttr::getWorkspaceBytes(const Target &target) const {
+int64_t FusedAttentionAttr::getWorkspaceBytes(const Target &target,
+                                              TypeRange) const {
   constexpr int64_t counterBytes = 4 << 10, mostParts = 64, statistics = 8;
   ArrayRef<int64_t> sizes = getSizes();
   if (target.kind != Target::Kind::CUDA)
@@ -260,7 +265,8 @@ LogicalResult FusedConvolutionAttr::verifyCall(Operation *op, ValueRange inputs,
 }
 
 /// There is room for a long sum with a small result to be split.
-int64_t FusedConvolutionAttr::getWorkspaceBytes(const Target &target) const {
+int64_t FusedConvolutionAttr::getWorkspaceBytes(const Target &target,
+                                                TypeRange) const {
   constexpr int64_t bytes = 1 << 20;
   return target.kind == Target::Kind::CUDA ? bytes : 0;
 }

@@ -85,7 +85,9 @@ LogicalResult OutsideAttr::verifyCall(Operation *op, ValueRange inputs,
   return getKernel() ? verifyKernel(op, *this) : success();
 }
 
-int64_t OutsideAttr::getWorkspaceBytes(const Target &) const { return 0; }
+int64_t OutsideAttr::getWorkspaceBytes(const Target &, TypeRange) const {
+  return 0;
+}
 
 Callee OutsideOp::getCallee() {
   MLIRContext *context = getContext();

@@ -169,7 +169,8 @@ def Monograph_CalleeInterface : AttrInterface<"Callee"> {
                          "::mlir::ValueRange":$outputs)>,
     InterfaceMethod<"Returns the scratch memory that lets it run at its best.",
                     "int64_t", "getWorkspaceBytes",
-                    (ins "const ::monograph::Target &":$target)>];
+                    (ins "const ::monograph::Target &":$target,
+                         "::mlir::TypeRange":$inputs)>];
 }
 
 def Monograph_LibraryOpInterface : OpInterface<"LibraryOp"> {

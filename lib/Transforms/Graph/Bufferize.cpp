@@ -308,7 +308,8 @@ void FunctionBufferizer::emitCall(LibraryOp call) {
   SmallVector<Value> inputs = getBuffers(call->getOperands());
   Callee callee = callees.at(call);
   Value workspace;
-  if (int64_t bytes = callee.getWorkspaceBytes(getTarget(function)))
+  if (int64_t bytes =
+          callee.getWorkspaceBytes(getTarget(function), TypeRange(inputs)))
     workspace = AllocOp::create(builder, call.getLoc(),
                                 MemRefType::get(bytes, builder.getI8Type()),
                                 getPool(call), /*offset=*/nullptr);
