@@ -100,6 +100,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
            .scope = cond == CondLowering::Cluster    ? Scope::Cluster
                     : cond == CondLowering::Resident ? Scope::Block
                                                      : Scope::Grid}));
+    passes.addPass(createForwardCopies());
     passes.addPass(createLowerCond({.cond = cond}));
     passes.addPass(createAgreeRanks());
     break;

@@ -189,7 +189,8 @@ def FuseAttention : MonographPass<"mg-fuse-attention"> {
     A mask is taken apart into a band around the diagonal, a mask of keys and
     whatever else. If it is a band only for some data, a branch tests that and
     falls back on a dense bias. An `mg.packed_attention` that is small, or that
-    cuDNN cannot take, becomes an `mg.attention`.
+    cuDNN cannot take, becomes an `mg.attention`. A few queries of many keys
+    become heads of one query each, whose keys cuDNN shares out among blocks.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 22",
@@ -260,7 +261,9 @@ def ShapeReductions : MonographPass<"mg-shape-reductions"> {
   let description = [{
     A reduction that is only read in slices becomes one reduction a slice. A
     long one with few results becomes a partial and a final reduction, and so
-    does a shorter one that only decides whether a loop goes on.
+    does a shorter one that only decides whether a loop goes on. A product of 17
+    to 32 rows whose tiles would not fill the device becomes a batch of shorter
+    ones, which its readers add up.
   }];
 }
 
@@ -308,6 +311,15 @@ def MakeResident : InputPass<"mg-make-resident"> {
              clEnumValN(::monograph::Scope::Block, "block", "One block"),
              clEnumValN(::monograph::Scope::Cluster, "cluster", "A cluster of blocks"),
              clEnumValN(::monograph::Scope::Grid, "grid", "Up to a block for each multiprocessor"))}]>];
+}
+
+def ForwardCopies : MonographPass<"mg-forward-copies"> {
+  let summary = "Take small copies off the critical path";
+  let description = [{
+    Until a small copy's source is overwritten, its readers read that instead. A
+    copy that had a launch to itself then joins the last launch before it is
+    needed. Resident nodes are left alone, as is a module that has a budget.
+  }];
 }
 
 def LowerCond : InputPass<"mg-lower-cond"> {

@@ -10,6 +10,13 @@
 using namespace mlir;
 using namespace monograph;
 
+int64_t monograph::getAllowance(ModuleOp module) {
+  bool hasBudget = llvm::any_of(module.getOps<MemPoolOp>(), [](MemPoolOp pool) {
+    return pool.getBudgetAttr();
+  });
+  return hasBudget ? 0 : smallBytes;
+}
+
 ResourceId monograph::getResourceId(Value value) {
   if (auto global = value.getDefiningOp<GlobalBufferOp>())
     return global.getGlobalAttr().getAsOpaquePointer();

@@ -15,8 +15,13 @@ namespace monograph {
 /// Bytes that are too few to matter to the peak of memory.
 inline constexpr int64_t smallBytes = int64_t{64} * 1024;
 
+/// Returns the bytes that a pass may add to the peak of memory to save time.
+int64_t getAllowance(mlir::ModuleOp module);
+
 /// A launch's operands become the parameters of one kernel, which CUDA limits.
 inline constexpr unsigned maxLaunchOperands = 256;
+/// Leaves room for signals.
+inline constexpr unsigned maxRunOperands = maxLaunchOperands * 3 / 4;
 
 /// Identifies a buffer, a handle or the record of faults.
 using ResourceId = const void *;

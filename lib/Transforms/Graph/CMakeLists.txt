@@ -6,6 +6,7 @@ add_monograph_library(MonographGraphTransforms
   Bufferize/CopyInsertion.cpp
   Bufferize/KernelAliasing.cpp
   Bufferize/Scheduling.cpp
+  ForwardCopies.cpp
   LowerCond.cpp
   MakeResident.cpp
   MergeLaunches.cpp

@@ -21,6 +21,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accesses.h"
+#include "Nodes.h"
 #include "Prerequisites.h"
 
 #include "monograph/Analysis/Stages.h"
@@ -44,9 +45,6 @@ static constexpr int maxDistance = 64;
 
 /// The laid-out weights that take a few times longer to write than a launch.
 static constexpr int64_t batchBytes = 12 << 20;
-
-/// Leaves room for signals.
-static constexpr unsigned maxRunOperands = maxLaunchOperands * 3 / 4;
 
 namespace {
 class BlockMerger {
@@ -79,7 +77,7 @@ private:
   bool isLong(RunOp run) const;
   int64_t getNewBytes(RunOp run);
   Position getEarliest(ArrayRef<Access> accesses);
-  Position getEarliestWithinAllowance(int64_t newBytes) const;
+  Position getEarliestWithinAllowance(RunOp run);
   std::optional<Position> findLaunch(RunOp run);
   bool joinBatch(RunOp run);
   void record(Operation *op, Position position);
@@ -109,14 +107,9 @@ static int64_t getArenaBytes(Value buffer) {
              : 0;
 }
 
-/// Returns `op` if it is a launch of nothing but runs, which nothing refers to.
-static LaunchOp getPlainLaunch(Operation &op) {
-  auto launch = dyn_cast<LaunchOp>(op);
-  if (!launch || op.getNumOperands() != 0 || !op.use_empty() ||
-      !llvm::all_of(launch.getBody()->without_terminator(),
-                    llvm::IsaPred<RunOp>))
-    return nullptr;
-  return launch;
+static bool isWeight(Value buffer) {
+  auto global = buffer.getDefiningOp<GlobalBufferOp>();
+  return global && global.getConstant();
 }
 
 bool BlockMerger::isLong(RunOp run) const {
@@ -153,16 +146,21 @@ int64_t BlockMerger::getNewBytes(RunOp run) {
 
 /// A slot passes the old peak by no more than the bytes that moved across it,
 /// and no more than those that die between it and where the run was.
-auto BlockMerger::getEarliestWithinAllowance(int64_t newBytes) const
-    -> Position {
+auto BlockMerger::getEarliestWithinAllowance(RunOp run) -> Position {
+  int64_t newBytes = getNewBytes(run), limit = allowance;
   if (newBytes == 0)
     return 0;
+  // The device holds the run's weights anyway, and a part of those is little.
+  constexpr int64_t smallFraction = 4;
+  for (Value weight : llvm::make_filter_range(run.getInputs(), isWeight))
+    if (allowance != 0)
+      limit = std::max(limit, getByteSize(weight.getType()) / smallFraction);
   Position earliest = slots.size();
   int64_t freedBytes = 0;
   for (const Slot &slot :
        llvm::reverse(ArrayRef(slots).take_back(maxDistance))) {
     freedBytes += slot.freedBytes;
-    if (std::min(slot.earlyBytes + newBytes, freedBytes) > allowance)
+    if (std::min(slot.earlyBytes + newBytes, freedBytes) > limit)
       break;
     --earliest;
   }
@@ -182,7 +180,7 @@ auto BlockMerger::findLaunch(RunOp run) -> std::optional<Position> {
       return std::nullopt;
     earliest = std::max(earliest, latest);
   }
-  earliest = std::max(earliest, getEarliestWithinAllowance(getNewBytes(run)));
+  earliest = std::max(earliest, getEarliestWithinAllowance(run));
 
   for (auto it = open.lower_bound(earliest); it != open.end();
        it = open.erase(it))
@@ -216,8 +214,7 @@ void BlockMerger::place(RunOp run, Position position) {
   for (auto [input, source] : bypasses)
     input->set(source);
 
-  if (run.getCopy() && run.getInputs().size() == 1 &&
-      run.getOutputs().size() == 1)
+  if (isCopy(run))
     histories[getResourceId(run.getOutputs()[0])].copiedFrom =
         run.getInputs()[0];
   slot.numOperands += std::max(run->getNumOperands(), 1U);
@@ -226,10 +223,6 @@ void BlockMerger::place(RunOp run, Position position) {
 }
 
 static bool laysWeightsOut(RunOp run) {
-  auto isWeight = [](Value buffer) {
-    auto global = buffer.getDefiningOp<GlobalBufferOp>();
-    return global && global.getConstant();
-  };
   auto goesToLibrary = [](Value buffer) {
     return llvm::any_of(buffer.getUsers(), llvm::IsaPred<CallNode>);
   };
@@ -325,12 +318,10 @@ void MergeLaunchesPass::runOnOperation() {
     if (failed(expectBuffers(function)))
       return signalPassFailure();
   SymbolTable symbols(getOperation());
-  bool hasBudget =
-      llvm::any_of(getOperation().getOps<MemPoolOp>(),
-                   [](MemPoolOp pool) { return pool.getBudgetAttr(); });
+  int64_t allowance = getAllowance(getOperation());
   for (auto function : getOperation().getOps<func::FuncOp>())
     function.walk([&](Block *block) {
       if (!isa<LaunchOp>(block->getParentOp()))
-        BlockMerger(symbols, hasBudget ? 0 : smallBytes).run(*block);
+        BlockMerger(symbols, allowance).run(*block);
     });
 }

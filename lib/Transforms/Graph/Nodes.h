@@ -22,6 +22,22 @@ inline LaunchOp createLaunch(mlir::OpBuilder &builder,
   return launch;
 }
 
+/// Returns `op` if it is a launch of nothing but runs, which nothing refers to.
+inline LaunchOp getPlainLaunch(mlir::Operation &op) {
+  auto launch = llvm::dyn_cast<LaunchOp>(op);
+  if (!launch || op.getNumOperands() != 0 || !op.use_empty() ||
+      !llvm::all_of(launch.getBody()->without_terminator(),
+                    llvm::IsaPred<RunOp>))
+    return nullptr;
+  return launch;
+}
+
+/// Returns true if `run` copies its one input to its one output.
+inline bool isCopy(RunOp run) {
+  return run.getCopy() && run.getInputs().size() == 1 &&
+         run.getOutputs().size() == 1;
+}
+
 /// Allocates one integer.
 inline mlir::Value createScalar(mlir::Operation *before,
                                 mlir::Location location, unsigned width) {
