@@ -61,3 +61,14 @@ func.func @wide_floats(%q: !wide) -> !wide {
   %o = mg.attention %q, %q, %q scale 0.5 : (!wide, !wide, !wide) -> !wide
   return %o : !wide
 }
+
+// CHECK-LABEL: func @few_queries
+// CHECK:         mg.map [1, 20, 1, 1024] -> tensor<1x20x1x1024xbf16>
+// CHECK:         #mg.fused_attention<sizes = [1, 20, 2, 1, 1024, 8, 8]
+!few = tensor<1x4x5x8xbf16>
+!many = tensor<1x2x1024x8xbf16>
+func.func @few_queries(%q: !few, %k: !many, %mask: tensor<1x1x5x1024xi1>) -> !few {
+  %o = mg.attention %q, %k, %k mask %mask scale 0.5
+      : (!few, !many, !many, tensor<1x1x5x1024xi1>) -> !few
+  return %o : !few
+}

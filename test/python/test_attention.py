@@ -139,6 +139,21 @@ def test_an_offset_that_is_read_on_the_device(sizes, options):
         monograph.verify(program, cached, args)
 
 
+# The first two become heads of one query. The others have a query too many, or a key too few.
+@pytest.mark.parametrize(("queries", "keys"), [(7, 1030), (64, 1024), (65, 1024), (20, 1023)])
+@pytest.mark.parametrize("window", [None, 100])
+def test_a_few_queries_of_many_keys(queries, keys, window):
+    def function(*args):
+        return cached(*args, window)
+
+    tensors = operands(queries=queries, keys=keys)
+    program = compile_for_library(function, (*tensors, padding(2, keys), torch.tensor(700)))
+    assert called_libraries(program) == {"fused_attention": 1}
+    for offset in (-2, keys - queries):
+        args = moved((*tensors, padding(2, keys), torch.tensor(offset)), DEVICE)
+        monograph.verify(program, function, args)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("window", [None, 100])
 def test_a_branch_finds_out_if_a_mask_is_a_band(window):

@@ -284,7 +284,54 @@ static void replace(AttentionOp op, Value result) {
   op.erase();
 }
 
+/// The library splits the keys only of a single query, but takes all the heads
+/// of a group together. Returns true if it would leave the device idle, and a
+/// group's queries fit in one of its tiles.
+static bool suitsQueriesAsHeads(AttentionOp op) {
+  constexpr int64_t tileRows = 128;
+  SmallVector<int64_t> shape = getScoreShape(op);
+  return !op.getCausal() && shape[QueryDim] > 1 &&
+         shape[KeyDim] >= 2 * manyKeys &&
+         shape[BatchDim] * shape[HeadDim] < getTarget(op).multiprocessors / 2 &&
+         shape[HeadDim] * shape[QueryDim] <=
+             tileRows * getShape(op.getKey())[HeadDim];
+}
+
+/// Replaces `op` with an attention that has a head for each query.
+static AttentionOp turnQueriesIntoHeads(AttentionOp op) {
+  Expander expander(op);
+  SmallVector<int64_t> scores = getScoreShape(op);
+  auto getNewShape = [&](ArrayRef<int64_t> shape) -> SmallVector<int64_t> {
+    return {shape[BatchDim], scores[HeadDim] * scores[QueryDim], 1,
+            shape.back()};
+  };
+  auto regroup = [&](Value tensor) {
+    ArrayRef<int64_t> shape = getShape(tensor);
+    if (shape[HeadDim] * shape[QueryDim] == 1)
+      return tensor;
+    return expander.map(
+        getNewShape(shape), [&](StageBuilder &stage, Expander::Point point) {
+          AffineExpr row = point[HeadDim];
+          return stage.load(tensor,
+                            {point[BatchDim],
+                             row.floorDiv(scores[QueryDim]) % shape[HeadDim],
+                             row % shape[QueryDim], point.back()});
+        });
+  };
+  Value queries = regroup(op.getQuery());
+  Value mask = op.getMask() ? regroup(op.getMask()) : Value();
+  auto heads = AttentionOp::create(
+      expander.builder, op.getLoc(),
+      op.getType().clone(getNewShape(getShape(op))), queries, op.getKey(),
+      op.getValue(), mask, op.getScale(), /*causal=*/false);
+  replace(op, expander.reshape(expander.finish(heads), getShape(op)));
+  return heads;
+}
+
 static void fuse(AttentionOp op, int64_t minProducts) {
+  if (suitsQueriesAsHeads(op) &&
+      suitsLibrary(op, Mask(op), getScoreShape(op)[KeyDim], minProducts))
+    op = turnQueriesIntoHeads(op);
   int64_t numKeys = getScoreShape(op)[KeyDim], biasEach = 0;
   std::pair<Value, AttentionOp> guess;
   {
