@@ -1,5 +1,7 @@
 """Loops that stay in one kernel end, fault and spill as those of a graph do."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +11,7 @@ from mlir_helpers import SHARED_CONDS, TARGETS, Compiled
 from torch_helpers import needs_gpu
 
 import monograph
+from monograph import _compiler
 
 # The last target is a GPU, or its emulation.
 MODES = [(target, "resident") for target in TARGETS] + [(TARGETS[-1], c) for c in SHARED_CONDS]
@@ -170,3 +173,34 @@ def test_instances_run_at_once_beside_other_work(cond):
 
     with ThreadPoolExecutor(len(programs)) as pool:
         assert all(pool.map(call, programs))
+
+
+BUSY = """
+import torch
+x = torch.randn(4096, 4096, device="cuda")
+print(flush=True)
+while True:
+    (x @ x).sum().item()
+"""
+
+
+@needs_gpu
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+def test_beside_the_kernels_of_another_process(cond):
+    x, trips = torch.randint(7, (1 << 15,), device="cuda").float(), torch.tensor(6000).cuda()
+    program, expected = monograph.compile(diffuse(5), (x, trips), cond=cond), diffuse(5)(x, trips)
+    with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE) as other:
+        try:
+            assert other.stdout.readline()
+            assert all(torch.equal(program(x, trips), expected) for _ in range(20))
+        finally:
+            other.kill()
+
+
+@needs_gpu
+def test_a_grid_for_a_larger_gpu_is_refused_at_load():
+    mlir = monograph.to_mlir(diffuse(1), (torch.zeros(1 << 25), torch.tensor(1)))
+    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    artifact = _compiler.compile_mlir(mlir, target, "grid", multiprocessors=1024)
+    with pytest.raises(RuntimeError, match=r"needs \d+ blocks to run at once"):
+        monograph.Program.from_bytes(artifact)

@@ -15,7 +15,8 @@ using namespace monograph;
 using namespace monograph::runtime;
 using namespace monograph::runtime::cuda;
 
-static constexpr int firstVersionWithSwitch = 12080;
+static constexpr int firstVersionWithSwitch = 12080,
+                     firstVersionWithGridLoops = 12060;
 
 static void checkDriver(const fb::Program &program) {
   for (const fb::Entry *entry : Items(program.entries()))
@@ -52,6 +53,10 @@ static void checkCooperation(Context &context, const fb::Function &declared,
     CALL_DRIVER(cuOccupancyMaxActiveClusters, &room, function, &launch);
     room *= declared.blocks();
   } else if (context.getAttribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)) {
+    // Older drivers refuse such a launch in the body of a conditional node.
+    Driver::get().requireVersion(firstVersionWithGridLoops,
+                                 "this program's loops across the grid; update "
+                                 "the driver, or compile with --cond=graph");
     CALL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &room, function,
                 declared.threads(), declared.shared_bytes());
     room *= context.getAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
