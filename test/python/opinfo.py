@@ -121,8 +121,12 @@ def is_refused(sample):
 
 
 def _compare(sample, ours, expected, target):
+    from torch.testing._internal.common_utils import set_default_dtype
+
     try:
-        exact = sample.in_float64().eager()
+        # Integers are promoted to the default type.
+        with set_default_dtype(torch.float64):
+            exact = sample.in_float64().eager()
     except RuntimeError:
         exact = expected
     problems = [difference(*values) for values in zip(ours, expected, exact, strict=True)]
