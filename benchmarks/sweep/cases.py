@@ -121,6 +121,9 @@ def _products() -> Iterator[Case]:
     # A compiler changes its method somewhere along each of these runs of rows.
     for rows in (1, 2, 5, 9, 17, 33, 65, 129, 1000):
         yield product((rows, 4096, 4096), "nt", "bf16")
+    # Around the widths and depths at which a batch's sums are split.
+    for shape in ((32, 8192, 2048), (24, 2056, 1700), (32, 2048, 1500), (20, 1024, 3200)):
+        yield product(shape, "nt", "bf16")
     for rows in (1, 3, 12, 48, 257, 16384):
         yield product((rows, 1024, 1024), "nn", "f32")
     # Odd and prime sizes.

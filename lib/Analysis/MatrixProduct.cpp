@@ -78,7 +78,7 @@ MatrixProduct::getPoint(ArrayRef<AffineExpr> positions) const {
 }
 
 bool MatrixProduct::canBeTiled() const {
-  return (lhs.getType().isF32() || usesTensorCores()) && sizes[Batch] == 1 &&
+  return (lhs.getType().isF32() || usesTensorCores()) &&
          sizes[K] % getFragmentLength() == 0;
 }
 
@@ -88,11 +88,33 @@ bool MatrixProduct::streamsWeights() const {
          (packed || sizes[N] * sizes[K] > manyWeights);
 }
 
+static bool hasWideRows(const MatrixProduct &product) {
+  return product.usesTensorCores() &&
+         llvm::divideCeil(product.sizes[MatrixProduct::M],
+                          MatrixProduct::wideTile / 2) == 2;
+}
+
+int64_t MatrixProduct::getNumWideParts(const Target &target,
+                                       int64_t numColumns) const {
+  // With more weights, a library's start no longer counts.
+  constexpr int64_t mostWeights = 1 << 25, leastDepth = 1024, blocksEach = 2,
+                    mostParts = 8;
+  if (!hasWideRows(*this) || sizes[N] * sizes[K] > mostWeights)
+    return 0;
+  int64_t numTiles = llvm::divideCeil(numColumns, wideTile), parts = 1;
+  while (!packed && parts < mostParts && sizes[K] >= 2 * parts * leastDepth &&
+         sizes[K] % (2 * parts * plainFragmentLength) == 0 &&
+         2 * parts * numTiles <= blocksEach * target.multiprocessors)
+    parts *= 2;
+  // Long sums make up for a few idle multiprocessors.
+  int64_t fewestBlocks = sizes[K] < leastDepth ? target.multiprocessors
+                                               : target.multiprocessors * 3 / 4;
+  return parts * numTiles >= fewestBlocks ? parts : 0;
+}
+
 bool MatrixProduct::isWideBatch(const Target &target) const {
-  constexpr int64_t mostDepth = 2048, mostWeights = 1 << 25;
-  return usesTensorCores() && sizes[M] > wideTile / 2 && sizes[M] <= wideTile &&
-         sizes[N] >= wideTile * target.multiprocessors &&
-         sizes[K] <= mostDepth && sizes[N] * sizes[K] <= mostWeights;
+  return sizes[Batch] == 1 ? getNumWideParts(target, sizes[N]) == 1
+                           : hasWideRows(*this);
 }
 
 int64_t MatrixProduct::getNumSteps(int64_t numThreads) const {
@@ -125,7 +147,8 @@ static bool liesAlongK(const MatrixProduct &product) {
 static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
                                                  const Target &target) {
   using enum MatrixProduct::Axis;
-  if (!target.hasThreads() || !product.canBeTiled() || !liesAlongK(product))
+  if (!target.hasThreads() || product.sizes[Batch] != 1 ||
+      !product.canBeTiled() || !liesAlongK(product))
     return std::nullopt;
   ArrayRef<int64_t> sizes = product.sizes;
   int64_t numProducts = getNumPoints(product.reduce),
@@ -148,8 +171,9 @@ static std::optional<StringRef> findCaseForTiles(const MatrixProduct &product,
       getElementBytes(product.reduce) != 2 &&
       !product.rhs.getDefiningOp<LoadOp>())
     return "its weights are widened as they are read";
-  if (product.isWideBatch(target))
-    return "its columns fill the device, and its epilogue joins it";
+  if (int64_t parts = product.getNumWideParts(target, sizes[N]))
+    return parts == 1 ? "its columns fill the device, and its epilogue joins it"
+                      : "its columns fill the device once its sums are split";
   if (sizes[M] <= (isNarrow ? MatrixProduct::fewTiledRows : 8))
     return "it has so few rows that the time goes to reading the other side";
   if (isNarrow ? small <= MatrixProduct::mostTiledRows &&
@@ -198,8 +222,7 @@ monograph::matchTiledKernel(ArrayRef<StageOp> splitStages, int64_t rows) {
       continue;
     std::optional<MatrixProduct> product = MatrixProduct::match(stage);
     if (!product || !product->canBeTiled() ||
-        (found &&
-         found->sizes[MatrixProduct::N] != product->sizes[MatrixProduct::N]))
+        (found && found->getTile(1, 1) != product->getTile(1, 1)))
       return std::nullopt;
     found = product;
   }

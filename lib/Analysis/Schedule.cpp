@@ -57,8 +57,8 @@ Grid::Grid(KernelOp kernel, GridAttr attribute)
     return;
   if (std::optional<MatrixProduct> product =
           matchTiledKernel(getSplitStages(kernel), rows)) {
-    tile = {attribute.getTileHeight(), attribute.getTileWidth(),
-            product->sizes[MatrixProduct::M], product->sizes[MatrixProduct::N]};
+    tile =
+        product->getTile(attribute.getTileHeight(), attribute.getTileWidth());
     rowsPerBlock = tile->height * tile->width;
     numBlocks = tile->getNumBlocks();
   }

@@ -83,6 +83,29 @@ def test_tensor_cores(m, n, k, dtype):
     assert (counts["kernel"], counts["library"]) == (1, 0)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(17, 793, 4128), (32, 1600, 2048)])
+def test_a_batch_whose_sums_are_split(m, n, k):
+    def layer(x, weight, residual):
+        y = F.linear(x, weight)
+        return y.flip(1) + residual, y.float().sum(1), y
+
+    shapes = (m, k), (n, k), (m, n)
+    inputs = [integers(*shape, dtype=torch.bfloat16, limit=1) for shape in shapes]
+    check(layer, *inputs)
+    (product,) = monograph.compile(layer, inputs, target="sm_90").report()["products"]
+    assert "sums are split" in product["reason"]
+
+
+@pytest.mark.parametrize("rows", [12671, 12700])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
+def test_rows_of_bytes_that_share_a_vector(rows, dtype):
+    def layer(x, weight):
+        return F.linear(x - x.amax(), weight.float())
+
+    weight = integers(rows, 528, dtype=torch.int16, limit=128).to(dtype)
+    check(layer, integers(1, 528), weight)
+
+
 @pytest.mark.parametrize(("m", "n", "k"), [(70, 250, 264), (5, 1030, 1024)])
 def test_tiles_of_f32(m, n, k):
     def layer(x, weight, residual):

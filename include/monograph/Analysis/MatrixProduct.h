@@ -9,6 +9,7 @@
 #define MONOGRAPH_ANALYSIS_MATRIXPRODUCT_H
 
 #include "monograph/Analysis/PackedWeights.h"
+#include "monograph/Analysis/Schedule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -40,11 +41,18 @@ struct MatrixProduct {
   }
   static constexpr int64_t plainFragmentLength = 8;
   bool canBeTiled() const;
+  Tile getTile(int64_t height, int64_t width) const {
+    return {height, width, sizes[Batch], sizes[M], sizes[N]};
+  }
   bool usesTensorCores() const { return isHalf(lhs.getType()); }
   /// Returns true if it does little but read `rhs`, so that many small blocks
   /// at once do best.
   bool streamsWeights() const;
-  /// Returns true if one row of square tiles of `wideTile` fills the device.
+  /// Returns how many parts to cut K into, so that one row of square tiles of
+  /// `wideTile` fills the device, or 0 if such tiles do not suit it.
+  /// `numColumns` also counts the products that run beside it.
+  int64_t getNumWideParts(const Target &target, int64_t numColumns) const;
+  /// Returns true if such tiles suit it as it is.
   bool isWideBatch(const Target &target) const;
   static constexpr int64_t wideTile = 32;
   /// On tensor cores, tiles always take the first number of rows, and mostly

@@ -42,10 +42,15 @@ struct Tiling {
 
 /// The part of a matrix product that a block computes.
 struct Tile {
+  /// Returns which matrix of the batch a block's tile is in.
+  mlir::AffineExpr getMatrix(mlir::AffineExpr block) const {
+    return block % numMatrices;
+  }
   /// Returns the first row and column of a block's tile.
   std::pair<mlir::AffineExpr, mlir::AffineExpr>
   getCorner(mlir::AffineExpr block) const {
     int64_t numDown = llvm::divideCeil(numRows, height);
+    block = block.floorDiv(numMatrices);
     return {block % numDown * height, block.floorDiv(numDown) * width};
   }
   /// Returns the row and column of one of a block's outputs.
@@ -55,15 +60,16 @@ struct Tile {
     return {row + output.floorDiv(width), column + output % width};
   }
   int64_t getNumBlocks() const {
-    return llvm::divideCeil(numRows, height) *
+    return numMatrices * llvm::divideCeil(numRows, height) *
            llvm::divideCeil(numColumns, width);
   }
+  bool operator==(const Tile &) const = default;
   /// With rows this long, a warp's sums fall into different banks.
   int64_t getPaddedWidth() const { return width + 4; }
 
   int64_t height, width;
-  /// The size of the whole matrix.
-  int64_t numRows, numColumns;
+  /// The size of the whole result.
+  int64_t numMatrices, numRows, numColumns;
 };
 
 /// How a kernel's rows go to blocks: an `mg.grid`, and what follows from it. If

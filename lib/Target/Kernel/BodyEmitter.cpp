@@ -129,17 +129,45 @@ static Operation *matchByteConversion(Value value) {
   return isMatch ? op : nullptr;
 }
 
+/// Returns `byte` ^ `anchor`. If the byte is a lane of a vector, its word is
+/// changed once, and each of the four bytes then takes one permutation.
+static Value emitSetInWord(Machine &machine, Value byte, int32_t anchor) {
+  constexpr int32_t wordBytes = 4;
+  KernelBuilder &builder = machine.builder;
+  Type word = builder.getI32Type();
+  auto lane = byte.getDefiningOp<LLVM::ExtractElementOp>();
+  int64_t numLanes = lane ? lane.getVector().getType().getNumElements() : 1;
+  if (machine.numThreads == 1 || numLanes % wordBytes != 0)
+    return arith::XOrIOp::create(builder,
+                                 arith::ExtUIOp::create(builder, word, byte),
+                                 emitInteger(builder, word, anchor));
+  auto position = int32_t(*getConstantIntValue(lane.getPosition()));
+  Value words = LLVM::BitcastOp::create(
+      builder, VectorType::get(numLanes / wordBytes, word), lane.getVector());
+  Value flipped = arith::XOrIOp::create(
+      builder, emitExtract(builder, words, position / wordBytes),
+      emitInteger(builder, word, int32_t(uint8_t(anchor) * 0x01010101U)));
+  auto asBytes = [&](Value value) -> Value {
+    return LLVM::BitcastOp::create(
+        builder, VectorType::get(wordBytes, builder.getI8Type()), value);
+  };
+  Value bytes = LLVM::ShuffleVectorOp::create(
+      builder, asBytes(flipped), asBytes(emitInteger(builder, word, anchor)),
+      ArrayRef<int32_t>{position % wordBytes, 5, 6, 7});
+  return LLVM::BitcastOp::create(builder, word, bytes);
+}
+
 /// A GPU converts at an eighth of the rate at which it adds. So the byte is set
 /// into the fraction of 2^23, which is then subtracted.
-static Value emitByteToFloat(KernelBuilder &builder, Value byte,
-                             bool isSigned) {
-  Type word = builder.getI32Type(), real = builder.getF32Type();
-  Value anchor = emitInteger(builder, word, isSigned ? 0x4b000080 : 0x4b000000);
-  Value bits = arith::XOrIOp::create(
-      builder, arith::ExtUIOp::create(builder, word, byte), anchor);
-  return arith::SubFOp::create(builder,
-                               arith::BitcastOp::create(builder, real, bits),
-                               arith::BitcastOp::create(builder, real, anchor));
+static Value emitByteToFloat(Machine &machine, Value byte, bool isSigned) {
+  KernelBuilder &builder = machine.builder;
+  int32_t anchor = isSigned ? 0x4b000080 : 0x4b000000;
+  Value sum = arith::BitcastOp::create(builder, builder.getF32Type(),
+                                       emitSetInWord(machine, byte, anchor));
+  return arith::SubFOp::create(
+      builder, sum,
+      emitConstant(builder,
+                   builder.getF32FloatAttr(llvm::bit_cast<float>(anchor))));
 }
 
 /// Chooses between 16-bit lanes of two vectors while they are still packed. If
@@ -292,7 +320,7 @@ void BodyEmitter::emitOp(Operation &op, IRMapping &mapping,
             isa<arith::ExtFOp>(op) ? op.getOperand(0) : op.getResult(0)))
       return mapping.map(
           op.getResult(0),
-          emitByteToFloat(builder, mapping.lookup(conversion->getOperand(0)),
+          emitByteToFloat(machine, mapping.lookup(conversion->getOperand(0)),
                           isa<arith::SIToFPOp>(conversion)));
 
   SmallVector<Value> operands = lookupAll(op.getOperands(), mapping);

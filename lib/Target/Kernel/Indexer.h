@@ -70,6 +70,9 @@ public:
   /// Reads one lane's element. A position out of range reads another element.
   mlir::Value load(const Storage &storage, mlir::AffineExpr position,
                    int64_t numLanes = 1, int64_t lane = 0);
+  /// Makes later loads read memory again, and so frees the earlier ones'
+  /// registers.
+  void forgetLoads() { loaded = {}; }
   /// Writes a run of elements, which starts at a multiple of its length.
   void store(const Storage &storage, mlir::AffineExpr position,
              mlir::ValueRange elements);

@@ -210,9 +210,12 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
       for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
+      // Blocks of later waves never wait, and would only ask for lines twice.
+      bool startsAtOnce =
+          function.numBlocks <= 2 * getTarget().multiprocessors;
       if (part.grid->hoistedBytes >= 0)
         hoistLoads(*machine, emitter.getIndexer(), part.grid->hoistedBytes,
-                   beforeWait, afterWait);
+                   beforeWait, afterWait, /*prefetches=*/startsAtOnce);
     }
     emitIf(builder, isFirst, [&] {
       for (auto [signal, inputs, source] :

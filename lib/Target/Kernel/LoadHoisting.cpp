@@ -86,12 +86,14 @@ void monograph::hoistSettledLoads(SmallVectorImpl<GlobalLoad> &loads,
 
 void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
                            int64_t freeBytes, Operation *beforeWait,
-                           Operation *afterWait) {
+                           Operation *afterWait, bool prefetches) {
   auto pending = llvm::filter_to_vector(indexer.globalLoads, [&](auto entry) {
     return !isInLoopAfter(entry.first, afterWait);
   });
   hoistSettledLoads(pending, freeBytes, beforeWait);
   hoistLoadsOfRun(pending, freeBytes, afterWait);
+  if (!prefetches)
+    return;
 
   // What has no register to go to can at least come nearer. But many blocks
   // read the same lines of a small operand, and would queue up to ask for them.

@@ -16,12 +16,14 @@ namespace monograph {
 /// A short kernel spends its time waiting for one load after another. This
 /// starts them together, up to `freeBytes` of registers: those of settled
 /// memory before `beforeWait`, while the previous kernel still runs, and the
-/// others before `afterWait`. Loads in loops stay there.
+/// others before `afterWait`. Loads in loops stay there. If it `prefetches`,
+/// the settled memory that is left over is brought into the cache.
 ///
 /// A kernel never reads what it has written to device memory, and its addresses
 /// are always in range, so a load may move up past anything but the wait.
 void hoistLoads(Machine &machine, const Indexer &indexer, int64_t freeBytes,
-                mlir::Operation *beforeWait, mlir::Operation *afterWait);
+                mlir::Operation *beforeWait, mlir::Operation *afterWait,
+                bool prefetches);
 
 /// Moves those of `loads` that are in no loop after `point` to it, and takes
 /// them off the list, for as long as `freeBytes` last.

@@ -49,6 +49,7 @@ SmallVector<AffineExpr> ProductEmitter::getPoint(MatrixProduct::Axis axis,
   SmallVector<AffineExpr, 4> positions(4, indexer.getConstant(0));
   auto [m, n] = tile.getCorner(run.block);
   positions[axis] = (axis == M ? m : n) + row;
+  positions[Batch] = tile.getMatrix(run.block);
   positions[K] = k;
   return product.getPoint(positions);
 }
@@ -195,13 +196,24 @@ void ProductEmitter::combineInBlock(ValueRange sums) {
   }
 }
 
+static void forbidUnrolling(Operation *loop) {
+  MLIRContext *context = loop->getContext();
+  auto unroll = LLVM::LoopUnrollAttr::get(context, BoolAttr::get(context, true),
+                                          {}, {}, {}, {}, {}, {});
+  loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                       context, {}, {}, {}, unroll, {}, {}, {},
+                                       {}, {}, {}, {}, {}, {}, {}, {}));
+}
+
 void ProductEmitter::emit() {
   int64_t trips = llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
                                    tiling.unrolledSteps);
   size_t numSums = tile.height * tile.width / warpSize;
   Values inits(numSums, emitConstant(builder, builder.getF32FloatAttr(0)));
-  if (trips > 1)
+  if (trips > 1) {
+    indexer.forgetLoads();
     inits.append(fetchTrip(indexer.getConstant(0)));
+  }
   auto emitTrip = [&](AffineExpr trip, ValueRange carries) {
     Values sums(carries.take_front(numSums)), ahead;
     ValueRange fetched = carries.drop_front(numSums);
@@ -226,6 +238,10 @@ void ProductEmitter::emit() {
     sums.append(ahead);
     return sums;
   };
-  combineInBlock(
-      ValueRange(run.emitLoop(trips, inits, emitTrip)).take_front(numSums));
+  Values results = run.emitLoop(trips, inits, emitTrip);
+  // If ptxas unrolled it further, it would hold more trips' operands than the
+  // schedule leaves registers for.
+  if (trips > 1)
+    forbidUnrolling(results.front().getDefiningOp());
+  combineInBlock(ValueRange(results).take_front(numSums));
 }

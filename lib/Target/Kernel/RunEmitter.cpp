@@ -146,6 +146,7 @@ void RunEmitter::emitPasses(const Tiling &tiling, AffineExpr first,
 AffineExpr RunEmitter::getPosition(StageOp stage, AffineExpr output) {
   if (grid.isTiled(stage)) {
     auto [row, column] = grid.tile->getPlace(block, output);
+    row = grid.tile->getMatrix(block) * grid.tile->numRows + row;
     return row * grid.tile->numColumns + column;
   }
   return grid.isReplicated(stage) ? output

@@ -120,6 +120,62 @@ static bool endsTrip(ReduceOp reduce) {
   return true;
 }
 
+/// Builds a reduction of each part of `reduce`. The parts go along `partDim`,
+/// and are as wide as the sums within a kernel.
+static ReduceOp buildParts(ReduceOp reduce, int64_t numParts, size_t partDim) {
+  int64_t length = getNumPoints(reduce) / getNumOutputs(reduce);
+  bool isExact = length % numParts == 0;
+  int64_t partLength =
+      isExact ? length / numParts
+              : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
+  Type wide = getAccumulatorType(reduce.getType().getElementType());
+
+  OpBuilder builder(reduce);
+  SmallVector<int64_t> domain = getOutputShape(reduce);
+  domain.insert(domain.begin() + partDim, numParts);
+  domain.push_back(partLength);
+  StageBuilder partial(builder, reduce.getLoc(), domain);
+  SmallVector<AffineExpr> point = partial.getDims();
+  AffineExpr position = point.pop_back_val();
+  position = point[partDim] * partLength + position;
+  point.erase(point.begin() + partDim);
+  llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
+  Value value =
+      partial.convertFloat(partial.evaluate(reduce, point).front(), wide);
+  if (!isExact)
+    value = partial.create<arith::SelectOp>(
+        partial.create<arith::CmpIOp>(
+            arith::CmpIPredicate::slt, partial.index(position),
+            partial.integer(builder.getIndexType(), length)),
+        value, partial.constant(getIdentity(reduce.getCombiner(), wide)));
+  ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
+  setPool(parts, getPool(reduce));
+  return parts;
+}
+
+/// Replaces `reduce` with a reduction in parts, and one of those.
+static void split(ReduceOp reduce, int64_t numParts, size_t partDim) {
+  ReduceOp parts = buildParts(reduce, numParts, partDim);
+  OpBuilder builder(reduce);
+  SmallVector<int64_t> domain = getOutputShape(reduce);
+  domain.push_back(numParts);
+  StageBuilder total(builder, reduce.getLoc(), domain);
+  SmallVector<AffineExpr> point = total.getDims();
+  std::rotate(point.begin() + partDim, point.end() - 1, point.end());
+  Operation *result =
+      total.buildReduce(reduce.getCombiner(), 1, total.load(parts, point));
+  setPool(result, getPool(reduce));
+  if (Type element = reduce.getType().getElementType();
+      element != parts.getType().getElementType()) {
+    StageBuilder rounded(builder, reduce.getLoc(), getShape(reduce));
+    result = rounded.buildMap(rounded.convertFloat(
+        rounded.load(result->getResult(0), rounded.getDims()), element));
+    setPool(result, getPool(reduce));
+  }
+  reduce->replaceAllUsesWith(result);
+  reduce.erase();
+}
+
 static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   int64_t numResults = getNumOutputs(reduce);
   if (numResults == 0)
@@ -144,57 +200,71 @@ static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
   int64_t length = getNumPoints(reduce) / numResults;
   int64_t numParts =
       chooseNumParts(length, numGroups, work, numMultiprocessors);
-  if (numParts <= 1)
-    return;
-  int64_t partLength =
-      length % numParts == 0
-          ? length / numParts
-          : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
-  bool isExact = partLength * numParts == length;
-  // The parts are as wide as the sums within a kernel.
-  Type element = reduce.getType().getElementType(),
-       wide = getAccumulatorType(element);
-  if (!isExact && !isStraightLine(reduce))
-    return;
-
-  OpBuilder builder(reduce);
-  SmallVector<int64_t> domain = getOutputShape(reduce);
   // Columns must stay the last dimension of the parts, to stay neighbours.
-  size_t partDim = isOfColumns ? 0 : domain.size();
-  domain.insert(domain.begin() + partDim, numParts);
-  domain.push_back(partLength);
-  StageBuilder partial(builder, reduce.getLoc(), domain);
-  SmallVector<AffineExpr> point = partial.getDims();
-  AffineExpr position = point.pop_back_val();
-  position = point[partDim] * partLength + position;
-  point.erase(point.begin() + partDim);
-  llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
-  Value value =
-      partial.convertFloat(partial.evaluate(reduce, point).front(), wide);
-  value = partial.create<arith::SelectOp>(
-      partial.create<arith::CmpIOp>(
-          arith::CmpIPredicate::slt, partial.index(position),
-          partial.integer(builder.getIndexType(), length)),
-      value, partial.constant(getIdentity(reduce.getCombiner(), wide)));
-  ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
+  if (numParts > 1 && (length % numParts == 0 || isStraightLine(reduce)))
+    split(reduce, numParts, isOfColumns ? 0 : reduce.getType().getRank());
+}
 
-  domain = getOutputShape(reduce);
-  domain.push_back(numParts);
-  StageBuilder total(builder, reduce.getLoc(), domain);
-  point = total.getDims();
-  std::rotate(point.begin() + partDim, point.end() - 1, point.end());
-  Operation *result =
-      total.buildReduce(reduce.getCombiner(), 1, total.load(parts, point));
-  setPool(parts, getPool(reduce));
-  setPool(result, getPool(reduce));
-  if (wide != element) {
-    StageBuilder rounded(builder, reduce.getLoc(), getShape(reduce));
-    result = rounded.buildMap(rounded.convertFloat(
-        rounded.load(result->getResult(0), rounded.getDims()), element));
-    setPool(result, getPool(reduce));
-  }
-  reduce->replaceAllUsesWith(result);
+/// Replaces a product with a batch of a few, which its readers add up.
+static void splitProduct(ReduceOp reduce, int64_t numParts) {
+  ReduceOp parts = buildParts(reduce, numParts, /*partDim=*/0);
+  annotate(parts, getAnnotation<ProductAttr>(reduce));
+  auto addUp = [&](StageBuilder &stage, StageBuilder::Point point) {
+    Value total;
+    for (int64_t part : llvm::seq(numParts)) {
+      SmallVector<AffineExpr> place = {
+          getAffineConstantExpr(part, reduce.getContext())};
+      llvm::append_range(place, point);
+      Value value = stage.load(parts, place);
+      total = total ? stage.create<arith::AddFOp>(total, value) : value;
+    }
+    return total;
+  };
+  for (const auto &[reader, loads] : getReaders(reduce))
+    if (getNumPoints(cast<StageOp>(reader)) <= getNumOutputs(reduce) &&
+        getPool(reader) == getPool(reduce))
+      rebuildStage(cast<StageOp>(reader), [&](StageBuilder &stage, Value tensor,
+                                              StageBuilder::Point point) {
+        return tensor == reduce ? addUp(stage, point) : Value();
+      });
+  if (eraseIfDead(reduce))
+    return;
+  OpBuilder builder(reduce);
+  StageBuilder stage(builder, reduce.getLoc(), getShape(reduce));
+  MapOp total = stage.buildMap(addUp(stage, stage.getDims()));
+  setPool(total, getPool(reduce));
+  reduce->replaceAllUsesWith(total);
   reduce.erase();
+}
+
+/// Returns the tensor that the left factor is loaded from, if it is only that.
+static Value getLeftTensor(const MatrixProduct &product) {
+  auto load = product.lhs.getDefiningOp<LoadOp>();
+  return load ? load.getTensor() : nullptr;
+}
+
+/// Every tile reads all the rows of its left factor, so narrower tiles would
+/// read more. Products of the same rows run side by side, and count together.
+static void splitTiledProducts(ArrayRef<StageOp> stages, const Target &target) {
+  std::vector<MatrixProduct> products;
+  DenseMap<Value, int64_t> numColumns;
+  for (StageOp stage : llvm::make_filter_range(stages, isMarkedForTiles)) {
+    const MatrixProduct &product =
+        products.emplace_back(*MatrixProduct::match(stage));
+    if (Value left = getLeftTensor(product))
+      numColumns[left] += product.sizes[MatrixProduct::N];
+  }
+  SmallVector<std::pair<ReduceOp, int64_t>> splits;
+  for (const MatrixProduct &product : products)
+    if (product.sizes[MatrixProduct::Batch] == 1)
+      splits.emplace_back(
+          product.reduce,
+          product.getNumWideParts(
+              target, numColumns.lookup_or(getLeftTensor(product),
+                                           product.sizes[MatrixProduct::N])));
+  for (auto [reduce, numParts] : splits)
+    if (numParts > 1)
+      splitProduct(reduce, numParts);
 }
 
 namespace {
@@ -204,11 +274,12 @@ struct ShapeReductionsPass
     for (StageOp stage : collectStages(getOperation()))
       if (isa<ReduceOp>(*stage) && isStraightLine(stage))
         sliceForReaders(cast<ReduceOp>(*stage));
-    int64_t numMultiprocessors = getTarget(getOperation()).multiprocessors;
+    Target target = getTarget(getOperation());
     for (StageOp stage : collectStages(getOperation()))
       if (auto reduce = dyn_cast<ReduceOp>(*stage);
           reduce && !isMarkedForTiles(reduce))
-        splitIfLong(reduce, numMultiprocessors);
+        splitIfLong(reduce, target.multiprocessors);
+    splitTiledProducts(collectStages(getOperation()), target);
   }
 };
 } // namespace

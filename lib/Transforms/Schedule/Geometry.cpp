@@ -28,17 +28,25 @@ constexpr double maxBlockWork = 80 << 10;
 /// Fewer, larger blocks cost the host's thread pool less.
 constexpr double hostBlockWork = 1 << 20;
 
+/// The most passes of a reduction that share the loads of a vector.
+constexpr int64_t sharingPasses = 4;
+
+/// Bytes that are summed as floats are weights, with nothing else to load.
+static bool widensBytes(StageOp stage) {
+  return isa<ReduceOp>(*stage) && getElementBytes(stage) == 1 &&
+         getElementTypeOrSelf(stage->getResult(0)).isF32();
+}
+
 static int64_t getWidestLanes(StageOp stage) {
   if (!isStraightLine(stage))
     return 1;
+  if (widensBytes(stage))
+    return vectorBytes;
   int64_t bytes = getElementBytes(stage);
   if (isa<MapOp>(*stage))
     for (Value result : stage->getResults())
       bytes = std::min(bytes, getByteSize(getElementTypeOrSelf(result)));
-  // Bytes that are summed as floats are weights, with nothing else to load.
-  bool widensBytes = bytes == 1 && isa<ReduceOp>(*stage) &&
-                     getElementTypeOrSelf(stage->getResult(0)).isF32();
-  return widensBytes ? vectorBytes : std::min(vectorBytes / bytes, maxLanes);
+  return std::min(vectorBytes / bytes, maxLanes);
 }
 
 /// Returns the size of the results that later stages read.
@@ -132,9 +140,10 @@ void GridChooser::chooseRowsPerBlock() {
                       (getNumOutputs(stage) / rows * getElementBytes(stage)));
   }
 
+  // A few blocks too many are better than leaving nearly half the device idle.
   uint64_t count = std::bit_ceil<uint64_t>(
-      llvm::divideCeil(rows, hasThreads ? target.multiprocessors : 1));
-  reason = hasThreads && rows > 1 ? "no multiprocessor has two blocks"
+      llvm::divideCeil(rows, hasThreads ? target.multiprocessors * 9 / 8 : 1));
+  reason = hasThreads && rows > 1 ? "each multiprocessor has about one block"
                                   : "one block does it";
   double limit =
       std::max(hasThreads ? maxBlockWork : hostBlockWork, 3 * replicatedWork);
@@ -145,6 +154,17 @@ void GridChooser::chooseRowsPerBlock() {
       least > count && rows > 1) {
     count = least;
     reason = "fewer rows would waste threads or cache lines";
+  }
+  // Widening bytes leaves no time to repeat a prologue, or to convert the other
+  // factor, for only a row a warp.
+  constexpr int64_t sharingRows = sharingPasses * defaultThreads / warpSize,
+                    fewestWaves = 3;
+  if (hasThreads && replicatedWork > 0 && llvm::any_of(split, widensBytes) &&
+      count < sharingRows &&
+      rows >= fewestWaves * sharingRows * target.multiprocessors) {
+    count = sharingRows;
+    numThreads = numThreads == 0 ? defaultThreads : numThreads;
+    reason = "a warp's rows share the work on their vector";
   }
   fitRows(count);
 }
@@ -227,13 +247,14 @@ bool GridChooser::chooseTile() {
     heights.truncate(1);
     widths.truncate(1);
     threadCounts.truncate(2);
-    // Two blocks share a multiprocessor only if they hold few loads.
-    constexpr int64_t fewBytes = 64;
-    hoistedBytes = hoistedBytes < 0 ? fewBytes : hoistedBytes;
   } else if (product->isWideBatch(target)) {
     heights = widths = {MatrixProduct::wideTile};
     threadCounts.truncate(1);
   }
+  // Two blocks share a multiprocessor only if they hold few loads.
+  constexpr int64_t fewBytes = 64;
+  if (widths.size() == 1 && hoistedBytes < 0)
+    hoistedBytes = fewBytes;
   if (numThreads != 0)
     threadCounts = {numThreads};
 
@@ -242,8 +263,7 @@ bool GridChooser::chooseTile() {
   for (int64_t tileHeight : heights) {
     for (int64_t tileWidth : widths) {
       for (int64_t threads : threadCounts) {
-        Tile tile = {tileHeight, tileWidth, product->sizes[MatrixProduct::M],
-                     product->sizes[MatrixProduct::N]};
+        Tile tile = product->getTile(tileHeight, tileWidth);
         int64_t bytes = tileHeight * tile.getPaddedWidth() *
                         (elementBytes + 4 * threads / warpSize);
         double work = estimateTiledWork(*product, tile, threads,
@@ -278,7 +298,7 @@ void GridChooser::chooseThreads() {
   // With a multiprocessor to itself, a block may as well fill it. And a long
   // row stays in the cache between its stages only if few are under way at
   // once.
-  int64_t mostVectorsEach = numBlocks <= target.multiprocessors ? 4 : 16;
+  int64_t mostVectorsEach = numBlocks <= target.multiprocessors ? 5 : 16;
   while (numThreads < maxBlockThreads && vectors > mostVectorsEach * numThreads)
     numThreads *= 2;
 }
@@ -327,7 +347,7 @@ static int64_t getScratchBudget(const Target &target) {
 
 /// Estimates the cycles that a block takes for a reduction.
 static double estimateCycles(const Tiling &tiling, int64_t numThreads,
-                             int64_t elementBytes, bool keepsWeights) {
+                             int64_t elementBytes, bool sharesVector) {
   constexpr double load = 8, point = 3, shuffle = 4;
   constexpr double shuffleLatency = 25, barrierLatency = 80;
   // Four warps issue at once.
@@ -337,9 +357,8 @@ static double estimateCycles(const Tiling &tiling, int64_t numThreads,
   double scatter = std::min<double>(available * elementBytes, 4 * sectorBytes) /
                    (run * elementBytes);
   // Passes share the loads of a vector, and the shuffles.
-  constexpr int64_t mostTogether = 4;
-  int64_t together = keepsWeights && tiling.isRowWise && tiling.numParts == 1
-                         ? std::min(tiling.getNumPasses(), mostTogether)
+  int64_t together = sharesVector && tiling.isRowWise && tiling.numParts == 1
+                         ? std::min(tiling.getNumPasses(), sharingPasses)
                          : 1;
   double step = load * std::max(scatter, 1.0) * (1 + 1.0 / together) +
                 point * tiling.lanes;
@@ -366,7 +385,8 @@ static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
   if (!isa<ReduceOp>(*stage) || !target.hasThreads())
     return best;
   int64_t elementBytes = getElementBytes(stage);
-  bool keepsWeights = isResident && getAnnotation<ProductAttr>(stage);
+  bool sharesVector =
+      widensBytes(stage) || (isResident && getAnnotation<ProductAttr>(stage));
   double fewestCycles = HUGE_VAL;
   for (; lanes >= 1; lanes /= 2) {
     for (int64_t team = 1; team <= grid.numThreads; team *= 2) {
@@ -378,7 +398,7 @@ static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
            (tiling.numOutputs == 1 && team != grid.numThreads)))
         continue;
       double cycles =
-          estimateCycles(tiling, grid.numThreads, elementBytes, keepsWeights);
+          estimateCycles(tiling, grid.numThreads, elementBytes, sharesVector);
       if (cycles < fewestCycles)
         std::tie(best, fewestCycles) = std::pair(tiling, cycles);
     }
@@ -409,7 +429,10 @@ static void unroll(StageOp stage, Tiling &tiling, const Target &target) {
   int64_t limit = std::min<int64_t>(
       maxUnrolling, maxUnrolledOps / (tiling.lanes *
                                       stage.getBlock().getOperations().size()));
-  tiling.unrolledSteps = chooseUnrolling(tiling.getNumSteps(), limit);
+  bool sharesVector = widensBytes(stage) && tiling.isRowWise &&
+                      tiling.getNumPasses() >= sharingPasses;
+  tiling.unrolledSteps = chooseUnrolling(
+      tiling.getNumSteps(), sharesVector ? limit / sharingPasses : limit);
   limit /= tiling.unrolledSteps;
   if (tiling.numParts > 1)
     limit = std::min(limit, getScratchBudget(target) / 16 /
@@ -419,7 +442,8 @@ static void unroll(StageOp stage, Tiling &tiling, const Target &target) {
 
 /// The lanes are those with which the warps' sums are added up and stored.
 static TilingAttr chooseProductTiling(const MatrixProduct &product,
-                                      const Tile &tile, int64_t numThreads) {
+                                      const Tile &tile, int64_t numThreads,
+                                      const Target &target) {
   int64_t lanes = vectorBytes / sizeof(float);
   while (lanes > 1 && (tile.numColumns % lanes != 0 ||
                        lanes * numThreads >= 2 * tile.height * tile.width))
@@ -438,6 +462,9 @@ static TilingAttr chooseProductTiling(const MatrixProduct &product,
   int64_t loadsAhead = numThreads > defaultThreads ? 8 : 16;
   if (product.usesTensorCores() && unrolled < numSteps)
     unrolled = chooseUnrolling(numSteps, loadsAhead / numLoads);
+  // One block's loads then hide the time in which another adds up its sums.
+  if (product.isWideBatch(target))
+    unrolled = 1;
   return TilingAttr::get(product.reduce->getContext(), lanes,
                          /*row_wise=*/false, /*team=*/1, /*unrolled_passes=*/1,
                          unrolled);
@@ -454,7 +481,7 @@ TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
   if (std::optional<MatrixProduct> product =
           tile ? MatrixProduct::match(stage) : std::nullopt;
       tile && product)
-    return chooseProductTiling(*product, *tile, grid.numThreads);
+    return chooseProductTiling(*product, *tile, grid.numThreads, target);
 
   bool isRowWise = isReduction && (share == 1 || !isColumnWise(stage));
   int64_t lanes = getWidestLanes(stage);
