@@ -96,14 +96,15 @@ def test_a_batch_whose_sums_are_split(m, n, k):
     assert "sums are split" in product["reason"]
 
 
-@pytest.mark.parametrize("rows", [12671, 12700])
+# A block has all its weights in flight, or loops over them.
+@pytest.mark.parametrize(("rows", "depth"), [(1001, 528), (2200, 4112), (3171, 8208)])
 @pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
-def test_rows_of_bytes_that_share_a_vector(rows, dtype):
+def test_rows_of_bytes_that_share_a_vector(rows, depth, dtype):
     def layer(x, weight):
         return F.linear(x - x.amax(), weight.float())
 
-    weight = integers(rows, 528, dtype=torch.int16, limit=128).to(dtype)
-    check(layer, integers(1, 528), weight)
+    weight = integers(rows, depth, dtype=torch.int16, limit=128).to(dtype)
+    check(layer, integers(1, depth), weight)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(70, 250, 264), (5, 1030, 1024)])

@@ -4,4 +4,5 @@ add_monograph_library(MonographScheduleTransforms
   Schedule.cpp
   SetTarget.cpp
   SharedMemory.cpp
+  Tilings.cpp
   LINK_LIBS MonographGraphTransforms)

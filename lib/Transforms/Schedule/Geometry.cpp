@@ -1,4 +1,4 @@
-//===- Geometry.cpp - Chooses blocks, threads and tilings -----------------===//
+//===- Geometry.cpp - Chooses blocks and threads --------------------------===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -14,6 +14,7 @@
 #include "Geometry.h"
 
 #include "../Graph/Ownership.h"
+#include "Tilings.h"
 #include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
 
@@ -22,32 +23,10 @@
 using namespace mlir;
 using namespace monograph;
 
-constexpr int64_t maxLanes = 8, defaultThreads = 256;
 /// About eight vectors for each of 256 threads.
 constexpr double maxBlockWork = 80 << 10;
 /// Fewer, larger blocks cost the host's thread pool less.
 constexpr double hostBlockWork = 1 << 20;
-
-/// The most passes of a reduction that share the loads of a vector.
-constexpr int64_t sharingPasses = 4;
-
-/// Bytes that are summed as floats are weights, with nothing else to load.
-static bool widensBytes(StageOp stage) {
-  return isa<ReduceOp>(*stage) && getElementBytes(stage) == 1 &&
-         getElementTypeOrSelf(stage->getResult(0)).isF32();
-}
-
-static int64_t getWidestLanes(StageOp stage) {
-  if (!isStraightLine(stage))
-    return 1;
-  if (widensBytes(stage))
-    return vectorBytes;
-  int64_t bytes = getElementBytes(stage);
-  if (isa<MapOp>(*stage))
-    for (Value result : stage->getResults())
-      bytes = std::min(bytes, getByteSize(getElementTypeOrSelf(result)));
-  return std::min(vectorBytes / bytes, maxLanes);
-}
 
 /// Returns the size of the results that later stages read.
 static int64_t getOnChipBytes(StageOp stage) {
@@ -56,10 +35,6 @@ static int64_t getOnChipBytes(StageOp stage) {
     bytes += isReadInKernel(result) ? getByteSize(result.getType()) : 0;
   return bytes;
 }
-
-//===----------------------------------------------------------------------===//
-// Grids
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// The fields of an `mg.grid`, of which those that are 0 are still open.
@@ -77,6 +52,7 @@ private:
   }
   bool chooseTile();
   void chooseRowsPerBlock();
+  uint64_t adjustForBytes(uint64_t count);
   void fitRows(uint64_t count);
   void chooseThreads();
 
@@ -155,18 +131,36 @@ void GridChooser::chooseRowsPerBlock() {
     count = least;
     reason = "fewer rows would waste threads or cache lines";
   }
-  // Widening bytes leaves no time to repeat a prologue, or to convert the other
-  // factor, for only a row a warp.
-  constexpr int64_t sharingRows = sharingPasses * defaultThreads / warpSize,
-                    fewestWaves = 3;
-  if (hasThreads && replicatedWork > 0 && llvm::any_of(split, widensBytes) &&
-      count < sharingRows &&
-      rows >= fewestWaves * sharingRows * target.multiprocessors) {
-    count = sharingRows;
-    numThreads = numThreads == 0 ? defaultThreads : numThreads;
-    reason = "a warp's rows share the work on their vector";
-  }
+  if (hasThreads)
+    count = adjustForBytes(count);
   fitRows(count);
+}
+
+/// Widening leaves little time to spare, so many blocks must overlap. Each has
+/// all its weights in flight at once, or else is small and loops over them.
+uint64_t GridChooser::adjustForBytes(uint64_t count) {
+  constexpr int64_t bytesInFlight =
+                        mostByteLoads * vectorBytes * defaultThreads,
+                    loopingThreads = 128, loopingBlocksEach = 6;
+  int64_t rowBytes = 0;
+  for (StageOp stage : llvm::make_filter_range(split, streamsBytes))
+    rowBytes += getNumPoints(stage) / rows;
+  if (rowBytes == 0)
+    return count;
+  int64_t looped = std::min<int64_t>(
+      sharingPasses * loopingThreads / warpSize,
+      std::bit_floor<uint64_t>(rows /
+                               (loopingBlocksEach * target.multiprocessors)));
+  if (looped >= sharingPasses && looped * rowBytes > bytesInFlight) {
+    reason = "its rows share the work on their vector";
+    numThreads = numThreads == 0 ? loopingThreads : numThreads;
+    return looped;
+  }
+  if (rows < 2 * int64_t(count) * target.multiprocessors)
+    return count;
+  reason = "a block has all its weights in flight at once";
+  return std::bit_floor<uint64_t>(
+      std::max<int64_t>(bytesInFlight / rowBytes, 1));
 }
 
 void GridChooser::shareRowsEvenly() {
@@ -295,6 +289,11 @@ void GridChooser::chooseThreads() {
   }
   numThreads = std::clamp<int64_t>(std::bit_ceil<uint64_t>(points / 2),
                                    warpSize, defaultThreads);
+  // With a warp for each of a few short rows, sums need no barrier.
+  constexpr int64_t fewRows = 4, fewVectorsEach = 4;
+  if (rowsPerBlock == fewRows && replicatedWork == 0 &&
+      vectors <= fewRows * warpSize * fewVectorsEach)
+    numThreads = std::min(numThreads, fewRows * warpSize);
   // With a multiprocessor to itself, a block may as well fill it. And a long
   // row stays in the cache between its stages only if few are under way at
   // once.
@@ -334,191 +333,4 @@ int64_t monograph::chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns) {
                   forComputing -
                   forEachRun * std::max(numSharedRuns, fewestRuns);
   return registerBytes * std::max<int64_t>(spare, 0);
-}
-
-//===----------------------------------------------------------------------===//
-// Tilings
-//===----------------------------------------------------------------------===//
-
-/// The part of the shared memory in which a reduction's warps may meet.
-static int64_t getScratchBudget(const Target &target) {
-  return target.getSharedBudget() / 6;
-}
-
-/// Estimates the cycles that a block takes for a reduction.
-static double estimateCycles(const Tiling &tiling, int64_t numThreads,
-                             int64_t elementBytes, bool sharesVector) {
-  constexpr double load = 8, point = 3, shuffle = 4;
-  constexpr double shuffleLatency = 25, barrierLatency = 80;
-  // Four warps issue at once.
-  double issue = std::max(numThreads / (4.0 * warpSize), 1.0);
-  int64_t run = tiling.isRowWise ? tiling.valuesPerStep : tiling.outputsPerPass;
-  int64_t available = tiling.isRowWise ? tiling.length : tiling.numOutputs;
-  double scatter = std::min<double>(available * elementBytes, 4 * sectorBytes) /
-                   (run * elementBytes);
-  // Passes share the loads of a vector, and the shuffles.
-  int64_t together = sharesVector && tiling.isRowWise && tiling.numParts == 1
-                         ? std::min(tiling.getNumPasses(), sharingPasses)
-                         : 1;
-  double step = load * std::max(scatter, 1.0) * (1 + 1.0 / together) +
-                point * tiling.lanes;
-
-  int64_t levels = llvm::Log2_64(tiling.teamSize / tiling.numParts);
-  double shuffles =
-      levels * shuffle * (tiling.isRowWise ? 1 : tiling.lanes) / together;
-  double cycles =
-      tiling.getNumPasses() * (tiling.getNumSteps() * step + shuffles) * issue +
-      levels * shuffleLatency;
-  if (tiling.numParts > 1)
-    cycles += barrierLatency + tiling.numParts * shuffle;
-  return cycles;
-}
-
-/// Returns the best tiling of a reduction with at most `lanes`.
-static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
-                         int64_t lanes, bool isRowWise, bool isResident) {
-  auto getTiling = [&](int64_t team) {
-    return grid.getTiling(stage, TilingAttr::get(stage.getContext(), lanes,
-                                                 isRowWise, team, 1, 1));
-  };
-  Tiling best = getTiling(1);
-  if (!isa<ReduceOp>(*stage) || !target.hasThreads())
-    return best;
-  int64_t elementBytes = getElementBytes(stage);
-  bool sharesVector =
-      widensBytes(stage) || (isResident && getAnnotation<ProductAttr>(stage));
-  double fewestCycles = HUGE_VAL;
-  for (; lanes >= 1; lanes /= 2) {
-    for (int64_t team = 1; team <= grid.numThreads; team *= 2) {
-      Tiling tiling = getTiling(team);
-      // Every thread needs a block's only output, from its own team.
-      if (tiling.numParts > 1 &&
-          (tiling.numParts * tiling.outputsPerPass * 8 >
-               getScratchBudget(target) ||
-           (tiling.numOutputs == 1 && team != grid.numThreads)))
-        continue;
-      double cycles =
-          estimateCycles(tiling, grid.numThreads, elementBytes, sharesVector);
-      if (cycles < fewestCycles)
-        std::tie(best, fewestCycles) = std::pair(tiling, cycles);
-    }
-  }
-  return best;
-}
-
-/// Returns how far to unroll `trips`, leaving few of the copies idle. It passes
-/// `limit` only to do without a loop.
-static int64_t chooseUnrolling(int64_t trips, int64_t limit) {
-  if (trips <= 1 || limit <= 1)
-    return 1;
-  if (trips <= 2 * limit)
-    return trips;
-  return llvm::divideCeil(trips, llvm::divideCeil(trips, limit));
-}
-
-static void unroll(StageOp stage, Tiling &tiling, const Target &target) {
-  constexpr int64_t maxUnrolledOps = 1024, maxUnrolling = 8, hostUnrolling = 4;
-  if (!isStraightLine(stage))
-    return;
-  if (!target.hasThreads()) {
-    // Independent sums hide the latency of additions, and share loads.
-    if (isa<ReduceOp>(*stage) && tiling.lanes > 1 && tiling.getNumSteps() >= 16)
-      tiling.unrolledPasses = std::min(hostUnrolling, tiling.getNumPasses());
-    return;
-  }
-  int64_t limit = std::min<int64_t>(
-      maxUnrolling, maxUnrolledOps / (tiling.lanes *
-                                      stage.getBlock().getOperations().size()));
-  bool sharesVector = widensBytes(stage) && tiling.isRowWise &&
-                      tiling.getNumPasses() >= sharingPasses;
-  tiling.unrolledSteps = chooseUnrolling(
-      tiling.getNumSteps(), sharesVector ? limit / sharingPasses : limit);
-  limit /= tiling.unrolledSteps;
-  if (tiling.numParts > 1)
-    limit = std::min(limit, getScratchBudget(target) / 16 /
-                                (tiling.numParts * tiling.outputsPerPass));
-  tiling.unrolledPasses = chooseUnrolling(tiling.getNumPasses(), limit);
-}
-
-/// The lanes are those with which the warps' sums are added up and stored.
-static TilingAttr chooseProductTiling(const MatrixProduct &product,
-                                      const Tile &tile, int64_t numThreads,
-                                      const Target &target) {
-  int64_t lanes = vectorBytes / sizeof(float);
-  while (lanes > 1 && (tile.numColumns % lanes != 0 ||
-                       lanes * numThreads >= 2 * tile.height * tile.width))
-    lanes /= 2;
-  // The 16-byte loads in a step, and those that are worth having in flight.
-  int64_t numLoads =
-      product.usesTensorCores()
-          ? (tile.width + tile.height * product.getFragmentLength() /
-                              MatrixProduct::plainFragmentLength) /
-                8
-          : 2 * (tile.width / 8 + tile.height / 4);
-  int64_t maxLoads = product.streamsWeights() ? 12 : 32;
-  int64_t numSteps = product.getNumSteps(numThreads);
-  int64_t unrolled = chooseUnrolling(numSteps, maxLoads / numLoads);
-  // A loop holds two trips' operands, as it reads those of the next.
-  int64_t loadsAhead = numThreads > defaultThreads ? 8 : 16;
-  if (product.usesTensorCores() && unrolled < numSteps)
-    unrolled = chooseUnrolling(numSteps, loadsAhead / numLoads);
-  // One block's loads then hide the time in which another adds up its sums.
-  if (product.isWideBatch(target))
-    unrolled = 1;
-  return TilingAttr::get(product.reduce->getContext(), lanes,
-                         /*row_wise=*/false, /*team=*/1, /*unrolled_passes=*/1,
-                         unrolled);
-}
-
-TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
-                                   const Target &target, bool isResident) {
-  int64_t share = grid.getShare(stage);
-  if (share == 0)
-    return TilingAttr::get(stage.getContext(), 1, false, 1, 1, 1);
-  bool isReduction = isa<ReduceOp>(*stage);
-  const std::optional<Tile> &tile =
-      grid.isReplicated(stage) ? std::optional<Tile>() : grid.tile;
-  if (std::optional<MatrixProduct> product =
-          tile ? MatrixProduct::match(stage) : std::nullopt;
-      tile && product)
-    return chooseProductTiling(*product, *tile, grid.numThreads, target);
-
-  bool isRowWise = isReduction && (share == 1 || !isColumnWise(stage));
-  int64_t lanes = getWidestLanes(stage);
-  if (!target.hasThreads() && isReduction && lanes > 1)
-    lanes = 2 * maxLanes;
-  auto fits = [&] {
-    if (isRowWise)
-      return getNumPoints(stage) / getNumOutputs(stage) % lanes == 0;
-    // Narrow accesses are better than idle threads.
-    return share % lanes == 0 &&
-           (tile ? tile->numColumns : getNumOutputs(stage)) % lanes == 0 &&
-           (isReduction || lanes * grid.numThreads < 2 * share);
-  };
-  while (lanes > 1 && !fits())
-    lanes /= 2;
-  Tiling tiling = chooseTeam(stage, grid, target, lanes, isRowWise, isResident);
-  unroll(stage, tiling, target);
-  return TilingAttr::get(stage.getContext(), tiling.lanes, isRowWise,
-                         tiling.teamSize, tiling.unrolledPasses,
-                         tiling.unrolledSteps);
-}
-
-TilingAttr monograph::followReduction(MapOp map, TilingAttr own,
-                                      ReduceOp reduce, TilingAttr reading,
-                                      const Grid &grid) {
-  auto same = TilingAttr::get(map.getContext(), own.getLanes(),
-                              /*row_wise=*/false, reading.getTeam(),
-                              own.getUnrolledPasses(), /*unrolled_steps=*/1);
-  int64_t together = grid.numThreads * own.getLanes() * own.getUnrolledPasses();
-  bool gains = reading.getTeam() >= warpSize &&
-               reading.getTeam() < grid.numThreads &&
-               grid.getShare(map) % together == 0 &&
-               llvm::any_of(
-                   getLoads(reduce),
-                   [&](LoadOp load) {
-                     return load.getTensor().getDefiningOp() == map &&
-                            grid.staysInThread(load, reading, same);
-                   });
-  return gains ? same : own;
 }

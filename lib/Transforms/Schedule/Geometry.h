@@ -1,4 +1,4 @@
-//===- Geometry.h - Chooses blocks, threads and tilings ---------*- C++ -*-===//
+//===- Geometry.h - Chooses blocks and threads ------------------*- C++ -*-===//
 //
 // Part of Monograph, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -26,14 +26,6 @@ GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
 /// Returns the registers that each thread of a resident node can spare, given
 /// how many of its runs have several blocks.
 int64_t chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns);
-
-TilingAttr chooseTiling(StageOp stage, const Grid &grid, const Target &target,
-                        bool isResident);
-
-/// Returns a tiling for `map` with which each thread computes what it adds up
-/// in `reduce`, or else its `own`.
-TilingAttr followReduction(MapOp map, TilingAttr own, ReduceOp reduce,
-                           TilingAttr reading, const Grid &grid);
 
 } // namespace monograph
 

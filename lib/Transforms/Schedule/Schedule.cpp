@@ -15,6 +15,7 @@
 #include "Geometry.h"
 #include "Holding.h"
 #include "SharedMemory.h"
+#include "Tilings.h"
 #include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/Passes.h"
 
