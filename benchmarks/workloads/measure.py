@@ -20,6 +20,15 @@ def timed(function, *args):
     return time.perf_counter() - start, result
 
 
+def time_calls(call):
+    times = [timed(call)[0]]
+    # The first call warms the clocks up, unless it is long enough not to need that.
+    times = times if times[0] > TIMING_SECONDS else []
+    while not times or (sum(times) < TIMING_SECONDS and len(times) < 200):
+        times.append(timed(call)[0])
+    return times
+
+
 class Measurement:
     """Imports wait until the environment has been set for the system."""
 
@@ -117,11 +126,7 @@ class Measurement:
     def time(self):
         import torch
 
-        times = [timed(self.call)[0]]
-        # The first call warms the clocks up, unless it is long enough not to need that.
-        times = times if times[0] > TIMING_SECONDS else []
-        while not times or (sum(times) < TIMING_SECONDS and len(times) < 200):
-            times.append(timed(self.call)[0])
+        times = time_calls(self.call)
         self.figures.update(ms=statistics.median(times) * 1e3, calls=len(times))
         self.figures["hardware"] = "CPU"
         if self.device == "cuda":

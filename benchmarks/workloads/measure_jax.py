@@ -1,9 +1,10 @@
 """Measures a program that is written in JAX, with JAX itself or with `monograph.jax.jit`."""
 
+import statistics
 from collections.abc import Callable
 from typing import Any
 
-from measure import Measurement
+from measure import Measurement, time_calls
 
 NAMES = ("nuts", "tsit5", "lbfgs")
 PEERS = ("jax", "jax_graphs", "jax_cpu")
@@ -62,6 +63,19 @@ class PeerSourceMeasurement(Measurement):
             return self.jitted
 
         return peers_jax.jit(self.model, self.inputs, jit)
+
+    def time(self) -> None:
+        """Also times the program on PyTorch's tensors, without JAX's dispatch and its wait."""
+        import jax
+        import peers_jax
+        import torch
+
+        super().time()
+        arguments = peers_jax.jit(self.model, self.inputs, lambda function: lambda *args: args)()
+        tensors = [torch.from_dlpack(array) for array in jax.tree.leaves(arguments)]
+        entry = self.jitted.programs[0].entry()
+        times = time_calls(lambda: (entry(*tensors), self.synchronize()))
+        self.figures["program_ms"] = statistics.median(times) * 1e3
 
     def check(self) -> None:
         import agreement

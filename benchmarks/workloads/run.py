@@ -160,6 +160,7 @@ def run_round(pairs, options):
 def describe(row):
     formats = {
         "ms": "{:10.3f} ms",
+        "program_ms": "{:.3f} ms without JAX's dispatch",
         "work": "work {:.4g}",
         "peak_bytes": "peak {:,} B",
         "build_s": "built in {:.1f} s",
