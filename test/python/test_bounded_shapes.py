@@ -57,6 +57,7 @@ def test_one_entry_serves_every_size():
         lambda x, y: torch.unique_consecutive(
             (x > 0).long(), return_inverse=True, return_counts=True
         ),
+        lambda x, y: torch.unique_consecutive((x > 0).long().flatten(), dim=0),
         lambda x, y: x.flatten()[: (y > 0).sum().item()] * 2,
         lambda x, y: x.flatten()[(y > 0).sum().item() - 3 :].sum(),
         lambda x, y: x.index_put((y > 0,), y[y > 0]),

@@ -91,4 +91,6 @@ def unique_consecutive(
     if dim is not None and x.rank > 1:
         raise Unsupported("compares whole slices; give each slice one key, and leave out dim")
     values, runs, counts = _runs(x.reshape([x.numel]))
-    return _wanted(out, [values, runs.reshape(x.shape), counts], (wants_inverse, wants_counts))
+    # Along a dimension, PyTorch gives all three whether they are asked for or not.
+    flags = (wants_inverse, wants_counts) if dim is None else (True, True)
+    return _wanted(out, [values, runs.reshape(x.shape), counts], flags)
