@@ -163,7 +163,9 @@ def _resizings(sample, varying):
             for t, dims in zip(sample.tensors, varying, strict=True)
         )
         leaves = [next(resized) if torch.is_tensor(leaf) else leaf for leaf in sample.leaves]
-        yield dataclasses.replace(sample, leaves=leaves, has_ties=True)
+        # PyTorch crashes on no bags in float64.
+        if sample.info.name != "nn.functional.embedding_bag" or 0 not in change.values():
+            yield dataclasses.replace(sample, leaves=leaves, has_ties=True)
 
 
 def try_at_other_sizes(sample, targets):

@@ -23,7 +23,7 @@ def log_cumulative_sum(out: TensorType, x: Tensor, dim: int) -> Tensor:
     """Each round doubles the run that an element sums. One common scale would underflow."""
     row, dim = widen(x).at_least_1d(), x.axis(dim)
     if not isinstance(length := row.shape[dim], int):
-        raise Unsupported("runs along a dimension whose size varies; pad it with -inf")
+        raise Unsupported("needs a fixed number of elements along its dimension; pad with -inf")
     for power in range(max(length - 1, 0).bit_length()):
         row = tabulate(row.shape, functools.partial(_add_earlier, row, dim, 1 << power))
     return row.to(out.dtype).reshape(out.shape)
