@@ -13,6 +13,7 @@
 #include "mlir/Interfaces/FoldInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -104,8 +105,11 @@ bool monograph::isSupportedElementType(Type type) {
 }
 
 int64_t monograph::getByteSize(Type type) {
+  // Verifiers ask before a type that is too large has been refused.
   if (auto shaped = dyn_cast<ShapedType>(type))
-    return shaped.getNumElements() * getByteSize(shaped.getElementType());
+    return llvm::checkedMul(shaped.getNumElements(),
+                            getByteSize(shaped.getElementType()))
+        .value_or(INT64_MAX);
   return type.isIndex() ? 8 : llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
 }
 
