@@ -3,6 +3,8 @@
 // RUN: %{ptx} %t/add.mlir | FileCheck %s --check-prefix=ADD
 // RUN: %{ptx} %t/matvec.mlir | FileCheck %s --check-prefix=MATVEC
 // RUN: %{ptx} %t/matmul.mlir | FileCheck %s --check-prefix=MATMUL
+// RUN: %{ptx} %t/batch.mlir | FileCheck %s --check-prefix=BATCH
+// RUN: %{ptx} %t/bytes.mlir | FileCheck %s --check-prefix=BYTES
 // RUN: %{ptx} %t/loop.mlir --cond=native | FileCheck %s --check-prefix=LOOP
 // RUN: monograph-compile --target=sm_80 --emit=ptx -o - %t/matmul.mlir | FileCheck %s --check-prefix=SM80
 
@@ -19,6 +21,15 @@
 // MATVEC:         shfl.sync.bfly
 
 // MATMUL: mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
+
+// Two blocks share a multiprocessor, and stream the weights in a real loop.
+// BATCH: .minnctapersm 2
+// BATCH: ld.global.cs.v4.b32
+// BATCH: .pragma "nounroll"
+
+// One permutation sets a byte into a float.
+// BYTES-NOT: cvt.rn.f32.s
+// BYTES:     prmt.b32 {{.*}}, 1258291200, 0x7650U
 
 // SM80:     .target sm_80
 // SM80-NOT: griddepcontrol
@@ -58,6 +69,32 @@ func.func @main(%x: tensor<8x256xbf16>, %w: tensor<512x256xbf16>) -> tensor<8x51
       ins(%x, %w : tensor<8x256xbf16>, tensor<512x256xbf16>)
       outs(%zeros : tensor<8x512xbf16>) -> tensor<8x512xbf16>
   return %y : tensor<8x512xbf16>
+}
+
+//--- batch.mlir
+func.func @main(%x: tensor<32x2048xbf16>, %w: tensor<8192x2048xbf16>) -> tensor<32x8192xf32> {
+  %y = mg.reduce add [2048] -> tensor<32x8192xf32> {
+    %a = mg.load %x affine_map<(m, n, k) -> (m, k)> : tensor<32x2048xbf16>
+    %b = mg.load %w affine_map<(m, n, k) -> (n, k)> : tensor<8192x2048xbf16>
+    %wide_a = arith.extf %a : bf16 to f32
+    %wide_b = arith.extf %b : bf16 to f32
+    %term = arith.mulf %wide_a, %wide_b : f32
+    mg.yield %term : f32
+  }
+  return %y : tensor<32x8192xf32>
+}
+
+//--- bytes.mlir
+func.func @main(%x: tensor<1x4096xbf16>, %w: tensor<4096x4096xi8>) -> tensor<1x4096xf32> {
+  %y = mg.reduce add [4096] -> tensor<1x4096xf32> {
+    %a = mg.load %x affine_map<(m, n, k) -> (m, k)> : tensor<1x4096xbf16>
+    %b = mg.load %w affine_map<(m, n, k) -> (n, k)> : tensor<4096x4096xi8>
+    %wide_a = arith.extf %a : bf16 to f32
+    %wide_b = arith.sitofp %b : i8 to f32
+    %term = arith.mulf %wide_a, %wide_b : f32
+    mg.yield %term : f32
+  }
+  return %y : tensor<1x4096xf32>
 }
 
 //--- loop.mlir

@@ -79,3 +79,14 @@ func.func @short_end(%p: tensor<i1>, %x: tensor<4095xi1>) {
   }
   return
 }
+
+// CHECK-LABEL: func @short_rows_stay_whole
+// CHECK:         mg.reduce add [128] -> tensor<128x64xf32>
+// CHECK:         mg.reduce add [128] -> tensor<64xf32>
+func.func @short_rows_stay_whole(%x: tensor<16384x64xf32>) -> tensor<64xf32> {
+  %sums = mg.reduce add [16384] -> tensor<64xf32> {
+    %v = mg.load %x affine_map<(j, i) -> (i, j)> : tensor<16384x64xf32>
+    mg.yield %v : f32
+  }
+  return %sums : tensor<64xf32>
+}

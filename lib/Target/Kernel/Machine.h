@@ -32,8 +32,9 @@ public:
 
   virtual ~Machine() = default;
 
-  /// Says that a block needs to leave no registers for another beside it.
-  virtual void claimMultiprocessor() {}
+  /// Says among how many blocks a multiprocessor's registers are shared, unless
+  /// that has been said.
+  virtual void shareMultiprocessor(int64_t numBlocks) {}
   /// Synchronizes the threads of the block, and their memory accesses.
   virtual void emitBarrier() = 0;
   /// Does the same for all `numBlocks` of the function. A grid counts them in

@@ -59,6 +59,7 @@ ProductEmitter::Values ProductEmitter::fetch(MatrixProduct::Axis axis,
   if (axis == N && packed)
     return packed->load(getPoint(axis, row, k));
   Values values;
+  size_t numEarlier = indexer.globalLoads.size();
   for (int64_t lane : llvm::seq(product.getFragmentLength())) {
     AffineExpr first = k + lane / numLanes * numLanes;
     values.push_back(run.body.evaluateValue(
@@ -66,6 +67,11 @@ ProductEmitter::Values ProductEmitter::fetch(MatrixProduct::Axis axis,
         {getPoint(axis, row, first + indexer.getLaneVariable(numLanes)),
          numLanes, lane % numLanes}));
   }
+  // Each weight is read once, and would only push the rows out of the caches.
+  if (axis == N && isWideLoop())
+    for (auto [load, storage] :
+         llvm::drop_begin(indexer.globalLoads, numEarlier))
+      load.setNontemporal(true);
   return usesTensorCores ? pairUp(values) : values;
 }
 
@@ -117,6 +123,17 @@ bool ProductEmitter::isFetchedAhead(MatrixProduct::Axis axis) const {
     return axis == N;
   auto load = (axis == M ? product.lhs : product.rhs).getDefiningOp<LoadOp>();
   return usesTensorCores && load && !load.getTensor().getDefiningOp();
+}
+
+int64_t ProductEmitter::getNumTrips() const {
+  return llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
+                          tiling.unrolledSteps);
+}
+
+bool ProductEmitter::isWideLoop() const {
+  return !packed && isFetchedAhead(N) && tile.numRows <= tile.height &&
+         tile.height == MatrixProduct::wideTile && tile.width == tile.height &&
+         tiling.unrolledSteps == 1 && getNumTrips() > 1;
 }
 
 ProductEmitter::Values ProductEmitter::fetchTrip(AffineExpr trip) {
@@ -206,8 +223,13 @@ static void forbidUnrolling(Operation *loop) {
 }
 
 void ProductEmitter::emit() {
-  int64_t trips = llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
-                                   tiling.unrolledSteps);
+  int64_t trips = getNumTrips();
+  // Its schedule has registers for this many threads, and ptxas should use them
+  // all, and no more.
+  constexpr int64_t wideLoopThreads = 512;
+  if (isWideLoop())
+    run.machine.shareMultiprocessor(
+        llvm::divideCeil(wideLoopThreads, run.machine.numThreads));
   size_t numSums = tile.height * tile.width / warpSize;
   Values inits(numSums, emitConstant(builder, builder.getF32FloatAttr(0)));
   if (trips > 1) {

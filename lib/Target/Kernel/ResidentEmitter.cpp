@@ -259,7 +259,7 @@ KernelFunction ResidentEmitter::emit() {
   function.takesStatus |= isShared;
   function.sharedBytes += residentHeaderBytes;
   start(node.getLoc(), getArguments(node), {});
-  machine->claimMultiprocessor();
+  machine->shareMultiprocessor(1);
 
   Type word = builder.getI32Type(), count = builder.getI64Type();
   tripsToPoll = createVariable(word);
@@ -344,12 +344,14 @@ void ResidentEmitter::emitLaunch(LaunchOp launch) {
     emitExchange();
   bool hasMet = true;
   // Stores to device memory go first, as an exchange must wait for them.
-  auto runs = llvm::to_vector(launch.getOps<RunOp>());
-  std::ranges::stable_partition(runs, [&](RunOp run) {
-    return llvm::any_of(run.getOutputs(), [&](Value output) {
-      return !windows.contains(output);
+  SmallVector<RunOp> runs, onChip;
+  for (RunOp run : launch.getOps<RunOp>()) {
+    bool staysOnChip = llvm::all_of(run.getOutputs(), [&](Value output) {
+      return windows.contains(output);
     });
-  });
+    (staysOnChip ? onChip : runs).push_back(run);
+  }
+  runs.append(onChip);
   for (RunOp run : runs) {
     emitRun(run);
     hasMet =

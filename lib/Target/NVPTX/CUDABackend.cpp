@@ -10,6 +10,9 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/FileSystem.h"
@@ -82,6 +85,38 @@ static Error linkLibdevice(Module &module) {
   return Error::success();
 }
 
+/// LLVM has no PTX for the hint that a load's bytes will not be read again.
+static void lowerStreamingLoads(Module &module) {
+  constexpr unsigned numWords = 4;
+  IRBuilder<> builder(module.getContext());
+  Type *word = builder.getInt32Ty();
+  Type *words = FixedVectorType::get(word, numWords);
+  for (Function &function : module) {
+    for (Instruction &op : make_early_inc_range(instructions(function))) {
+      auto *load = dyn_cast<LoadInst>(&op);
+      if (!load || !load->hasMetadata(LLVMContext::MD_nontemporal) ||
+          !CastInst::isBitCastable(words, load->getType()))
+        continue;
+      Value *address = load->getPointerOperand();
+      auto *type = FunctionType::get(StructType::get(word, word, word, word),
+                                     address->getType(), /*isVarArg=*/false);
+      builder.SetInsertPoint(load);
+      CallInst *call = builder.CreateCall(
+          InlineAsm::get(type, "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];",
+                         "=r,=r,=r,=r,l", /*hasSideEffects=*/false),
+          address);
+      call->setOnlyReadsMemory();
+      call->setDoesNotThrow();
+      Value *value = PoisonValue::get(words);
+      for (unsigned lane : seq(numWords))
+        value = builder.CreateInsertElement(
+            value, builder.CreateExtractValue(call, lane), lane);
+      load->replaceAllUsesWith(builder.CreateBitCast(value, load->getType()));
+      load->eraseFromParent();
+    }
+  }
+}
+
 /// Returns the GPU that code is generated for: the newest that CUDA 12.8 knows
 /// and whose PTX runs on this one. The kernels use nothing that is newer.
 static unsigned getBaseline(unsigned computeCapability) {
@@ -128,6 +163,7 @@ Expected<MachineCode> monograph::compileForCUDA(Module &module,
       module, "nvptx64-nvidia-cuda", gpu, baseline <= 90 ? "+ptx84" : "+ptx87");
   if (Error error = linkLibdevice(module))
     return error;
+  lowerStreamingLoads(module);
 
   MachineCode code;
   code.assembly = separateHighProducts(

@@ -20,9 +20,10 @@ public:
   CUDAMachine(KernelBuilder &builder, const Target &target, StringRef name,
               ArrayRef<Argument> kinds, int64_t numThreads);
 
-  void claimMultiprocessor() override {
-    function->setDiscardableAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                                 builder.getI32IntegerAttr(1));
+  void shareMultiprocessor(int64_t numBlocks) override {
+    StringRef name = NVVM::NVVMDialect::getMinctasmAttrName();
+    if (!function->hasAttr(name))
+      function->setDiscardableAttr(name, builder.getI32IntegerAttr(numBlocks));
   }
   void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
   void emitExchange(Scope scope, int64_t numBlocks, Value arrivals) override;

@@ -197,6 +197,11 @@ static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
     return;
   if (!leavesDeviceIdle)
     numGroups = llvm::divideCeil(numGroups, sectorsPerLine);
+  // If a part for each multiprocessor is enough, it takes short rows whole.
+  constexpr int64_t shortRow = 64;
+  if (isOfColumns && numResults <= shortRow &&
+      work <= numMultiprocessors * maxWorkPerResult)
+    numGroups = 1;
   int64_t length = getNumPoints(reduce) / numResults;
   int64_t numParts =
       chooseNumParts(length, numGroups, work, numMultiprocessors);

@@ -74,8 +74,12 @@ static double estimateCycles(const Tiling &tiling, int64_t numThreads,
   double cycles =
       tiling.getNumPasses() * (tiling.getNumSteps() * step + shuffles) * issue +
       levels * shuffleLatency;
+  // Every warp adds up the parts of a block's only output, which tells if the
+  // warps are many.
+  constexpr double busyIssue = 4;
+  double adders = tiling.numOutputs == 1 && issue >= busyIssue ? issue : 1;
   if (tiling.numParts > 1)
-    cycles += barrierLatency + tiling.numParts * shuffle;
+    cycles += barrierLatency + tiling.numParts * shuffle * adders;
   return cycles;
 }
 
