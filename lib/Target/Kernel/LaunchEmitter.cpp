@@ -211,8 +211,7 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
       // Blocks of later waves never wait, and would only ask for lines twice.
-      bool startsAtOnce =
-          function.numBlocks <= 2 * getTarget().multiprocessors;
+      bool startsAtOnce = function.numBlocks <= 2 * getTarget().multiprocessors;
       if (part.grid->hoistedBytes >= 0)
         hoistLoads(*machine, emitter.getIndexer(), part.grid->hoistedBytes,
                    beforeWait, afterWait, /*prefetches=*/startsAtOnce);
