@@ -55,7 +55,11 @@ FIXED_SIZES = re.compile(
     "|torch.export failed|depends on the value"
 )
 # With no elements, eager gives the bias's shape or reads memory that it has not set.
-WRONG_IN_EAGER = ("addmv", "nn.functional.multi_margin_loss")
+WRONG_IN_EAGER = (
+    "addmv",
+    "nn.functional.multi_margin_loss",
+    "nn.functional.multilabel_margin_loss",
+)
 
 
 def check_at_other_sizes(name, count, targets):
