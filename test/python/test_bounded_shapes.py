@@ -52,6 +52,7 @@ def test_one_entry_serves_every_size():
     "function",
     [
         lambda x, y: (x[y > 0], x[y > 0].mean(), x[y.sum(1) > 0]),
+        lambda x, y: (x[y > 9].var(correction=-1), x[y > 0].var(correction=-1)),
         lambda x, y: ((x > y).nonzero(), torch.where(x > 0), x.masked_select(y > 1)),
         lambda x, y: torch.unique((x * 2).long(), return_inverse=True, return_counts=True),
         lambda x, y: torch.unique_consecutive(

@@ -114,7 +114,11 @@ def _moments(x: Tensor, over: Reduction, correction: float) -> tuple[Tensor, Ten
         deviation = x[i].widened() - average[over.kept(i)]
         return deviation * deviation
 
-    return over.mean(squared_deviation, correction), average
+    variance = over.mean(squared_deviation, correction)
+    if correction >= 0:
+        return variance, average
+    # No elements have no variance, even where the divisor is not 0.
+    return tabulate(variance.shape, lambda i: variance[i] + average[i] * 0), average
 
 
 @lowers("var_mean.correction")
