@@ -82,6 +82,13 @@ bool MatrixProduct::canBeTiled() const {
          sizes[K] % getFragmentLength() == 0;
 }
 
+bool MatrixProduct::isReadAsStored(Axis axis) const {
+  if (packed)
+    return axis == N;
+  auto load = (axis == M ? lhs : rhs).getDefiningOp<LoadOp>();
+  return usesTensorCores() && load && !load.getTensor().getDefiningOp();
+}
+
 bool MatrixProduct::streamsWeights() const {
   constexpr int64_t fewRows = 8, manyWeights = 1 << 25;
   return usesTensorCores() && sizes[M] <= fewRows &&

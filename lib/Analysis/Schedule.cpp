@@ -18,7 +18,8 @@ Tiling::Tiling(TilingAttr attribute, int64_t numOutputs, int64_t length,
     : numOutputs(numOutputs), length(length), lanes(attribute.getLanes()),
       isRowWise(attribute.getRowWise()), teamSize(attribute.getTeam()),
       unrolledPasses(attribute.getUnrolledPasses()),
-      unrolledSteps(attribute.getUnrolledSteps()) {
+      unrolledSteps(attribute.getUnrolledSteps()),
+      streams(attribute.getStreams()) {
   if (!isReduction) {
     outputsPerPass = numThreads * lanes;
     passStride = teamSize == 1 ? outputsPerPass : teamSize * lanes;

@@ -86,7 +86,8 @@ LogicalResult RequirementAttr::verify(EmitError emitError, Attribute holds,
 LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,
                                int64_t threads, int64_t rowsPerBlock,
                                int64_t tileHeight, int64_t tileWidth,
-                               int64_t hoistedBytes, StringRef) {
+                               int64_t hoistedBytes,
+                               int64_t blocksPerMultiprocessor, StringRef) {
   if (blocks < 0 || blocks > INT32_MAX || rowsPerBlock < 0 || hoistedBytes < -1)
     return emitError() << "expected no negative size, and at most " << INT32_MAX
                        << " blocks";
@@ -96,6 +97,12 @@ LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,
     return emitError() << "expected 1 thread, or a power of two from "
                        << warpSize << " to " << maxBlockThreads << ", but got "
                        << threads;
+  constexpr int64_t mostBlocksTogether = 16;
+  if (blocksPerMultiprocessor < 0 ||
+      blocksPerMultiprocessor > mostBlocksTogether)
+    return emitError() << "expected at most " << mostBlocksTogether
+                       << " blocks on a multiprocessor, but got "
+                       << blocksPerMultiprocessor;
   constexpr int64_t maxSide = 128;
   if (std::pair(tileHeight, tileWidth) != std::pair<int64_t, int64_t>(0, 0) &&
       (tileHeight <= 0 || tileHeight % 8 != 0 || tileHeight > maxSide ||
@@ -109,7 +116,7 @@ LogicalResult GridAttr::verify(EmitError emitError, int64_t blocks,
 
 LogicalResult TilingAttr::verify(EmitError emitError, int64_t lanes, bool,
                                  int64_t team, int64_t unrolledPasses,
-                                 int64_t unrolledSteps) {
+                                 int64_t unrolledSteps, bool) {
   constexpr int64_t maxLanes = 16, maxUnrolling = 64;
   if (!llvm::isPowerOf2_64(lanes) || lanes < 1 || lanes > maxLanes ||
       !llvm::isPowerOf2_64(team) || team < 1 || team > maxBlockThreads)

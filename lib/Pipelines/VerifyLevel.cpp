@@ -178,6 +178,8 @@ bool LevelVerifier::isWellFormed(NamedAttribute attribute) const {
     return isa<LocationAttr>(value);
   if (name == Dialect::EarlyAttrHelper::getNameStr())
     return level >= Level::Planned && isa<DenseI32ArrayAttr>(value);
+  if (name == Dialect::PrefetchAttrHelper::getNameStr())
+    return level >= Level::Planned && isa<UnitAttr>(value);
   if (isa<TargetAttr, ProductAttr, BoundedAttr>(value))
     return name == value.getAbstractAttribute().getName();
   // Earlier passes would not keep a schedule true.

@@ -151,10 +151,14 @@ func.func @far(%x: !state, %w: !state, %y: !state {mg.result}) {
   return
 }
 
-// Mail from every block shows that all have finished reading.
+// Mail from every block shows that all have finished reading. A store to device
+// memory goes first, as the next exchange must wait for it.
 // CHECK-LABEL: func @far_after_mail(
 // CHECK: mg.run @reverse
 // CHECK-NEXT: mg.exchanges = #mg.exchanges<start = true>
+// CHECK-NOT: mg.exchanges
+// CHECK: mg.run @scale
+// CHECK-NEXT: mg.run @test
 // CHECK-NOT: mg.exchanges
 func.func @far_after_mail(%x: !state, %w: !state, %y: !state {mg.result}) {
   %p = mg.alloc : !flag
@@ -167,8 +171,10 @@ func.func @far_after_mail(%x: !state, %w: !state, %y: !state {mg.result}) {
     %sums = mg.alloc : !sums
     mg.launch { mg.run @reverse(%y) -> (%moved) : (!state) -> !state }
     mg.launch { mg.run @sum(%moved) -> (%sums) : (!state) -> !sums }
-    mg.launch { mg.run @test(%sums) -> (%p) : (!sums) -> !flag }
-    mg.launch { mg.run @scale(%moved, %w) -> (%y) : (!state, !state) -> !state }
+    mg.launch {
+      mg.run @test(%sums) -> (%p) : (!sums) -> !flag
+      mg.run @scale(%moved, %w) -> (%y) : (!state, !state) -> !state
+    }
     mg.yield %p : !flag
   }
   return

@@ -49,9 +49,9 @@ mg.kernel @tuned rows 512 replicated [false, false] {
 // Only what no earlier kernel writes may be read early. A kernel that shares a
 // launch takes its threads, in a copy if it has others elsewhere.
 // CHECK-LABEL: func @main
-// CHECK: mg.run @normalize(%arg0) -> (%arg1) {mg.early = array<i32: 0>}
+// CHECK: mg.run @normalize(%arg0) -> (%arg1) {mg.early = array<i32: 0>, mg.prefetch}
 // CHECK: mg.run @tuned(%arg1) -> (%arg2) :
-// CHECK: mg.run @normalize_0(%arg0) -> (%arg3) {mg.early = array<i32: 0>}
+// CHECK: mg.run @normalize_0(%arg0) -> (%arg3) {mg.early = array<i32: 0>, mg.prefetch}
 func.func @main(%x: !buffer, %a: !buffer {mg.result}, %b: !buffer {mg.result}, %c: !buffer {mg.result})
     attributes {mg.arenas = {}} {
   %0 = mg.launch { mg.run @normalize(%x) -> (%a) : (!buffer) -> !buffer }
@@ -59,5 +59,34 @@ func.func @main(%x: !buffer, %a: !buffer {mg.result}, %b: !buffer {mg.result}, %
     mg.run @tuned(%a) -> (%b) : (!buffer) -> !buffer
     mg.run @normalize(%x) -> (%c) : (!buffer) -> !buffer
   }
+  return
+}
+
+// One row of wide tiles streams its weights, two blocks to a multiprocessor.
+// CHECK-LABEL: mg.kernel @batch
+// CHECK: mg.tiling = #mg.tiling<lanes = 4, streams = true>
+// CHECK: mg.grid = #mg.grid<blocks = 512, threads = 256, tile_height = 32, tile_width = 32, hoisted_bytes = 64, blocks_per_multiprocessor = 2,
+mg.kernel @batch rows 524288 replicated [false] {
+^bb0(%x: tensor<32x2048xbf16>, %w: tensor<16384x2048xbf16>):
+  %y = mg.reduce add [2048] -> tensor<32x16384xf32> {
+    %a = mg.load %x affine_map<(m, n, k) -> (m, k)> : tensor<32x2048xbf16>
+    %b = mg.load %w affine_map<(m, n, k) -> (n, k)> : tensor<16384x2048xbf16>
+    %wide_a = arith.extf %a : bf16 to f32
+    %wide_b = arith.extf %b : bf16 to f32
+    %term = arith.mulf %wide_a, %wide_b : f32
+    mg.yield %term : f32
+  }
+  mg.yield %y : tensor<32x16384xf32>
+}
+
+!batch = memref<32x2048xbf16>
+!weights = memref<16384x2048xbf16>
+!product = memref<32x16384xf32>
+
+// Its blocks come in several waves, so it prefetches nothing.
+// CHECK-LABEL: func @waves
+// CHECK: mg.run @batch({{.*}} {mg.early = array<i32: 0, 1>}
+func.func @waves(%x: !batch, %w: !weights, %y: !product {mg.result}) attributes {mg.arenas = {}} {
+  mg.launch { mg.run @batch(%x, %w) -> (%y) : (!batch, !weights) -> !product }
   return
 }

@@ -45,6 +45,9 @@ struct MatrixProduct {
     return {height, width, sizes[Batch], sizes[M], sizes[N]};
   }
   bool usesTensorCores() const { return isHalf(lhs.getType()); }
+  /// Returns true if tiles take the factor along M or N from a kernel's input
+  /// as it lies there, so that a loop can read it a trip before it is used.
+  bool isReadAsStored(Axis axis) const;
   /// Returns true if it does little but read `rhs`, so that many small blocks
   /// at once do best.
   bool streamsWeights() const;

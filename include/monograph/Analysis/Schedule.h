@@ -33,6 +33,7 @@ struct Tiling {
   bool isRowWise;
   int64_t teamSize;
   int64_t unrolledPasses, unrolledSteps;
+  bool streams;
   int64_t outputsPerPass, valuesPerStep;
   /// How far a thread's outputs in one pass are from those in the next.
   int64_t passStride;

@@ -122,7 +122,9 @@ def Monograph_GridAttr : Monograph_Attr<"Grid", "grid"> {
   let description = [{
     `mg.grid` on a kernel. A block takes a run of `rows_per_block` rows, or a
     tile of a product's result. Each thread may start loads of up to
-    `hoisted_bytes` ahead of their use. `mg-schedule` chooses what is left out.
+    `hoisted_bytes` ahead of their use. With `blocks_per_multiprocessor`, threads
+    get no more registers than let so many blocks run side by side.
+    `mg-schedule` chooses what is left out.
 
     ```text
     #mg.grid<blocks = 128, threads = 256, rows_per_block = 8, hoisted_bytes = 224>
@@ -132,6 +134,7 @@ def Monograph_GridAttr : Monograph_Attr<"Grid", "grid"> {
                         Monograph_Number<0>:$rows_per_block,
                         Monograph_Number<0>:$tile_height, Monograph_Number<0>:$tile_width,
                         Monograph_Number<-1>:$hoisted_bytes,
+                        Monograph_Number<0>:$blocks_per_multiprocessor,
                         StringRefParameter<"", "\"\"">:$reason);
   let genVerifyDecl = 1;
 }
@@ -144,7 +147,8 @@ def Monograph_TilingAttr : Monograph_Attr<"Tiling", "tiling"> {
     Lanes and teams go along the reduced values if it is `row_wise`, and else
     along the outputs. The block takes its outputs in passes, and their values
     in steps, and each loop is unrolled as given. In a map, each team takes a run
-    of outputs of its own.
+    of outputs of its own. A product in tiles that `streams` reads its second
+    factor without keeping it in the caches.
 
     ```text
     #mg.tiling<lanes = 8, row_wise = true, team = 32, unrolled_steps = 4>
@@ -152,7 +156,7 @@ def Monograph_TilingAttr : Monograph_Attr<"Tiling", "tiling"> {
   }];
   let parameters = (ins "int64_t":$lanes, Monograph_Flag:$row_wise,
                         Monograph_Number<1>:$team, Monograph_Number<1>:$unrolled_passes,
-                        Monograph_Number<1>:$unrolled_steps);
+                        Monograph_Number<1>:$unrolled_steps, Monograph_Flag:$streams);
   let genVerifyDecl = 1;
 }
 

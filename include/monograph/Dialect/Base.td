@@ -39,6 +39,7 @@ def Monograph_Dialect : Dialect {
     | `mg.deterministic` | The module | Results must be the same from run to run |
     | `mg.unordered` | The module | The place of a scatter whose updates may meet in no set order |
     | `mg.early` | An `mg.run` | The inputs that it may read before its producers have ended |
+    | `mg.prefetch` | The same | What it has no registers for of those, it brings into the cache |
     | `mg.generator` | An `ml_program.global` | It is the device's random state |
     | `mg.result`, `mg.mutated` | A buffer argument | It receives a result, or is an input that is written |
     | `mg.arenas` | A planned function | The size and lower bound of each pool's arena |
@@ -54,6 +55,7 @@ def Monograph_Dialect : Dialect {
     "::mlir::UnitAttr":$deterministic,
     "::mlir::LocationAttr":$unordered,
     "::mlir::DenseI32ArrayAttr":$early,
+    "::mlir::UnitAttr":$prefetch,
     "::mlir::DictionaryAttr":$arenas,
     "::mlir::ArrayAttr":$requirements,
     "::mlir::ArrayAttr":$decisions);

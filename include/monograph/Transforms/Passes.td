@@ -367,9 +367,10 @@ def Schedule : InputPass<"mg-schedule"> {
   let summary = "Decide all that the kernel emitter obeys";
   let description = [{
     Gives each kernel an `mg.grid`, each of its stages an `mg.tiling`,
-    `mg.places` and `mg.barriers`, and each run its `mg.early`. What is already
-    there is kept. A kernel is copied if its runs need different schedules. A
-    module that names no target gets the CPU.
+    `mg.places` and `mg.barriers`, and each run its `mg.early`, with or without
+    `mg.prefetch`. A resident node gets its holds, its exchanges and the order of
+    its runs. What is already there is kept. A kernel is copied if its runs need
+    different schedules. A module that names no target gets the CPU.
   }];
 }
 

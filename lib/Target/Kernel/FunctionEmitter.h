@@ -23,7 +23,6 @@ class FunctionEmitter {
 protected:
   explicit FunctionEmitter(KernelGenerator &generator);
 
-  const Target &getTarget() const { return generator.target; }
   /// Returns the kernel of `run`, and notes in `function` what it needs.
   KernelOp include(RunOp run);
   /// Starts the function, which is named after `location`.

@@ -83,10 +83,18 @@ KernelFunction LaunchEmitter::emit(const KernelCall &call) {
   const Part &heaviest = *llvm::max_element(
       parts, [](const Part &a, const Part &b) { return a.work < b.work; });
   function.numThreads = heaviest.grid ? heaviest.grid->numThreads : 1;
-  for (const Part &part : parts)
+  int64_t blocksTogether = 0;
+  for (const Part &part : parts) {
     function.numBlocks += part.getNumBlocks();
+    if (part.run)
+      blocksTogether = std::max(
+          blocksTogether,
+          getAnnotation<GridAttr>(part.kernel).getBlocksPerMultiprocessor());
+  }
   start(heaviest.run ? heaviest.run->getLoc() : launch.getLoc(), call.buffers,
         call.handles);
+  if (blocksTogether != 0)
+    machine->shareMultiprocessor(blocksTogether);
   emitParts(parts, machine->block);
   LLVM::ReturnOp::create(builder, ValueRange());
   return function;
@@ -201,8 +209,8 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
     SmallVector<Value> sources(part.signals.size());
     if (RunOp run = part.run) {
       SmallVector<Storage> inputs = getStorage(run.getInputs());
-      if (auto early =
-              getMonographDialect(run)->getEarlyAttrHelper().getAttr(run))
+      MonographDialect *dialect = getMonographDialect(run);
+      if (auto early = dialect->getEarlyAttrHelper().getAttr(run))
         for (int32_t number : early.asArrayRef())
           inputs[number].kind = Storage::Kind::Settled;
       RunEmitter emitter(*machine, *faults, part.kernel, *part.grid, block);
@@ -210,11 +218,10 @@ void LaunchEmitter::emitPart(const Part &part, Value block) {
       for (auto [source, signal] : llvm::zip_equal(sources, part.signals))
         if (std::optional<unsigned> number = findSource(signal, run))
           source = emitter.getScalarResult(*number);
-      // Blocks of later waves never wait, and would only ask for lines twice.
-      bool startsAtOnce = function.numBlocks <= 2 * getTarget().multiprocessors;
       if (part.grid->hoistedBytes >= 0)
         hoistLoads(*machine, emitter.getIndexer(), part.grid->hoistedBytes,
-                   beforeWait, afterWait, /*prefetches=*/startsAtOnce);
+                   beforeWait, afterWait,
+                   dialect->getPrefetchAttrHelper().isAttrPresent(run));
     }
     emitIf(builder, isFirst, [&] {
       for (auto [signal, inputs, source] :

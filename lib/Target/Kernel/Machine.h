@@ -32,8 +32,7 @@ public:
 
   virtual ~Machine() = default;
 
-  /// Says among how many blocks a multiprocessor's registers are shared, unless
-  /// that has been said.
+  /// Says among how many blocks a multiprocessor's registers are shared.
   virtual void shareMultiprocessor(int64_t numBlocks) {}
   /// Synchronizes the threads of the block, and their memory accesses.
   virtual void emitBarrier() = 0;

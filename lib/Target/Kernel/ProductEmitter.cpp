@@ -67,8 +67,7 @@ ProductEmitter::Values ProductEmitter::fetch(MatrixProduct::Axis axis,
         {getPoint(axis, row, first + indexer.getLaneVariable(numLanes)),
          numLanes, lane % numLanes}));
   }
-  // Each weight is read once, and would only push the rows out of the caches.
-  if (axis == N && isWideLoop())
+  if (axis == N && tiling.streams)
     for (auto [load, storage] :
          llvm::drop_begin(indexer.globalLoads, numEarlier))
       load.setNontemporal(true);
@@ -82,7 +81,7 @@ ProductEmitter::loadFragments(MatrixProduct::Axis axis, AffineExpr step,
   SmallVector<Values> fragments;
   for (AffineExpr row : getRows(axis)) {
     Values values;
-    if (fetched && isFetchedAhead(axis))
+    if (fetched && product.isReadAsStored(axis))
       values = std::exchange(*fetched, fetched->drop_front(wordsPerAccess))
                    .take_front(wordsPerAccess);
     else
@@ -118,29 +117,11 @@ ProductEmitter::getRows(MatrixProduct::Axis axis) const {
   return rows;
 }
 
-bool ProductEmitter::isFetchedAhead(MatrixProduct::Axis axis) const {
-  if (packed)
-    return axis == N;
-  auto load = (axis == M ? product.lhs : product.rhs).getDefiningOp<LoadOp>();
-  return usesTensorCores && load && !load.getTensor().getDefiningOp();
-}
-
-int64_t ProductEmitter::getNumTrips() const {
-  return llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
-                          tiling.unrolledSteps);
-}
-
-bool ProductEmitter::isWideLoop() const {
-  return !packed && isFetchedAhead(N) && tile.numRows <= tile.height &&
-         tile.height == MatrixProduct::wideTile && tile.width == tile.height &&
-         tiling.unrolledSteps == 1 && getNumTrips() > 1;
-}
-
 ProductEmitter::Values ProductEmitter::fetchTrip(AffineExpr trip) {
   Values words;
   for (int64_t step : llvm::seq(tiling.unrolledSteps))
     for (MatrixProduct::Axis axis : {N, M})
-      if (isFetchedAhead(axis))
+      if (product.isReadAsStored(axis))
         for (AffineExpr row : getRows(axis))
           words.append(
               fetch(axis, row, getDepth(trip * tiling.unrolledSteps + step)));
@@ -223,13 +204,8 @@ static void forbidUnrolling(Operation *loop) {
 }
 
 void ProductEmitter::emit() {
-  int64_t trips = getNumTrips();
-  // Its schedule has registers for this many threads, and ptxas should use them
-  // all, and no more.
-  constexpr int64_t wideLoopThreads = 512;
-  if (isWideLoop())
-    run.machine.shareMultiprocessor(
-        llvm::divideCeil(wideLoopThreads, run.machine.numThreads));
+  int64_t trips = llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
+                                   tiling.unrolledSteps);
   size_t numSums = tile.height * tile.width / warpSize;
   Values inits(numSums, emitConstant(builder, builder.getF32FloatAttr(0)));
   if (trips > 1) {

@@ -37,11 +37,6 @@ private:
   /// Reads a fragment, with 16-bit values in pairs and packed ones as they are.
   Values fetch(MatrixProduct::Axis axis, mlir::AffineExpr row,
                mlir::AffineExpr k);
-  /// Says whether a loop reads a factor one trip before it uses it.
-  bool isFetchedAhead(MatrixProduct::Axis axis) const;
-  int64_t getNumTrips() const;
-  /// Says whether one row of wide tiles streams the weights, a step at a time.
-  bool isWideLoop() const;
   Values fetchTrip(mlir::AffineExpr trip);
   /// Returns the fragments of the thread's rows, which are zeros past the end.
   /// Unless `fetched` is null, it takes any that were read ahead from there.

@@ -343,16 +343,7 @@ void ResidentEmitter::emitLaunch(LaunchOp launch) {
   if (exchanges && exchanges.getStart())
     emitExchange();
   bool hasMet = true;
-  // Stores to device memory go first, as an exchange must wait for them.
-  SmallVector<RunOp> runs, onChip;
   for (RunOp run : launch.getOps<RunOp>()) {
-    bool staysOnChip = llvm::all_of(run.getOutputs(), [&](Value output) {
-      return windows.contains(output);
-    });
-    (staysOnChip ? onChip : runs).push_back(run);
-  }
-  runs.append(onChip);
-  for (RunOp run : runs) {
     emitRun(run);
     hasMet =
         getSharedBytes(kernels.at(run)) != 0 &&

@@ -21,9 +21,8 @@ public:
               ArrayRef<Argument> kinds, int64_t numThreads);
 
   void shareMultiprocessor(int64_t numBlocks) override {
-    StringRef name = NVVM::NVVMDialect::getMinctasmAttrName();
-    if (!function->hasAttr(name))
-      function->setDiscardableAttr(name, builder.getI32IntegerAttr(numBlocks));
+    function->setDiscardableAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                                 builder.getI32IntegerAttr(numBlocks));
   }
   void emitBarrier() override { NVVM::Barrier0Op::create(builder); }
   void emitExchange(Scope scope, int64_t numBlocks, Value arrivals) override;

@@ -249,8 +249,9 @@ Times Residency::estimate(WhileOp loop, const Choice &choice) const {
   if (numBlocks > 1)
     loop.walk([&](RunOp run) {
       KernelOp kernel = getKernel(run);
-      auto grid = GridAttr::get(loop.getContext(), 0, 0,
-                                getEvenShare(kernel, numBlocks), 0, 0, -1, "");
+      auto grid =
+          GridAttr::get(loop.getContext(), 0, 0,
+                        getEvenShare(kernel, numBlocks), 0, 0, -1, 0, "");
       runs.emplace_back(run, kernel, Grid(kernel, grid), numBlocks);
     });
   Ownership ownership(loop, runs, choice.scope, numBlocks);

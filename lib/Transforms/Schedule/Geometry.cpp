@@ -48,7 +48,8 @@ public:
 private:
   GridAttr getAttribute() const {
     return GridAttr::get(kernel->getContext(), numBlocks, numThreads,
-                         rowsPerBlock, height, width, hoistedBytes, reason);
+                         rowsPerBlock, height, width, hoistedBytes,
+                         blocksPerMultiprocessor, reason);
   }
   bool chooseTile();
   void chooseRowsPerBlock();
@@ -64,7 +65,7 @@ private:
   int64_t replicatedBytes = 0;
   int64_t rows, numBlocks = 0, numThreads = 0, rowsPerBlock = 0, height = 0,
                 width = 0;
-  int64_t hoistedBytes = -1;
+  int64_t hoistedBytes = -1, blocksPerMultiprocessor = 0;
   StringRef reason = "it was written by hand";
 };
 } // namespace
@@ -87,6 +88,7 @@ GridChooser::GridChooser(KernelOp kernel, const Target &target)
   height = given.getTileHeight();
   width = given.getTileWidth();
   hoistedBytes = given.getHoistedBytes();
+  blocksPerMultiprocessor = given.getBlocksPerMultiprocessor();
   if (!given.getReason().empty())
     reason = given.getReason();
   if (numBlocks != 0 && rowsPerBlock == 0 && height == 0)
@@ -321,7 +323,21 @@ GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,
     hoistedBytes = isResident ? 32 : numThreads == maxBlockThreads ? 144 : 224;
   return GridAttr::get(kernel.getContext(), grid.getBlocks(), numThreads,
                        grid.getRowsPerBlock(), grid.getTileHeight(),
-                       grid.getTileWidth(), hoistedBytes, grid.getReason());
+                       grid.getTileWidth(), hoistedBytes,
+                       grid.getBlocksPerMultiprocessor(), grid.getReason());
+}
+
+GridAttr monograph::limitRegistersForStreaming(GridAttr grid) {
+  // Such a loop is unrolled for the registers of this many threads, and ptxas
+  // should use them all, and no more.
+  constexpr int64_t streamingThreads = 512;
+  if (grid.getBlocksPerMultiprocessor() != 0)
+    return grid;
+  return GridAttr::get(grid.getContext(), grid.getBlocks(), grid.getThreads(),
+                       grid.getRowsPerBlock(), grid.getTileHeight(),
+                       grid.getTileWidth(), grid.getHoistedBytes(),
+                       llvm::divideCeil(streamingThreads, grid.getThreads()),
+                       grid.getReason());
 }
 
 int64_t monograph::chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns) {

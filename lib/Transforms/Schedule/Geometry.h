@@ -23,6 +23,10 @@ GridAttr chooseSharedGrid(KernelOp kernel, const Target &target);
 GridAttr completeGrid(KernelOp kernel, GridAttr grid, int64_t numThreads,
                       const Target &target, bool isResident);
 
+/// Returns the grid with the blocks that should share a multiprocessor if one
+/// of its stages streams, unless it says so already.
+GridAttr limitRegistersForStreaming(GridAttr grid);
+
 /// Returns the registers that each thread of a resident node can spare, given
 /// how many of its runs have several blocks.
 int64_t chooseKeptBytes(int64_t numThreads, int64_t numSharedRuns);

@@ -98,6 +98,18 @@ static void createHolds(ResidentOp node, const Holds &holds, int64_t offset) {
   }
 }
 
+/// An exchange must wait for stores to device memory, so those should go first.
+static void moveRunsOnChipLast(LaunchOp launch, const Holds &holds) {
+  auto runs = llvm::to_vector(launch.getOps<RunOp>());
+  if (runs.empty())
+    return;
+  Operation *end = runs.back()->getNextNode();
+  for (RunOp run : runs)
+    if (llvm::all_of(run.getOutputs(),
+                     [&](Value output) { return holds.contains(output); }))
+      run->moveBefore(end);
+}
+
 void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
                             const Target &target) {
   SmallVector<SharedRun, 0> runs;
@@ -124,6 +136,8 @@ void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
           },
           target.sharedBytes - begin);
     createHolds(node, ownership.held, begin);
+    node.walk(
+        [&](LaunchOp launch) { moveRunsOnChipLast(launch, ownership.held); });
   }
   if (node.getBlocks() == 1)
     return;

@@ -13,7 +13,8 @@
 namespace monograph {
 
 /// Gives a node whose kernels are scheduled an `mg.hold` for each buffer that
-/// it should keep in shared memory, unless it has some, and its exchanges.
+/// it should keep in shared memory, unless it has some, and its exchanges. The
+/// runs that write only what it then holds go last in their launches.
 void placeOnChip(ResidentOp node, const mlir::SymbolTable &symbols,
                  const Target &target);
 

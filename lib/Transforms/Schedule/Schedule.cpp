@@ -61,6 +61,8 @@ private:
   Preference getPreference(RunOp run);
   int64_t chooseThreads(Operation *node);
   void decide(RunOp run, int64_t numThreads);
+  /// `inFlight` is what kernels that may still be running write.
+  void decide(LaunchOp launch, const DenseSet<ResourceId> &inFlight);
   void decide(ResidentOp node);
 
   SymbolTable symbols;
@@ -171,8 +173,38 @@ void Scheduler::decide(RunOp run, int64_t numThreads) {
       earlier.tiling =
           followReduction(map, earlier.tiling, reduce, later.tiling, grid);
   }
+  if (llvm::any_of(variant.stages, [](const StageSchedule &stage) {
+        return stage.tiling.getStreams();
+      }))
+    variant.grid = limitRegistersForStreaming(variant.grid);
   choosePlaces(variant.stages, grid, device);
   chooseBarriers(variant.stages, grid, kernel, run);
+}
+
+void Scheduler::decide(LaunchOp launch, const DenseSet<ResourceId> &inFlight) {
+  int64_t numThreads = chooseThreads(launch), numBlocks = 0;
+  for (RunOp run : launch.getOps<RunOp>()) {
+    decide(run, numThreads);
+    numBlocks += getPreference(run).grid.getBlocks();
+  }
+  if (!target.hasProgrammaticEdges())
+    return;
+
+  MonographDialect *dialect = getMonographDialect(launch);
+  Builder builder(launch);
+  for (RunOp run : launch.getOps<RunOp>()) {
+    SmallVector<int32_t> early;
+    for (auto [number, input] : llvm::enumerate(run.getInputs()))
+      if (!inFlight.contains(getResourceId(input)))
+        early.push_back(number);
+    if (early.empty() || dialect->getEarlyAttrHelper().isAttrPresent(run))
+      continue;
+    dialect->getEarlyAttrHelper().setAttr(run,
+                                          builder.getDenseI32ArrayAttr(early));
+    // Blocks of later waves never wait, and would only ask for lines twice.
+    if (numBlocks <= 2 * target.multiprocessors)
+      dialect->getPrefetchAttrHelper().setAttr(run, builder.getUnitAttr());
+  }
 }
 
 void Scheduler::decide(ResidentOp node) {
@@ -195,19 +227,7 @@ void Scheduler::decide(Block &block) {
       for (Region &body : node->getRegions())
         decide(body.front());
     } else {
-      int64_t numThreads = chooseThreads(launch);
-      auto earlyAttr = getMonographDialect(node)->getEarlyAttrHelper();
-      for (RunOp run : launch.getOps<RunOp>()) {
-        decide(run, numThreads);
-        SmallVector<int32_t> early;
-        for (auto [number, input] : llvm::enumerate(run.getInputs()))
-          if (target.hasProgrammaticEdges() &&
-              !inFlight.contains(getResourceId(input)))
-            early.push_back(number);
-        if (!early.empty() && !earlyAttr.isAttrPresent(run))
-          earlyAttr.setAttr(run,
-                            DenseI32ArrayAttr::get(run.getContext(), early));
-      }
+      decide(launch, inFlight);
     }
     if (isa<LaunchOp, ResidentOp, CallNode>(*node))
       for (const Access &access : getAccesses(node))

@@ -88,7 +88,7 @@ static Tiling chooseTeam(StageOp stage, const Grid &grid, const Target &target,
                          int64_t lanes, bool isRowWise, bool isResident) {
   auto getTiling = [&](int64_t team) {
     return grid.getTiling(stage, TilingAttr::get(stage.getContext(), lanes,
-                                                 isRowWise, team, 1, 1));
+                                                 isRowWise, team, 1, 1, false));
   };
   Tiling best = getTiling(1);
   if (!isa<ReduceOp>(*stage) || !target.hasThreads())
@@ -148,7 +148,7 @@ static void unroll(StageOp stage, Tiling &tiling, const Target &target) {
 /// The lanes are those with which the warps' sums are added up and stored.
 static TilingAttr chooseProductTiling(const MatrixProduct &product,
                                       const Tile &tile, int64_t numThreads,
-                                      const Target &target) {
+                                      const Target &target, bool isResident) {
   int64_t lanes = vectorBytes / sizeof(float);
   while (lanes > 1 && (tile.numColumns % lanes != 0 ||
                        lanes * numThreads >= 2 * tile.height * tile.width))
@@ -170,9 +170,16 @@ static TilingAttr chooseProductTiling(const MatrixProduct &product,
   // One block's loads then hide the time in which another adds up its sums.
   if (product.isWideBatch(target))
     unrolled = 1;
+  // One row of wide tiles reads each weight once, and that would only push the
+  // rows out of the caches.
+  bool streams = !isResident && !product.packed &&
+                 product.isReadAsStored(MatrixProduct::N) &&
+                 tile.numRows <= tile.height &&
+                 tile.height == MatrixProduct::wideTile &&
+                 tile.width == tile.height && unrolled == 1 && numSteps > 1;
   return TilingAttr::get(product.reduce->getContext(), lanes,
                          /*row_wise=*/false, /*team=*/1, /*unrolled_passes=*/1,
-                         unrolled);
+                         unrolled, streams);
 }
 
 /// A thread takes the same part of several rows, and so converts its part of
@@ -188,21 +195,23 @@ static TilingAttr chooseByteTiling(StageOp stage, const Grid &grid) {
           steps = llvm::divideCeil(numVectors, team);
   return TilingAttr::get(stage.getContext(), vectorBytes, /*row_wise=*/true,
                          team, std::min(passes, mostByteLoads),
-                         passes * steps <= mostByteLoads ? steps : 1);
+                         passes * steps <= mostByteLoads ? steps : 1,
+                         /*streams=*/false);
 }
 
 TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
                                    const Target &target, bool isResident) {
   int64_t share = grid.getShare(stage);
   if (share == 0)
-    return TilingAttr::get(stage.getContext(), 1, false, 1, 1, 1);
+    return TilingAttr::get(stage.getContext(), 1, false, 1, 1, 1, false);
   bool isReduction = isa<ReduceOp>(*stage);
   const std::optional<Tile> &tile =
       grid.isReplicated(stage) ? std::optional<Tile>() : grid.tile;
   if (std::optional<MatrixProduct> product =
           tile ? MatrixProduct::match(stage) : std::nullopt;
       tile && product)
-    return chooseProductTiling(*product, *tile, grid.numThreads, target);
+    return chooseProductTiling(*product, *tile, grid.numThreads, target,
+                               isResident);
   if (target.hasThreads() && !isResident && share >= sharingPasses &&
       streamsBytes(stage))
     return chooseByteTiling(stage, grid);
@@ -225,7 +234,7 @@ TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
   unroll(stage, tiling, target);
   return TilingAttr::get(stage.getContext(), tiling.lanes, isRowWise,
                          tiling.teamSize, tiling.unrolledPasses,
-                         tiling.unrolledSteps);
+                         tiling.unrolledSteps, /*streams=*/false);
 }
 
 TilingAttr monograph::followReduction(MapOp map, TilingAttr own,
@@ -233,7 +242,8 @@ TilingAttr monograph::followReduction(MapOp map, TilingAttr own,
                                       const Grid &grid) {
   auto same = TilingAttr::get(map.getContext(), own.getLanes(),
                               /*row_wise=*/false, reading.getTeam(),
-                              own.getUnrolledPasses(), /*unrolled_steps=*/1);
+                              own.getUnrolledPasses(), /*unrolled_steps=*/1,
+                              /*streams=*/false);
   int64_t together = grid.numThreads * own.getLanes() * own.getUnrolledPasses();
   bool gains = reading.getTeam() >= warpSize &&
                reading.getTeam() < grid.numThreads &&

@@ -50,6 +50,8 @@ static LogicalResult verifyTiling(StageOp stage, const Grid &grid) {
       tiling.numOutputs % (tiling.outputsPerPass * tiling.unrolledPasses) == 0;
   if (!isShared && (tiling.isRowWise || (tiling.teamSize > 1 && !hasRuns)))
     return stage.emitOpError("has no reduced values for a team to go along");
+  if (tiling.streams && !(isa<ReduceOp>(*stage) && grid.isTiled(stage)))
+    return stage.emitOpError("is no product in tiles, so it cannot stream");
   if (tiling.teamSize > grid.numThreads)
     return stage.emitOpError()
            << "has a team of " << tiling.teamSize << " in a block of "
@@ -230,6 +232,12 @@ static LogicalResult verifyRun(RunOp run, KernelOp kernel) {
       if (number >= run.getInputs().size())
         return run.emitOpError()
                << "has no input " << int(number) << " to read early";
+  // A factor may be held in shared memory, which is behind no cache.
+  if (run->getParentOfType<ResidentOp>() &&
+      llvm::any_of(kernel.getOps<StageOp>(), [](StageOp stage) {
+        return getAnnotation<TilingAttr>(stage).getStreams();
+      }))
+    return run.emitOpError("cannot stream a factor in a resident node");
   Grid grid(kernel);
   HazardChecker hazards(run, kernel, grid);
   return success(llvm::all_of(kernel.getOps<StageOp>(), [&](StageOp stage) {
