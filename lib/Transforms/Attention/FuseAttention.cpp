@@ -19,7 +19,7 @@ using namespace mlir;
 using namespace monograph;
 
 constexpr int64_t rowAlignment = FusedAttentionAttr::rowAlignment;
-/// Generated kernels give a query's keys to one block, up to this many.
+/// Generated kernels give a query's keys to one or two blocks, up to this many.
 constexpr int64_t manyKeys = 512;
 /// From this multiple of the least size, a dense bias costs more than a branch.
 constexpr int64_t branchFactor = 128;
@@ -45,7 +45,7 @@ bool monograph::suitsLibrary(AttentionOp op, const Mask &mask, int64_t numKeys,
 
   double products = countProducts(op, numKeys), least = double(minProducts);
   if (shape[QueryDim] == 1)
-    return products >= (numKeys >= manyKeys ? least / 16 : least * 2);
+    return products >= (numKeys > manyKeys ? least / 16 : least * 2);
   // The library splits the keys only of a single query.
   if (shape[QueryDim] <= fewQueries && numKeys >= manyKeys &&
       shape[BatchDim] * shape[HeadDim] < target.multiprocessors / 2)
