@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
+from jax.lax import linalg
 
 from . import _internals
 
@@ -51,8 +51,9 @@ def _callback(context: Any, *operands: Any, **parameters: Any) -> Any:
 
 def lower(traced: Any, platform: str = PLATFORM) -> Any:
     """Returns a module in jaxlib's MLIR bindings."""
-    # JAX's general lowerings of these are loops of small steps.
-    kept_whole = jax.lax.linalg.lu_p, jax.lax.linalg.lu_pivots_to_permutation_p
+    # JAX's general lowerings of LU are loops of small steps. That of SVD calls `eigh`, whose name
+    # would be in the refusal.
+    kept_whole = linalg.lu_p, linalg.lu_pivots_to_permutation_p, linalg.svd_p
     rules: dict[Any, Any] = {
         **dict.fromkeys([*_internals.platform_only_primitives(), *kept_whole], _call_by_name),
         **dict.fromkeys(_internals.callback_primitives(), _callback),

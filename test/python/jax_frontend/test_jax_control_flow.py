@@ -84,7 +84,7 @@ REFUSED = {
     "the call of 'debug_callback'": lambda x: jax.debug.callback(print, x),
     "the call of 'my_kernel'": lambda x: jax.ffi.ffi_call("my_kernel", x)(x),
     "the call of 'eigh'": lambda x: jnp.linalg.eigh(x),
-    "the call of 'Qr'": lambda x: jnp.linalg.qr(x),
+    "the call of 'svd'": lambda x: jnp.linalg.svd(x),
     "'rng_bit_generator'": lambda x: jax.random.bits(jax.random.key(0, impl="rbg")),
     "complex<f32>": lambda x: jnp.fft.fft(x).real,
     "elements of i4": lambda x: x.astype(jnp.int4).astype(jnp.int8),

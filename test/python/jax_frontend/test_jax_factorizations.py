@@ -1,4 +1,4 @@
-"""Cholesky, LU and triangular solves."""
+"""Cholesky, LU and QR factors, and triangular solves."""
 
 import itertools
 
@@ -37,6 +37,35 @@ def test_lu(shape):
 
 def test_lu_of_a_singular_matrix():
     agrees(lambda a: (lax.linalg.lu(a), jnp.linalg.det(a)), np.ones((4, 4), np.float32))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (2, 3, 6), (2, 6, 3)])
+def test_qr(shape):
+    def function(a):
+        return [jnp.linalg.qr(a, mode) for mode in ("reduced", "complete", "raw")]
+
+    agrees(function, well_conditioned(*shape))
+
+
+def test_qr_of_columns_that_are_already_clear():
+    a = well_conditioned(4, 4)
+    agrees(jnp.linalg.qr, np.stack([np.triu(a), 0 * a, a * np.float32([1, 0, 1, 1])]))
+
+
+@pytest.mark.parametrize("scale", [2.0**-80, 2.0**80])
+def test_qr_of_elements_that_cannot_be_squared(scale):
+    def function(a):
+        q, r = jnp.linalg.qr(a)
+        return q, r / scale
+
+    agrees(function, well_conditioned(4, 3) * np.float32(scale))
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_qr_that_was_exported(platform):
+    a = well_conditioned(5, 3)
+    exported = jax.export.export(jax.jit(lambda a: tuple(jnp.linalg.qr(a))), platforms=[platform])
+    assert_same(compile(exported(a))(a), tuple(reference(jnp.linalg.qr, a)))
 
 
 def test_triangular_solves():

@@ -128,6 +128,20 @@ def test_optimistix_lbfgs(with_64_bits):
     agrees(minimize, np.zeros(6), tolerance=ITERATED)
 
 
+def test_optimistix_least_squares(with_64_bits):
+    import optimistix
+
+    def residuals(p, data):
+        return p[0] * jnp.exp(-p[1] * jnp.arange(8)) - data
+
+    def fit(data):
+        solver = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
+        solution = optimistix.least_squares(residuals, solver, jnp.ones(2), data)
+        return solution.value, solution.stats["num_steps"]
+
+    agrees(fit, 2 * np.exp(-np.arange(8) / 4) + normal(8) / 20, tolerance=ITERATED)
+
+
 @full
 def test_numpyro_nuts(with_64_bits):
     from numpyro.infer.hmc import hmc
