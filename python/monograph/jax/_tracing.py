@@ -48,10 +48,6 @@ def _describe(leaf: Any, name: str) -> jax.ShapeDtypeStruct:
         ) from None
 
 
-def _count_values(translation: Translation) -> tuple[int, int]:
-    return translation.interface.num_inputs, translation.interface.num_results
-
-
 def trace_function(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -63,21 +59,21 @@ def trace_function(
         ("args", "kwargs")[path[0].idx] + jax.tree_util.keystr(path[1:]) for path, _ in labelled
     ]
     types = [_describe(leaf, name) for (_, leaf), name in zip(labelled, names, strict=True)]
-    out_trees = []
 
     def on_leaves(*leaves: Any) -> Any:
         args, kwargs = jax.tree.unflatten(in_tree, leaves[: len(names)])
-        results, out_tree = jax.tree.flatten(function(*args, **kwargs))
-        out_trees.append(out_tree)
-        return results
+        # JAX drops dead code, such as an Equinox error whose result is unused, only when it may
+        # drop unused inputs too. Returning the inputs keeps them.
+        return function(*args, **kwargs), leaves
 
     inputs: list[Any] = types or [PLACEHOLDER]
-    traced = jax.jit(on_leaves, keep_unused=True).trace(*inputs)
-    translation = translate(_lowering.lower(traced, platform), _definition(function), names)
-    signature = Signature(in_tree, names, out_trees[-1], traced.jaxpr.out_avals)
-    if _count_values(translation) != (len(inputs), signature.out_tree.num_leaves):
+    traced = jax.jit(on_leaves).trace(*inputs)
+    out_tree = jax.tree.structure(traced.out_info[0])
+    count = out_tree.num_leaves
+    translation = translate(_lowering.lower(traced, platform), _definition(function), names, count)
+    if translation.interface.num_inputs != len(inputs):
         raise CompileError("the function uses a jax.Ref from outside it; pass arrays in and out")
-    return translation, signature
+    return translation, Signature(in_tree, names, out_tree, traced.jaxpr.out_avals[:count])
 
 
 def trace_export(
@@ -96,7 +92,7 @@ def trace_text(text: str) -> tuple[Translation, Signature]:
     except ir.MLIRError as error:
         raise CompileError(f"the text is not valid StableHLO: {error}") from None
     translation = translate(module)
-    inputs, results = _count_values(translation)
+    inputs, results = translation.interface.num_inputs, translation.interface.num_results
     signature = Signature(
         jax.tree.structure(((0,) * inputs, {})),
         [f"args[{n}]" for n in range(inputs)],

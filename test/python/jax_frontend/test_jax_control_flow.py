@@ -65,6 +65,15 @@ def test_equinox_errors_under_vmap_and_in_a_loop():
         fast(jnp.array([0.0, 2.0]))
 
 
+def test_dead_code_is_neither_run_nor_refused():
+    def function(unused, x):
+        jax.pure_callback(np.sin, x, x)
+        equinox.error_if(x, x < 99, "nothing reads this")
+        return lax.scan(lambda total, y: (total + y, checked(y + 9, 0)), 0.0, x)[0]
+
+    agrees(function, normal(2), normal(3))
+
+
 def test_an_endless_loop_is_named():
     def function(x):
         x = x + 1

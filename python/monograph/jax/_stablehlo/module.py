@@ -55,10 +55,18 @@ def _write_main(out: Writer, main: Block, names: Sequence[str]) -> None:
 
 
 def translate(
-    source: Any, location: Location | None = None, names: Sequence[str] = ()
+    source: Any,
+    location: Location | None = None,
+    names: Sequence[str] = (),
+    num_results: int | None = None,
 ) -> Translation:
-    """Translates a module of jaxlib's. `location` and `names` are those of @main and its inputs."""
+    """Translates a module of jaxlib's.
+
+    `location` and `names` are those of @main and its inputs. It returns its first `num_results`
+    results, or all.
+    """
     module, out = read_module(source, location), Writer()
+    module.main.results = module.main.results[:num_results]
     every_op = list(_walk(module.main, set()))
     with out.active(), located(location):
         with Region() as body:
