@@ -1,6 +1,7 @@
 """From a function, an export or StableHLO text to the `mg` dialect."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,9 +11,10 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 from .._errors import CompileError
-from .._ir.text import Location
+from .._ir.text import Location, Unsupported
 from . import _lowering
 from ._stablehlo.module import Translation, translate
+from ._stablehlo.refusal import refuse
 
 # What a call with no arrays is given, since a program's results take after its first input.
 PLACEHOLDER = False
@@ -30,8 +32,16 @@ class Signature:
 
 
 def _definition(function: Any) -> Location | None:
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _definition(function.func)
+    code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code else None
+
+
+def _refuse_ref(location: Location | None) -> CompileError:
+    problem = Unsupported("uses a jax.Ref from outside it; pass arrays in and out")
+    return refuse(location, "the function", problem)
 
 
 def _struct(kind: Any) -> jax.ShapeDtypeStruct:
@@ -58,21 +68,30 @@ def trace_function(
     names = [
         ("args", "kwargs")[path[0].idx] + jax.tree_util.keystr(path[1:]) for path, _ in labelled
     ]
+    location = _definition(function)
+    if any(isinstance(leaf, jax.Ref) for _, leaf in labelled):
+        raise _refuse_ref(location)
     types = [_describe(leaf, name) for (_, leaf), name in zip(labelled, names, strict=True)]
+
+    @jax.jit
+    @functools.wraps(function, updated=())
+    def named(*args: Any, **kwargs: Any) -> Any:
+        """JAX's errors name this as the user's function. Being new, it has no stale trace."""
+        return function(*args, **kwargs)
 
     def on_leaves(*leaves: Any) -> Any:
         args, kwargs = jax.tree.unflatten(in_tree, leaves[: len(names)])
         # JAX drops dead code, such as an Equinox error whose result is unused, only when it may
         # drop unused inputs too. Returning the inputs keeps them.
-        return function(*args, **kwargs), leaves
+        return named(*args, **kwargs), leaves
 
     inputs: list[Any] = types or [PLACEHOLDER]
     traced = jax.jit(on_leaves).trace(*inputs)
     out_tree = jax.tree.structure(traced.out_info[0])
     count = out_tree.num_leaves
-    translation = translate(_lowering.lower(traced, platform), _definition(function), names, count)
+    translation = translate(_lowering.lower(traced, platform), location, names, count)
     if translation.interface.num_inputs != len(inputs):
-        raise CompileError("the function uses a jax.Ref from outside it; pass arrays in and out")
+        raise _refuse_ref(location)
     return translation, Signature(in_tree, names, out_tree, traced.jaxpr.out_avals[:count])
 
 

@@ -1,6 +1,7 @@
 """`jit` is called as `jax.jit` is, and `compile` takes functions, exports and StableHLO."""
 
 import dataclasses
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -126,6 +127,23 @@ def test_wrong_arguments():
         program([np.ones(3, np.float32)])
     with pytest.raises(TypeError, match="cannot be traced"):
         jax.jit(program)([np.ones(2, np.float32)])
+
+
+def test_errors_of_tracing_name_the_function_and_its_argument():
+    def function(x, count):
+        return x if count else -x
+
+    message = f"function at {re.escape(line_of(function, 'def '))} .* the argument count"
+    with pytest.raises(jax.errors.TracerBoolConversionError, match=message):
+        jit(function)(1.0, 2)
+
+
+def test_each_compile_traces_again():
+    def function(x):
+        return x * factors.pop()
+
+    factors = [2, 3]
+    assert [compile(function, (1,))(1) for _ in range(2)] == [3, 2]
 
 
 def test_results_outlive_later_calls():

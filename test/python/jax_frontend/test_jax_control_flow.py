@@ -1,5 +1,6 @@
 """Branches and loops, Equinox's errors, and what is refused."""
 
+import functools
 import re
 
 import equinox
@@ -120,8 +121,22 @@ def test_a_ref_is_refused_unless_it_is_local():
         return ref[...]
 
     agrees(lambda x: accumulate(jax.new_ref(x), x), normal(2))
-    with pytest.raises(monograph.CompileError, match=r"jax\.Ref"):
-        to_mlir(lambda x: accumulate(outer, x), (normal(2),))
+    message = re.escape(line_of(accumulate, "def ")) + r": .* jax\.Ref"
+    with pytest.raises(monograph.CompileError, match=message):
+        to_mlir(functools.partial(accumulate, outer), (normal(2),))
+    with pytest.raises(monograph.CompileError, match=message):
+        jit(accumulate)(outer, normal(2))
+
+
+def test_a_refusal_with_no_line_names_the_function():
+    class Model:
+        def __call__(self, x):
+            return x.real
+
+    line = re.escape(line_of(Model.__call__, "def "))
+    for function in (Model(), Model().__call__, functools.partial(Model())):
+        with pytest.raises(monograph.CompileError, match=line):
+            to_mlir(function, (1j,))
 
 
 @pytest.mark.parametrize(
