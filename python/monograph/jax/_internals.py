@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import callback, config, core, debugging
+from jax._src.export import _export
 from jax._src.interpreters import mlir
 
 
@@ -29,6 +30,14 @@ def platform_only_primitives() -> set[Any]:
     """Returns the primitives that have a lowering for some platforms, but no general one."""
     special = {p for rules in mlir._platform_specific_lowerings.values() for p in rules}
     return special - set(mlir._lowerings)
+
+
+def export_primitive() -> Any:
+    return _export.call_exported_p
+
+
+def lower_export(context: Any, operands: Sequence[Any], exported: Any) -> Any:
+    return _export._call_exported_lowering(context, *operands, exported=exported)
 
 
 def refine_shapes(module: Any) -> Any:

@@ -1,9 +1,11 @@
 """Has JAX write StableHLO that suits this compiler."""
 
+import dataclasses
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
@@ -12,7 +14,7 @@ from jax.lax import linalg
 from . import _internals
 
 # For a platform that it does not know, JAX writes plain StableHLO and calls no library.
-PLATFORM = "monograph"
+_PLATFORM = "monograph"
 
 
 def _call(context: Any, target: str, operands: Sequence[Any], **settings: Any) -> Any:
@@ -49,16 +51,29 @@ def _callback(context: Any, *operands: Any, **parameters: Any) -> Any:
     return _call_by_name(context, *operands)
 
 
-def lower(traced: Any, platform: str = PLATFORM) -> Any:
+def _for_any_platform(exported: jax.export.Exported) -> jax.export.Exported:
+    """JAX then takes the code for its first platform, whose library calls are translated too."""
+    waived = *exported.disabled_safety_checks, jax.export.DisabledSafetyCheck.platform()
+    return dataclasses.replace(exported, disabled_safety_checks=waived)
+
+
+def lower(traced: Any) -> Any:
     """Returns a module in jaxlib's MLIR bindings."""
+    calls_an_export = False
+
+    def call_export(context: Any, *operands: Any, exported: jax.export.Exported) -> Any:
+        nonlocal calls_an_export
+        calls_an_export = True
+        return _internals.lower_export(context, operands, _for_any_platform(exported))
+
     # JAX's general lowerings of LU are loops of small steps. That of SVD calls `eigh`, whose name
     # would be in the refusal.
     kept_whole = linalg.lu_p, linalg.lu_pivots_to_permutation_p, linalg.svd_p
     rules: dict[Any, Any] = {
         **dict.fromkeys([*_internals.platform_only_primitives(), *kept_whole], _call_by_name),
         **dict.fromkeys(_internals.callback_primitives(), _callback),
+        _internals.export_primitive(): call_export,
     }
     with _internals.whole_tracebacks():
-        module = _internals.lower(traced, platform, rules)
-    # Only a program that calls an export is lowered for another platform.
-    return module if platform == PLATFORM else _internals.refine_shapes(module)
+        module = _internals.lower(traced, _PLATFORM, rules)
+    return _internals.refine_shapes(module) if calls_an_export else module

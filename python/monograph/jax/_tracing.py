@@ -59,10 +59,7 @@ def _describe(leaf: Any, name: str) -> jax.ShapeDtypeStruct:
 
 
 def trace_function(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    platform: str = _lowering.PLATFORM,
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Translation, Signature]:
     labelled, in_tree = jax.tree.flatten_with_path((tuple(args), dict(kwargs)))
     names = [
@@ -89,7 +86,7 @@ def trace_function(
     traced = jax.jit(on_leaves).trace(*inputs)
     out_tree = jax.tree.structure(traced.out_info[0])
     count = out_tree.num_leaves
-    translation = translate(_lowering.lower(traced, platform), location, names, count)
+    translation = translate(_lowering.lower(traced), location, names, count)
     if translation.interface.num_inputs != len(inputs):
         raise _refuse_ref(location)
     return translation, Signature(in_tree, names, out_tree, traced.jaxpr.out_avals[:count])
@@ -102,7 +99,7 @@ def trace_export(
         if any(jax.export.is_symbolic_dim(n) for kind in exported.in_avals for n in kind.shape):
             raise CompileError("the export has symbolic shapes; give example arguments")
         args, kwargs = jax.tree.unflatten(exported.in_tree, map(_struct, exported.in_avals))
-    return trace_function(exported.call, args or (), kwargs or {}, exported.platforms[0])
+    return trace_function(exported.call, args or (), kwargs or {})
 
 
 def trace_text(text: str) -> tuple[Translation, Signature]:

@@ -227,6 +227,14 @@ def test_an_export_for_any_shape():
         compile(exported)
 
 
+@pytest.mark.parametrize("platforms", [["cpu"], ["tpu", "cuda"]])
+def test_an_export_that_a_function_calls(platforms):
+    kind = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), jnp.float32)
+    exported = jax.export.export(jax.jit(lambda x: x.cumsum() / x.size), platforms=platforms)(kind)
+    fast = jit(lambda x: lax.fori_loop(0, 2, lambda _, x: exported.call(x), x))
+    assert_same(fast(jnp.array([4.0, 8.0])), jnp.array([1.0, 4.0]))
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_stablehlo_text(target):
     x = normal(3, 5)
