@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from .._compile import _compile_for, _runs_on_host, _target_of
+from .._compile import _as_mlir, _compile_for, _runs_on_host, _target_of
 from .._errors import CompileError
 from .._progress import Progress
 from ._arrays import choose_device
@@ -23,6 +23,8 @@ def _trace(
 ) -> tuple[Translation, Signature]:
     if args is not None and not isinstance(args, tuple | list):
         raise TypeError(f"expected args to be a tuple, but got a {type(args).__name__}; write (x,)")
+    if isinstance(source, str):
+        source = _as_mlir(source)
     if isinstance(source, os.PathLike):
         path = Path(source)
         source = path.read_text() if path.suffix == ".mlir" else path.read_bytes()
@@ -74,8 +76,8 @@ def compile(
     """Compiles a JAX program so that a call is one graph launch.
 
     Args:
-        source: A function, a `jax.export.Exported` or its serialized bytes, StableHLO text, or the
-            `Path` of a .mlir file or of a serialized export.
+        source: A function, a `jax.export.Exported` or its serialized bytes, StableHLO text, the
+            path of a .mlir file, or the `Path` of a serialized export.
         args: Example arguments, whose leaves are arrays, numbers or `jax.ShapeDtypeStruct`s.
         kwargs: Example keyword arguments.
         target: `cpu`, or a GPU such as `sm_90`. By default it is where JAX would run the call.

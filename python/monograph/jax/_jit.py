@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -24,7 +25,10 @@ def _resolve_static(
     function: Callable[..., Any], positions: Positions, names: Names
 ) -> tuple[set[int], set[str]]:
     """As in JAX, either of the two that is left out follows from the other."""
-    numbers = {positions} if isinstance(positions, int) else set(positions or ())
+    if isinstance(positions, Iterable):
+        numbers = set(map(operator.index, positions))
+    else:
+        numbers = set() if positions is None else {operator.index(positions)}
     words = {names} if isinstance(names, str) else set(names or ())
     if (positions is None) == (names is None):
         return numbers, words
@@ -78,6 +82,17 @@ class Jitted:
         # A call that is under way still needs the old list.
         self._programs, self._dispatchers = [], {}
 
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Returns the shapes and types of the results, and compiles nothing."""
+        return self._within_jax.eval_shape(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"monograph.jax.jit({self._function!r})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Jitted:
+        """Like any function, it is shared by the copies of an object that holds it."""
+        return self
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -101,6 +116,9 @@ class Jitted:
         @functools.wraps(function, updated=())
         def stage(*args: Any, **kwargs: Any) -> Staged:
             """JAX traces this once for each kind of arguments."""
+            if not _internals.is_tracing():
+                # Under `jax.debug_nans`, JAX runs this op by op to find the source of a NaN.
+                return function(*args, **kwargs)  # type: ignore[no-any-return]
             by_position = {
                 n: x for n, x in enumerate(args) if n in positions or n - len(args) in positions
             }

@@ -29,6 +29,9 @@ def _check_type(array: Any, expected: TensorType, name: str) -> None:
 
 
 def _stage(callee: Callee, signature: Signature, entry: Mapping[str, Any], *leaves: Any) -> Staged:
+    if not _internals.is_tracing():
+        # Under `jax.debug_nans`, JAX makes a call again to find the op that gave a NaN.
+        raise FloatingPointError("the compiled program returned a NaN or an infinity")
     input_types, result_types = (
         [TensorType.parse(item["type"]) for item in entry[key]] for key in ("inputs", "results")
     )

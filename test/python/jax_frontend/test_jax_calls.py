@@ -1,5 +1,6 @@
 """`jit` is called as `jax.jit` is, and `compile` takes functions, exports and StableHLO."""
 
+import copy
 import dataclasses
 import re
 import subprocess
@@ -63,7 +64,7 @@ def test_each_kind_of_arguments_compiles_once():
 
 
 @pytest.mark.parametrize(
-    "static", [{"static_argnums": 1}, {"static_argnames": "how"}, {"static_argnums": (1,)}]
+    "static", [{"static_argnames": "how"}, *({"static_argnums": n} for n in (1, (1,), np.int64(1)))]
 )
 def test_static_arguments(static):
     @jit(**static, donate_argnums=0)
@@ -102,6 +103,15 @@ def test_a_method():
             return x + 1
 
     assert Model().apply(1) == 2
+
+
+def test_it_is_inspected_and_copied_as_a_function():
+    fast = jit(halve)
+    assert fast.eval_shape(normal(3)) == jax.jit(halve).eval_shape(normal(3))
+    assert not fast.programs
+    assert "halve" in repr(fast)
+    fast(normal(3))
+    assert copy.deepcopy([fast]) == [fast]
 
 
 def test_it_is_traced_into_a_transformation():
@@ -259,7 +269,7 @@ def test_stablehlo_that_jax_does_not_write(tmp_path):
       }) : (tensor<i1>) -> tensor<4xi32>
       return %r : tensor<4xi32>
     }""")
-    program, x = compile(tmp_path / "f.mlir"), np.array([-3, 2, -1, 5], np.int32)
+    program, x = compile(str(tmp_path / "f.mlir")), np.array([-3, 2, -1, 5], np.int32)
     assert program(True, x).tolist() == [-27, 0, -1, 1]
     assert program(False, x).tolist() == [5, 2, -1, -3]
 

@@ -59,6 +59,17 @@ def test_a_program_runs_while_jit_is_disabled():
         assert program(2.0) == 3
 
 
+def test_nans_are_debugged():
+    fast, program = jit(lambda x: jnp.log(x) + 1), compile(jnp.log, (1.0,))
+    with jax.debug_nans(True):
+        assert (fast(1.0), program(1.0)) == (1, 0)
+        with pytest.raises(FloatingPointError, match="encountered in log"):
+            fast(-1.0)
+        with pytest.raises(FloatingPointError, match="returned a NaN"):
+            program(-1.0)
+    assert len(fast.programs) == 1
+
+
 def test_a_program_is_profiled_on_pytrees():
     arguments = {"key": jax.random.key(0), "scale": 2.0}
     program = compile(lambda p: jax.random.normal(p["key"], (4,)) * p["scale"], (arguments,))
