@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import callback, config, core, debugging
+from jax._src import callback, checkify, config, core, debugging
 from jax._src.export import _export
 from jax._src.interpreters import mlir
 
@@ -30,6 +30,10 @@ def platform_only_primitives() -> set[Any]:
     """Returns the primitives that have a lowering for some platforms, but no general one."""
     special = {p for rules in mlir._platform_specific_lowerings.values() for p in rules}
     return special - set(mlir._lowerings)
+
+
+def check_primitive() -> Any:
+    return checkify.check_p
 
 
 def export_primitive() -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +12,14 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 from jax.lax import linalg
 
+from .._ir.text import Location, Unsupported
 from . import _internals
+from ._stablehlo.locations import find_user_line_of_error
+from ._stablehlo.refusal import refuse
 
 # For a platform that it does not know, JAX writes plain StableHLO and calls no library.
 _PLATFORM = "monograph"
+_NO_RULE = re.compile(rf"primitive '(\w+).* not found for platform {_PLATFORM}")
 
 
 def _call(context: Any, target: str, operands: Sequence[Any], **settings: Any) -> Any:
@@ -51,14 +56,19 @@ def _callback(context: Any, *operands: Any, **parameters: Any) -> Any:
     return _call_by_name(context, *operands)
 
 
+def _check(context: Any, *operands: Any, debug: bool, **_: Any) -> Any:
+    """Outside `checkify`, its `debug_check` does nothing."""
+    return [] if debug else _call_by_name(context, *operands)
+
+
 def _for_any_platform(exported: jax.export.Exported) -> jax.export.Exported:
     """JAX then takes the code for its first platform, whose library calls are translated too."""
     waived = *exported.disabled_safety_checks, jax.export.DisabledSafetyCheck.platform()
     return dataclasses.replace(exported, disabled_safety_checks=waived)
 
 
-def lower(traced: Any) -> Any:
-    """Returns a module in jaxlib's MLIR bindings."""
+def lower(traced: Any, location: Location | None) -> Any:
+    """Returns a module in jaxlib's MLIR bindings. `location` is for a refusal that has none."""
     calls_an_export = False
 
     def call_export(context: Any, *operands: Any, exported: jax.export.Exported) -> Any:
@@ -72,8 +82,16 @@ def lower(traced: Any) -> Any:
     rules: dict[Any, Any] = {
         **dict.fromkeys([*_internals.platform_only_primitives(), *kept_whole], _call_by_name),
         **dict.fromkeys(_internals.callback_primitives(), _callback),
+        _internals.check_primitive(): _check,
         _internals.export_primitive(): call_export,
     }
-    with _internals.whole_tracebacks():
-        module = _internals.lower(traced, _PLATFORM, rules)
+    try:
+        with _internals.whole_tracebacks():
+            module = _internals.lower(traced, _PLATFORM, rules)
+    except NotImplementedError as error:
+        if not (missing := _NO_RULE.search(str(error))):
+            raise
+        problem = Unsupported("has code only for particular platforms")
+        line = find_user_line_of_error(error) or location
+        raise refuse(line, f"'{missing[1]}'", problem) from None
     return _internals.refine_shapes(module) if calls_an_export else module

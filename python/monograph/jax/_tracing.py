@@ -86,7 +86,7 @@ def trace_function(
     traced = jax.jit(on_leaves).trace(*inputs)
     out_tree = jax.tree.structure(traced.out_info[0])
     count = out_tree.num_leaves
-    translation = translate(_lowering.lower(traced), location, names, count)
+    translation = translate(_lowering.lower(traced, location), location, names, count)
     if translation.interface.num_inputs != len(inputs):
         raise _refuse_ref(location)
     return translation, Signature(in_tree, names, out_tree, traced.jaxpr.out_avals[:count])

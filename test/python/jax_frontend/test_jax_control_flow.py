@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import io_callback
+from jax.experimental import checkify, io_callback, pallas
 from jax_helpers import TARGETS, agrees, assert_same, line_of, normal, reference
 from mlir_helpers import CONDS
 
@@ -75,6 +75,10 @@ def test_dead_code_is_neither_run_nor_refused():
     agrees(function, normal(2), normal(3))
 
 
+def test_a_debug_check_does_nothing():
+    agrees(lambda x: (checkify.debug_check(x > 0, "it is negative"), x), -1.0)
+
+
 def test_an_endless_loop_is_named():
     def function(x):
         x = x + 1
@@ -97,6 +101,10 @@ REFUSED = {
     "the call of 'svd'": lambda x: jnp.linalg.svd(x),
     "'rng_bit_generator'": lambda x: jax.random.bits(jax.random.key(0, impl="rbg")),
     "complex<f32>": lambda x: jnp.fft.fft(x).real,
+    "'pallas_call'": lambda x: pallas.pallas_call(lambda *refs: None, x)(x),
+    "'platform_index'": lambda x: lax.platform_dependent(x, cpu=jnp.sin, cuda=jnp.cos),
+    "the call of 'check'": lambda x: checkify.check(x.sum() > 0, "it is negative"),
+    "'constant' has elements of complex": lambda x: abs(1j * x),
     "elements of i4": lambda x: x.astype(jnp.int4).astype(jnp.int8),
 }
 

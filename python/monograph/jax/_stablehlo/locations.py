@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,24 @@ def _frames(location: Any) -> Iterator[Location]:
 
 def find_user_line(location: Any) -> Location | None:
     """Returns the innermost frame that is not in an installed package."""
-    for frame in _frames(location):
+    return _first_of_the_users(_frames(location))
+
+
+def find_user_line_of_uses(op: Any) -> Location | None:
+    """A constant has no location of its own in JAX, but the ops that use it do."""
+    lines = (find_user_line(use.owner.location) for value in op.results for use in value.uses)
+    return next(filter(None, lines), None)
+
+
+def find_user_line_of_error(error: BaseException) -> Location | None:
+    """When an op cannot be lowered, JAX gives the traceback that traced it as the cause."""
+    steps = traceback.walk_tb(error.__cause__.__traceback__ if error.__cause__ else None)
+    frames = [Location(frame.f_code.co_filename, line) for frame, line in steps]
+    return _first_of_the_users(reversed(frames))
+
+
+def _first_of_the_users(frames: Iterable[Location]) -> Location | None:
+    for frame in frames:
         if Path(frame.file).is_relative_to(Path(__file__).parents[1]):
             return None  # The frames from here on are those that asked for the compile.
         if not _is_library(frame.file):

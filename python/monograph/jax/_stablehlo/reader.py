@@ -14,7 +14,7 @@ from ..._ir.dtypes import DType
 from ..._ir.stages import TensorType
 from ..._ir.text import Location, Unsupported
 from .attributes import read_attribute
-from .locations import find_user_line
+from .locations import find_user_line, find_user_line_of_uses
 from .refusal import refuse
 from .registry import has_rule
 from .syntax import Block, Module, Op, Value
@@ -36,6 +36,14 @@ def _read_type(kind: Any) -> tuple[TensorType, bool]:
     if (dtype := _DTYPES.get(element.removeprefix("u"))) is None:
         raise Unsupported(f"has elements of {element}, which are not supported")
     return TensorType(tuple(kind.shape), dtype), element.startswith("u") or dtype is DType.BOOL
+
+
+def _read_attributes(op: Any) -> dict[str, Any]:
+    """Those of a custom call are the settings for its target."""
+    attributes = {key: read_attribute(op.attributes[key]) for key in op.attributes}
+    if op.name == "stablehlo.custom_call":
+        return attributes.get("mhlo.backend_config") or {}
+    return attributes
 
 
 def _expand_chlo(op: Any) -> Any:
@@ -105,17 +113,18 @@ class _Reader:
         if (place := source.location.attr) not in self._lines:
             self._lines[place] = find_user_line(source.location)
         name, line = source.name.removeprefix("stablehlo."), self._lines[place]
-        attributes = {key: read_attribute(source.attributes[key]) for key in source.attributes}
         if name == "custom_call":
-            name = f"@{attributes['call_target_name']}"
-            attributes = attributes.get("mhlo.backend_config") or {}
-        op = Op(name, self._use(source.operands), [], attributes, [], line)
+            name = f"@{read_attribute(source.attributes['call_target_name'])}"
+        op = Op(name, self._use(source.operands), [], {}, [], line)
         try:
+            # Types come first, as a constant of a type that is refused cannot be read.
             op.results = self._define(source.results, op)
+            op.attributes = _read_attributes(source)
             op.regions = [self._block(r.blocks[0], line or around) for r in source.regions]
             self._resolve(op, source, line or around)
         except Unsupported as problem:
-            raise refuse(line or around, op.description, problem) from None
+            used_at = find_user_line_of_uses(source) if name == "constant" else None
+            raise refuse(used_at or line or around, op.description, problem) from None
         return op
 
     def _resolve(self, op: Op, source: Any, line: Location | None) -> None:
