@@ -84,8 +84,8 @@ def trace_function(
 
     inputs: list[Any] = types or [PLACEHOLDER]
     traced = jax.jit(on_leaves).trace(*inputs)
-    out_tree = jax.tree.structure(traced.out_info[0])
-    count = out_tree.num_leaves
+    results, out_tree = jax.tree.flatten(traced.out_info[0])
+    count = len(results)
     translation = translate(_lowering.lower(traced, location), location, names, count)
     if translation.interface.num_inputs != len(inputs):
         raise _refuse_ref(location)
