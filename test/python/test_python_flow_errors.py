@@ -108,12 +108,40 @@ def advances_an_iterator(x):
     return x
 
 
-@refused("'stack'", "side effect on Python state")
-def pops_a_list(x):
-    stack = [x, x + 1]
+@refused("'pairs' gets or loses a tuple", "only tensors or numbers")
+def appends_a_tuple(x):
+    pairs = []
     if x.sum() > 0:  # refused
-        stack.pop()
-    return stack[-1]
+        pairs.append((x, x))
+    return x + len(pairs)
+
+
+@refused("'work' changes its length while a `for` goes through it")
+def appends_to_what_it_goes_through(x):
+    work = [0]
+    for _, node in enumerate(work):
+        if node < 2 and x[node] > 0:  # refused
+            work.append(node + 1)
+    return x + len(work)
+
+
+@refused("'work' changes its length while a `for` goes through it")
+def appends_to_the_rows_that_it_goes_through(x):
+    work = []
+    if x.sum() > 0:
+        work.append(0)
+    for node in work:
+        if node < 2:
+            work.append(node + 1)  # refused
+    return x + len(work)
+
+
+@refused("'rows'", "torch.stack(rows)")
+def returns_a_list_whose_length_varies(x):
+    rows = []
+    if x.sum() > 0:  # refused
+        rows.append(x)
+    return rows
 
 
 @refused("'rows'", "no bound", "range(most)")

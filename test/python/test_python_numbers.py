@@ -58,10 +58,29 @@ def logs(x):
         lambda x: x if (x.max().item() / 2).is_integer() else -x,
         lambda x: x * math.log(x.abs().max().item(), 2),
         lambda x: x * len(f"{torch.tensor(12.5):.2f}"),
+        lambda x: x * (x.argmax().item() < x.max().item()),
+        lambda x: x * min(x.max().item(), x.argmax().item()),
+        lambda x: x * (~x.argmax().item() ^ 5),
+        lambda x: x * -((x[0].item() > 0) ^ (x[1].item() > 0)),
+        lambda x: x * sum(number > 0 for number in x.tolist()),
+        lambda x: x * max(range(3), key=lambda i: x[i]),
+        lambda x: x / max((x > 0).sum(), 1e-3),
+        lambda x: x * math.pow(math.fabs(x[0].item()), 1.5) + math.hypot(*x.tolist()),
+        lambda x: torch.full((2,), math.pow(2, 3)),
+        lambda x: torch.as_tensor(x.argmax().item()) + x.new_tensor([x.max().item()]),
+        lambda x: x[[x.argmax().item(), 0]],
+        lambda x: x * torch.equal(x[x > 0], x[x > 2]),
     ],
 )
 def test_agrees_with_eager(function):
     agree(function, *VECTORS)
+
+
+def test_min_and_max_drop_a_nan_that_comes_second():
+    def function(x):
+        return min(x[0], x[1]), max(x[0], x[1]), max(0, x[1]), max(x)
+
+    agree(function, torch.tensor([1.0, math.nan, 0]), torch.tensor([math.nan, 1, 0]))
 
 
 def test_a_loop_whose_numbers_fit_stays_a_loop():
@@ -102,9 +121,34 @@ def inverts_a_power(x):
     return x * 2 ** int(x.max())  # faults
 
 
+def truncates_a_nan(x):
+    return x * int(x.max().sqrt())  # faults
+
+
+def rounds_an_infinity(x):
+    return x * round((1 / x.max().relu()).item())  # faults
+
+
+def floors_a_huge_number(x):
+    return x * math.floor(x[2].item() * 1e30)  # faults
+
+
+def makes_a_complex_number(x):
+    return x * x.max().item() ** 0.5  # faults
+
+
+def inverts_zero(x):
+    return x * (x > 0).sum().item() ** -1  # faults
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (truncates_a_nan, "ValueError: cannot convert float NaN"),
+        (rounds_an_infinity, "OverflowError"),
+        (floors_a_huge_number, "more than 64 bits"),
+        (makes_a_complex_number, "fractional power"),
+        (inverts_zero, "ZeroDivisionError"),
         (triples, "more than 64 bits"),
         (adds_up, "more than 64 bits"),
         (divides, "ZeroDivisionError"),

@@ -27,12 +27,13 @@ _VALUE_BITS = 63
 OPERATORS = (*_DIVISIONS, *_BITS)
 # What a function of `math` raises rather than make an infinity or a NaN of finite numbers.
 _MATH_ERRORS = {
-    **dict.fromkeys(("sqrt", "log", "log2", "log10", "log1p", "asin", "acos"), ValueError),
-    **dict.fromkeys(("exp", "expm1", "sinh", "cosh"), OverflowError),
+    **dict.fromkeys(("sqrt", "log", "log2", "log10", "log1p", "fmod", "lgamma"), ValueError),
+    **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "acosh", "atanh"), ValueError),
+    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), OverflowError),
 }
 
 
-def _depends_on_data(number: Any) -> bool:
+def depends_on_data(number: Any) -> bool:
     return isinstance(number, SYMBOLIC) and bool(free_unbacked_symbols(number))
 
 
@@ -53,7 +54,7 @@ def _check_divisor(divisor: Any) -> None:
 
 def _check_width(session: Session, name: str, operands: Sequence[Any]) -> None:
     # A sum grows that far only if it is fed back, as Fibonacci's numbers are.
-    if name in ("add", "sub") and not (session.nests and all(map(_depends_on_data, operands))):
+    if name in ("add", "sub") and not (session.nests and all(map(depends_on_data, operands))):
         return
     bits = _BITS[name](*map(_magnitude, operands))
     if bits < _VALUE_BITS:
@@ -66,25 +67,53 @@ def _check_width(session: Session, name: str, operands: Sequence[Any]) -> None:
     torch.ops.aten._assert_async.msg(estimate.abs() < 2.0**_VALUE_BITS, text)
 
 
-def _storable(integer: Any) -> Any:
-    return integer if isinstance(integer, torch.SymInt) else float(integer)
+def _storable(number: Any) -> Any:
+    return number if isinstance(number, SYMBOLIC) else float(number)
+
+
+def _check_real_power(base: Any, exponent: Any) -> None:
+    """Python raises, or gives a complex number, where a power of finite numbers is not finite."""
+    x, y = (numbers.as_tensor(_storable(n), torch.float64) for n in (base, exponent))
+    is_exempt, power = ~(x.isfinite() & y.isfinite()), x**y
+    text = "ZeroDivisionError: zero cannot be raised to a negative power"
+    raising.check(is_exempt | (x != 0) | (y >= 0), ZeroDivisionError, text)
+    text = "OverflowError: a power is out of range"
+    raising.check(is_exempt | (x == 0) | ~power.isinf(), OverflowError, text)
+    text = "a negative number is raised to a fractional power, which Python makes complex"
+    torch.ops.aten._assert_async.msg(is_exempt | ~power.isnan(), text)
 
 
 def check_operator(session: Session, name: str, first: Any, second: Any) -> None:
     operands = first, second
-    if name in _DIVISIONS and _depends_on_data(second):
+    if not any(map(depends_on_data, operands)):
+        return
+    if name in _DIVISIONS and depends_on_data(second):
         _check_divisor(second)
     are_integers = all(numbers.number_type(n) is int for n in operands)
-    if name in _BITS and are_integers and any(map(_depends_on_data, operands)):
+    is_inverse = type(second) is int and second < 0
+    if name == "pow" and (is_inverse or float in map(numbers.number_type, operands)):
+        _check_real_power(first, second)
+    elif name in _BITS and are_integers:
         _check_width(session, name, operands)
 
 
-def check_function(name: str, argument: torch.Tensor, result: torch.Tensor) -> None:
+def check_function(name: str, arguments: Sequence[torch.Tensor], result: torch.Tensor) -> None:
     """Faults where the function of that name in `math` would raise."""
     if kind := _MATH_ERRORS.get(name):
         problem = "domain" if kind is ValueError else "range"
-        holds = result.isfinite() | ~argument.isfinite()
+        given = torch.stack([*arguments])
+        is_inherited = given.isnan().any() | (result.isinf() & given.isinf().any())
+        holds = result.isfinite() | is_inherited
         raising.check(holds, kind, f"{kind.__name__}: math {problem} error")
+
+
+def check_rounding(number: Any) -> None:
+    """Faults where a float has no integer, or none of 64 bits."""
+    if numbers.number_type(number) is float and depends_on_data(number):
+        real = numbers.as_tensor(number)
+        raising.check(~real.isnan(), ValueError, "ValueError: cannot convert float NaN to integer")
+        text = "OverflowError: cannot convert a float that needs more than 64 bits to integer"
+        raising.check(~(real.abs() >= 2.0**_VALUE_BITS), OverflowError, text)
 
 
 def raise_to_integer(base: Any, exponent: torch.SymInt) -> Any:

@@ -219,7 +219,7 @@ def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
         if current():
             return root._call_impl(*args, **kwargs)
         _refresh_recurrent_layers(root)
-        with pythonic_numbers(), _room_to_recurse(), as_sharded():
+        with pythonic_numbers(), callees.overriding_export(), _room_to_recurse(), as_sharded():
             return _Driver(root, complex_buffers, args, kwargs).trace()
 
     try:

@@ -66,7 +66,8 @@ Form = Constant | Leaf | Compound
 
 def describe(value: Any) -> str:
     if isinstance(value, torch.Tensor):
-        return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {list(value.shape)}"
+        shape = ", ".join(str(n) if type(n) is int else "?" for n in value.shape)
+        return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape [{shape}]"
     if isinstance(value, SYMBOLIC):
         return f"a Python {numbers.number_type(value).__name__}"  # type: ignore[union-attr]
     if isinstance(value, list | tuple | dict):

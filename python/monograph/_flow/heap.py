@@ -245,6 +245,8 @@ class Heap:
                 yield from (((value, key), item) for key, item in contents(value).items())
         elif _is_summarized(value):
             self._save(value)
+            if _is_iterator(value) and kind is not types.GeneratorType:
+                yield from (((value, VARIABLE), part) for part in gc.get_referents(value))
         elif self._is_holder(value):
             yield from (((value, key), item) for key, item in self._save(value).items())
             yield from (

@@ -11,7 +11,9 @@ from .._importer.bounds import LEAST_TRACED
 from . import numbers
 from .errors import Refusal
 from .known import UNKNOWN, plain
+from .rows import Rows
 from .session import Session
+from .stand_ins import has_symbols
 
 aten = torch.ops.aten
 
@@ -99,9 +101,18 @@ def _depends_on_data(item: Any) -> bool:
     )
 
 
+def _lists_symbols(item: Any) -> bool:
+    if type(item) is Rows:
+        return item.holds_numbers
+    return type(item) is list and has_symbols(item) and all(map(numbers.number_type, item))
+
+
 def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Takes the steps of an index that depend on data. Returns that view, and the other steps."""
     items = list(index) if type(index) is tuple else [index]
+    if any(map(_lists_symbols, items)):
+        items = [torch.tensor(i, device=x.device) if _lists_symbols(i) else i for i in items]
+        index = tuple(items)
     taken = sum(map(_dimensions_taken, items))
     has_slice = any(isinstance(item, slice) for item in items)
     if taken > x.ndim or not (any(map(_depends_on_data, items)) or has_slice):

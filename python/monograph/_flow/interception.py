@@ -91,13 +91,13 @@ class Interception(TorchFunctionMode):
                 return launcher(*args, **kwargs)
         if function.__name__ in _UPDATES and args:
             session.identities.check_update(args[0])
-        function = function if "out" in kwargs else STAND_INS.get(function, function)
+        call = function if "out" in kwargs else STAND_INS.get(function, function)
         if is_read or function is Tensor.__setitem__:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         is_conversion = function in _CONVERSIONS
         if not (is_conversion and torch._C._functorch.is_batchedtensor(args[0])):
             with contextlib.suppress(GuardOnDataDependentSymNode):
-                return function(*args, **kwargs)
+                return call(*args, **kwargs)
         if isinstance(interruption := session.refuse_undecided(), Restart) or is_conversion:
             raise interruption
         raise Refusal(

@@ -176,8 +176,21 @@ def run_for(
     live: LoopLiveness,
 ) -> None:
     if (items := as_indexed(iterable)) is None:
-        _unroll(session, scope, iter(iterable), body, live)
-        return
+        with session.iterating(iterator := iter(iterable)):
+            _unroll(session, scope, iterator, body, live)
+    else:
+        with session.iterating(*items.lists):
+            _run_by_position(session, scope, items, may_stop, body, live)
+
+
+def _run_by_position(
+    session: Session,
+    scope: Scope,
+    items: Indexed,
+    may_stop: bool,
+    body: Callable[[Any], None],
+    live: LoopLiveness,
+) -> None:
     loop, position = _counting_loop(session, scope, items, body, [body], live)
     loop.is_exact = isinstance(items.length, int) and not may_stop
     if isinstance(items.length, torch.SymInt):

@@ -66,6 +66,11 @@ def as_number(tensor: torch.Tensor) -> Any:
     return aten._local_scalar_dense.default(tensor)
 
 
+def as_count(number: Any) -> Any:
+    """PyTorch would need to know a truth to compute with it."""
+    return as_number(as_tensor(number).long()) if type(number) is torch.SymBool else number
+
+
 def proven(condition: Any) -> bool:
     """Says whether a condition on numbers holds whatever the data."""
     return bool(statically_known_true(condition))

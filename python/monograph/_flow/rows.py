@@ -5,21 +5,24 @@ room is worked out by tracing the outermost branch or loop that the list is olde
 """
 
 import collections
+import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._importer.ops.marks import KEEP
-from . import heap, numbers
-from .errors import Interruption, Refusal, here, side_effect, variables_on_stack
+from . import heap, numbers, raising
+from .errors import Interruption, Refusal, Restart, here, side_effect, variables_on_stack
 from .forms import describe
 from .heap import Contents, Heap
 from .patching import replaced
 from .recording import Region
 from .scope import Scope
-from .session import Session, current
+from .session import Nest, Session, current
 
 _Result = TypeVar("_Result")
 _MAX_ROWS = 1 << 24
@@ -43,14 +46,36 @@ def _session() -> Session:
 def _as_row(item: Any) -> torch.Tensor | None:
     if numbers.number_type(item):
         return numbers.as_tensor(item)
-    is_static = isinstance(item, torch.Tensor) and all(isinstance(n, int) for n in item.shape)
-    return item if is_static else None
+    is_fixed = isinstance(item, torch.Tensor) and not free_unbacked_symbols(item.shape)
+    return item if is_fixed else None
+
+
+def _fits(row: torch.Tensor, stored: torch.Tensor) -> bool:
+    sizes = zip(row.shape, stored.shape[1:], strict=False)
+    is_alike = (row.dtype, row.ndim) == (stored.dtype, stored.ndim - 1)
+    return is_alike and all(numbers.proven(n == m) for n, m in sizes)
+
+
+def _clamp(position: Any, length: Any, least: int) -> Any:
+    """Does what Python does to the bound of a slice. `least` is -1 if that goes backwards."""
+    position, length = (numbers.as_tensor(n) for n in (position, length))
+    position = torch.where(position < 0, position + length, position)
+    return numbers.as_number(position.clamp(min=least).minimum(length + least))
+
+
+def _changed_while_iterated(name: str, place: str | None = None) -> Refusal:
+    return Refusal(
+        f"'{name}' changes its length while a `for` goes through it; write"
+        f" `for i in range(most)`, with a `break` once `i == len({name})`",
+        place,
+    )
 
 
 class Rows(heap.Transparent):
     def __init__(self, name: str, model: Any, items: Sequence[Any]) -> None:
         """`model` is like every item."""
-        self.name, self.holds_numbers = name, not isinstance(model, torch.Tensor)
+        self.name, self.place = name, here()
+        self.holds_numbers = not isinstance(model, torch.Tensor)
         if self.holds_numbers:
             self.stored = torch.zeros(0, dtype=numbers.STORAGE[numbers.number_type(model) or int])
         else:
@@ -62,25 +87,79 @@ class Rows(heap.Transparent):
         room = self.stored.new_zeros(count, *self.stored.shape[1:])
         self.stored = torch.cat([self.stored, room]) if len(self.stored) else room
 
-    def append(self, item: Any) -> None:
-        session, row, stored = _session(), _as_row(item), self.stored
-        is_alike = row is not None and (row.dtype, row.shape) == (stored.dtype, stored.shape[1:])
-        if row is None or not is_alike or self.holds_numbers != (row is not item):
+    @property
+    def bounded_length(self) -> Any:
+        """Is `length`, in a form from which PyTorch can tell its range."""
+        return torch.sym_min(torch.sym_max(self.length, 0), len(self.stored))
+
+    def _tensor(self, number: Any) -> torch.Tensor:
+        return numbers.as_tensor(number, device=self.stored.device).reshape(1)
+
+    def _positions(self) -> torch.Tensor:
+        return torch.arange(len(self.stored), device=self.stored.device)
+
+    def _gather(self, positions: torch.Tensor) -> torch.Tensor:
+        """Those beyond the length may be anything."""
+        return self.stored.index_select(0, positions.clamp(0, len(self.stored) - 1))
+
+    def _locate(self, index: Any) -> torch.Tensor:
+        position = self._tensor(index.item() if isinstance(index, torch.Tensor) else index)
+        length = self._tensor(self.length)
+        position = torch.where(position < 0, position + length, position)
+        is_inside = ((position >= 0) & (position < length)).reshape(())
+        raising.check(is_inside, IndexError, "IndexError: list index out of range")
+        return position
+
+    def _store(self, position: torch.Tensor, item: Any) -> None:
+        row = _as_row(item)
+        if row is None or not _fits(row, self.stored) or self.holds_numbers != (row is not item):
             raise Refusal(
                 f"'{self.name}' gets {describe(item)}, which is not like its other items; append"
                 " tensors of one type and shape, or numbers of one type"
             )
-        if nests := [nest for nest in session.nests if self in nest.before]:
-            session.appends.append((self, nests))
+        KEEP(row, self.name)
+        self.stored = self.stored.index_copy(0, position, row.unsqueeze(0))
+
+    def _prepare_to_resize(self) -> list[Nest]:
+        """Returns the branches and loops that the list is older than."""
+        session = _session()
+        if any(source is self for source in session.iterated):
+            raise _changed_while_iterated(self.name)
+        return [nest for nest in session.nests if self in nest.before]
+
+    def append(self, item: Any) -> None:
+        if nests := self._prepare_to_resize():
+            _session().appends.append((self, nests))
         else:
             self.reserve(1)
-        position = numbers.as_tensor(self.length, device=stored.device).reshape(1)
+        position = self._tensor(self.length)
         if any(nest.is_guess for nest in nests):
             text = f"'{self.name}' has outgrown its room; append in a `for` over a range"
             torch.ops.aten._assert_async.msg(position < len(self.stored), text)
-        KEEP(row, self.name)
-        self.stored = self.stored.index_copy(0, position, row.unsqueeze(0))
+        self._store(position, item)
         self.length = self.length + 1
+
+    def insert(self, index: Any, item: Any) -> None:
+        place, last = self._tensor(_clamp(index, self.length, 0)), self._tensor(self.length)
+        self.append(item)
+        positions = self._positions()
+        self.stored = self._gather(
+            torch.where(positions == place, last, positions - (positions > place).long())
+        )
+
+    def pop(self, index: Any = -1) -> Any:
+        if nests := self._prepare_to_resize():
+            # It needs no room, but the length no longer follows from the number of trips.
+            _session().appends.append((self, [Nest(nests[0].before, bound=0)]))
+        item = self[index]
+        if not (type(index) is int and index == -1):
+            positions = self._positions()
+            self.stored = self._gather(positions + (positions >= self._locate(index)))
+        self.length = self.length - 1
+        return item
+
+    def reverse(self) -> None:
+        self.stored = self._gather(self._tensor(self.length) - 1 - self._positions())
 
     def extend(self, items: Sequence[Any]) -> None:
         for item in items:
@@ -90,25 +169,51 @@ class Rows(heap.Transparent):
         self.extend(items)
         return self
 
+    def copy(self) -> Any:
+        return self[:]
+
+    def __add__(self, items: Sequence[Any]) -> Any:
+        joined = self.copy()
+        joined.extend(items)
+        return joined
+
     def stacked(self) -> torch.Tensor:
         if isinstance(self.length, int):
             return self.stored[: self.length].clone()
-        length = torch.sym_min(torch.sym_max(self.length, 0), len(self.stored))
-        return self.stored.index_select(0, torch.arange(length, device=self.stored.device))
+        positions = torch.arange(self.bounded_length, device=self.stored.device)
+        return self.stored.index_select(0, positions)
+
+    def _slice(self, part: slice) -> "Rows":
+        step = 1 if part.step is None else operator.index(part.step)
+        if step == 0:
+            raise ValueError("slice step cannot be zero")
+        ends = (0, self.length) if step > 0 else (self.length - 1, -1)
+        start, stop = (
+            end if bound is None else _clamp(bound, self.length, -(step < 0))
+            for bound, end in zip((part.start, part.stop), ends, strict=True)
+        )
+        rows = object.__new__(Rows)
+        vars(rows).update(vars(self))
+        rows.stored = self._gather(self._tensor(start) + step * self._positions())
+        rows.length = torch.sym_max(-((start - stop) // step), 0)
+        return rows
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return list(self)[index]
-        if isinstance(index, torch.Tensor):
-            index = index.item()
-        position = numbers.as_tensor(index, device=self.stored.device).reshape(1)
-        length = numbers.as_tensor(self.length, device=self.stored.device)
-        position = torch.where(position < 0, position + length, position)
-        is_inside = (position >= 0) & (position < length)
-        torch.ops.aten._assert_async.msg(is_inside, "IndexError: list index out of range")
-        row = self.stored.index_select(0, position).squeeze(0)
+            return list(self)[index] if isinstance(self.length, int) else self._slice(index)
+        row = self.stored.index_select(0, self._locate(index)).squeeze(0)
         KEEP(row, self.name)
         return numbers.as_number(row) if self.holds_numbers else row
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        if isinstance(index, slice):
+            self._refuse("have a slice set")
+        self._store(self._locate(index), item)
+
+    def __delitem__(self, index: Any) -> None:
+        if isinstance(index, slice):
+            self._refuse("have a slice deleted")
+        self.pop(index)
 
     def __len__(self) -> int:
         if not isinstance(self.length, int):
@@ -117,13 +222,19 @@ class Rows(heap.Transparent):
 
     def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.length, int):
+            if isinstance(restart := _session().refuse_undecided(), Restart):
+                raise restart
             self._refuse("be gone through")
-        return (self[index] for index in range(self.length))
+        # As with a list, what is appended meanwhile is reached too.
+        positions = itertools.takewhile(lambda index: index < len(self), itertools.count())
+        return map(self.__getitem__, positions)
 
     def _refuse(self, action: str) -> NoReturn:
+        joiner = "tensor" if self.holds_numbers else "stack"
         raise Refusal(
             f"'{self.name}' is appended to in a branch or loop that depends on a tensor, so it"
-            f" cannot {action} here; use torch.stack({self.name})"
+            f" cannot {action} here; use torch.{joiner}({self.name})",
+            here() or self.place,
         )
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -156,6 +267,16 @@ def _concatenate(rows: Rows, dim: int = 0) -> torch.Tensor:
     return _stack(rows, dim).flatten(dim, dim + 1)
 
 
+def _stack_rows(rows: Rows) -> torch.Tensor:
+    stacked = _stack(rows)
+    return stacked[:, None] if stacked.ndim == 1 else stacked.flatten(0, min(stacked.ndim - 2, 1))
+
+
+def _stack_columns(rows: Rows) -> torch.Tensor:
+    rank = rows.stored.ndim - 1
+    return _concatenate(rows, int(rank > 1)) if rank else _stack(rows)
+
+
 def _to_tensor(rows: Rows, dtype: torch.dtype | None = None, device: Any = None) -> torch.Tensor:
     values = rows.stacked()
     if not rows.holds_numbers and math.prod(rows.stored.shape[1:]) != 1:
@@ -170,6 +291,8 @@ _JOINERS: dict[str, Callable[..., torch.Tensor]] = {
     "cat": _concatenate,
     "concat": _concatenate,
     "concatenate": _concatenate,
+    "vstack": _stack_rows,
+    "hstack": _stack_columns,
     "tensor": _to_tensor,
     "as_tensor": _to_tensor,
 }
@@ -180,6 +303,7 @@ def _accept_rows(session: Session) -> None:
 
     def accepting(original: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
+            args = (kwargs.pop("tensors"), *args) if "tensors" in kwargs else args
             return (ours if args and type(args[0]) is Rows else original)(*args, **kwargs)
 
         return call
@@ -190,16 +314,19 @@ def _accept_rows(session: Session) -> None:
 
 def _replace_list(session: Session, before: Heap, growth: Growth) -> None:
     items, name = growth.items, growth.name
-    extends = all(
-        len(outcome) >= len(items) and all(a is b for a, b in zip(items, outcome, strict=False))
-        for outcome in growth.outcomes
-    )
     model = max(growth.outcomes, key=len)[-1]
-    is_data = isinstance(model, torch.Tensor) or numbers.number_type(model)
-    if not extends or not is_data or items in session.outside:
+    if items in session.outside:
         raise side_effect(name, growth.place)
-    if isinstance(model, torch.Tensor) and not all(isinstance(n, int) for n in model.shape):
+    if not (isinstance(model, torch.Tensor) or numbers.number_type(model)):
+        raise Refusal(
+            f"'{name}' gets or loses {describe(model)} in a branch or loop that depends on a"
+            " tensor; such a list can hold only tensors or numbers, so keep one for each part",
+            growth.place,
+        )
+    if isinstance(model, torch.Tensor) and free_unbacked_symbols(model.shape):
         raise Refusal(f"'{name}' gets tensors whose shapes vary; pad them to one", growth.place)
+    if items in Heap(("", source) for source in session.iterated):
+        raise _changed_while_iterated(name, growth.place)
     rows = Rows(name, model, items)
     for number, table in before.saved.items():
         if any(value is items for value in table.values()):

@@ -17,6 +17,8 @@ class Indexed:
     # None if it has no end.
     length: Any
     at: Callable[[Any], Any]
+    # The lists that `length` is taken from.
+    lists: tuple[Rows, ...] = ()
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.length, torch.SymInt):
@@ -76,7 +78,7 @@ def as_indexed(value: Any) -> Indexed | None:
     if type(value) is range and max(map(abs, (value.start, value.stop))) < 2**62:
         return Indexed(len(value), lambda position: value.start + position * value.step)
     if type(value) is Rows:
-        return Indexed(value.length, value.__getitem__)
+        return Indexed(value.bounded_length, value.__getitem__, (value,))
     if isinstance(value, torch.Tensor) and value.ndim:
         return Indexed(value.shape[0], lambda position: value.select(0, position))
     return None
@@ -84,7 +86,7 @@ def as_indexed(value: Any) -> Indexed | None:
 
 def _enumerate(iterable: Any, start: Any = 0) -> Indexed | None:
     items = as_indexed(iterable)
-    return items and Indexed(items.length, lambda position: (start + position, items.at(position)))
+    return items and dataclasses.replace(items, at=lambda n: (start + n, items.at(n)))
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Indexed | None:
@@ -97,13 +99,14 @@ def _zip(*iterables: Any, strict: bool = False) -> Indexed | None:
     shortest = lengths[0]
     for length in lengths[1:]:
         shortest = torch.sym_min(shortest, length)
-    return Indexed(shortest, lambda position: tuple(part.at(position) for part in parts))
+    lists = tuple(rows for part in parts for rows in part.lists)
+    return Indexed(shortest, lambda position: tuple(part.at(position) for part in parts), lists)
 
 
 def _reversed(sequence: Any) -> Indexed | None:
     # A tensor reverses itself, into a copy.
     items = None if isinstance(sequence, torch.Tensor) else as_indexed(sequence)
-    return items and Indexed(items.length, lambda position: items.at(items.length - 1 - position))
+    return items and dataclasses.replace(items, at=lambda n: items.at(items.length - 1 - n))
 
 
 def _count(start: Any = 0, step: Any = 1) -> Indexed | None:

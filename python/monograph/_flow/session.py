@@ -76,6 +76,8 @@ class Session:
         self.patches = contextlib.ExitStack()
         self.indices: set[Any] = set()
         self.nests: list[Nest] = []
+        # What the `for` statements that are under way go through.
+        self.iterated: tuple[Any, ...] = ()
         self.identities = Identities()
         # Why variables have been unbound, by their names.
         self.unbound: dict[str, Refusal] = {}
@@ -123,6 +125,9 @@ class Session:
                 yield
         finally:
             self.nests.pop()
+
+    def iterating(self, *sources: Any) -> contextlib.AbstractContextManager[None]:
+        return replaced(self, "iterated", (*self.iterated, *sources))
 
     def making_message(self) -> contextlib.AbstractContextManager[None]:
         return replaced(self, "is_in_message", True)

@@ -8,12 +8,47 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from .numbers import as_number, as_tensor, number_type
+from .numbers import as_number, as_tensor, number_type, proven
 from .recording import SYMBOLIC
 
 
 def _equal(first: Tensor, second: Tensor) -> Any:
-    return first.shape == second.shape and as_number((first == second).all())
+    sizes = list(zip(first.shape, second.shape, strict=False))
+    if first.ndim != second.ndim or any(proven(n != m) for n, m in sizes):
+        return False
+    holds = as_tensor(True, device=first.device)
+    for dim, (n, m) in enumerate(sizes):
+        if not proven(n == m):
+            holds = holds & (as_tensor(n) == as_tensor(m))
+            common = torch.arange(torch.sym_min(n, m), device=first.device)
+            first, second = first.index_select(dim, common), second.index_select(dim, common)
+    return as_number(holds & (first == second).all())
+
+
+def has_symbols(data: Any) -> bool:
+    """Says whether a number, or a nest of lists of them, has one that varies."""
+    if isinstance(data, list | tuple):
+        return any(map(has_symbols, data))
+    return type(data) in SYMBOLIC
+
+
+def _of_numbers(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Export takes numbers that vary only in `torch.tensor`, and not as a `torch.Size`."""
+
+    def make(data: Any, *args: Any, **options: Any) -> Tensor:
+        if not has_symbols(data):
+            return original(data, *args, **options)
+        options.update(zip(("dtype", "device"), args, strict=False))
+        return torch.tensor([*data] if isinstance(data, torch.Size) else data, **options)
+
+    return make
+
+
+def _new_tensor(model: Tensor, data: Any, **options: Any) -> Tensor:
+    if not has_symbols(data):
+        return model.new_tensor(data, **options)
+    kind = {"dtype": model.dtype, "device": model.device}
+    return _of_numbers(torch.tensor)(data, **kind | {k: v for k, v in options.items() if v})
 
 
 def _all_close(*args: Any, **kwargs: Any) -> Any:
@@ -50,6 +85,9 @@ def _log_sum_exp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
 STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.equal: _equal,
     Tensor.equal: _equal,
+    torch.tensor: _of_numbers(torch.tensor),
+    torch.as_tensor: _of_numbers(torch.as_tensor),
+    Tensor.new_tensor: _new_tensor,
     torch.allclose: _all_close,
     Tensor.allclose: _all_close,
     torch.masked_select: _masked_select,

@@ -86,11 +86,6 @@ def _get_attribute(number: Any, name: str) -> Any:
     return object.__getattribute__(number, name)
 
 
-def _as_count(number: Any) -> Any:
-    is_truth = type(number) is torch.SymBool
-    return numbers.as_number(numbers.as_tensor(number).long()) if is_truth else number
-
-
 def _is_real_from_data(number: Any) -> bool:
     symbols = number.node.expr.free_symbols if isinstance(number, SYMBOLIC) else ()
     return not all(symbol.is_integer for symbol in symbols)
@@ -105,7 +100,7 @@ def _operator(original: Callable[[Any, Any], Any] | None, name: str, is_reflecte
         if is_ours and name in arithmetic.OPERATORS and (session := _session_of_caller()):
             arithmetic.check_operator(session, name, first, second)
             if torch.SymBool in map(type, operands):
-                return apply(_as_count(first), _as_count(second))
+                return apply(numbers.as_count(first), numbers.as_count(second))
             is_power = name == "pow" and type(second) is torch.SymInt
             if is_power and numbers.number_type(first) is int and free_unbacked_symbols(second):
                 return arithmetic.raise_to_integer(first, second)
@@ -114,6 +109,26 @@ def _operator(original: Callable[[Any, Any], Any] | None, name: str, is_reflecte
             return numbers.as_number(
                 apply(*(numbers.as_tensor(n, torch.float64) for n in operands))
             )
+        return original(number, other) if original else NotImplemented
+
+    return method
+
+
+def _rounding(original: Callable[..., Any]) -> Any:
+    def method(number: Any, *digits: int | None) -> Any:
+        if digits in ((), (None,)) and _session_of_caller():
+            arithmetic.check_rounding(number)
+        return original(number, *digits)
+
+    return method
+
+
+def _exclusive_or(original: Callable[[Any, Any], Any] | None) -> Any:
+    """Export has no such operator on numbers."""
+
+    def method(number: Any, other: Any) -> Any:
+        if numbers.number_type(other) in (bool, int) and _session_of_caller():
+            return numbers.as_number(numbers.as_tensor(number) ^ numbers.as_tensor(other))
         return original(number, other) if original else NotImplemented
 
     return method
@@ -153,9 +168,14 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
             method = f"__{prefix}{name}__"
             yield kind, method, _operator(getattr(kind, method, None), name, bool(prefix))
     yield torch.SymFloat, "is_integer", _is_integer
-    for name in _COMPARISONS:
-        method = f"__{name}__"
-        yield torch.SymFloat, method, _operator(getattr(torch.SymFloat, method), name, False)
+    yield torch.SymInt, "__invert__", lambda number: -number - 1
+    yield torch.SymBool, "__neg__", lambda truth: -numbers.as_count(truth)
+    for method in ("__floor__", "__ceil__", "__trunc__", "__round__"):
+        yield torch.SymFloat, method, _rounding(getattr(torch.SymFloat, method))
+    for kind, method in itertools.product((torch.SymInt, torch.SymBool), ("__xor__", "__rxor__")):
+        yield kind, method, _exclusive_or(getattr(kind, method, None))
+    for kind, name in itertools.product((torch.SymInt, torch.SymFloat), _COMPARISONS):
+        yield kind, f"__{name}__", _operator(getattr(kind, f"__{name}__"), name, False)
 
 
 @contextlib.contextmanager

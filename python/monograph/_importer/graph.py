@@ -34,7 +34,7 @@ _NUMBER_TYPES = {
 }
 _LIBRARY_FOLDERS = tuple(
     f"{Path(spec.origin).parent}/"
-    for spec in map(importlib.util.find_spec, ("monograph", "torch", "triton"))
+    for spec in map(importlib.util.find_spec, ("monograph", "torch", "sympy", "triton"))
     if spec and spec.origin
 )
 _STANDARD_LIBRARY = f"{Path(dataclasses.__file__).parent}/"
@@ -42,7 +42,7 @@ _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
 def is_user_file(file: str) -> bool:
-    """Says whether a file is neither Python's, PyTorch's, Triton's nor ours."""
+    """Says whether a file is neither Python's, PyTorch's, SymPy's, Triton's nor ours."""
     is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
     return not is_standard and not file.startswith((*_LIBRARY_FOLDERS, "<eval_with_key>"))
 
