@@ -51,7 +51,7 @@ def carry_changes_rank(x):
     return x
 
 
-@refused("'x' starts as", "grows", "full size")
+@refused("'x' starts as", "grows", "torch._check")
 def carry_grows(x):
     while x[-1] > 1:  # refused
         x = torch.cat([x, x[-1:] / 2])
@@ -289,11 +289,24 @@ def catches_an_error_on_one_path(x):
 
 
 @refused("Python needs a value here")
-def indexes_a_list_by_data(x):
+def indexes_a_dictionary_by_data(x):
     try:
-        return x * [1, 2][int(x[0] > 0)]  # refused
+        return x * {0: 1, 1: 2}[int(x[0] > 0)]  # refused
     except Exception:
         return x
+
+
+@refused("only for some data", "clone()")
+def writes_a_chosen_item(x):
+    items = [x + 1, x + 2]
+    items[x.argmin()].add_(1)  # refused
+    return items
+
+
+@refused("an op needs a value here")
+def fails_only_in_the_second_trace(x):
+    parts = x.split([(x > 5).sum().item(), (x <= 5).sum().item()])
+    return torch.nn.utils.rnn.pad_sequence(list(parts))  # refused
 
 
 @refused("cannot be made a string")

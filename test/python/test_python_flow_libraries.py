@@ -178,3 +178,25 @@ def test_cache_whose_tensors_are_also_buffers():
     x = torch.ones(3, device=DEVICE)
     program = monograph.compile(Step(), (x,))
     assert [program(x)[0].item() for _ in range(3)] == [2, 4, 6]
+
+
+def test_distributions_check_their_arguments():
+    def function(x):
+        normal = torch.distributions.Normal(0, x)
+        return normal.log_prob(x), torch.distributions.Categorical(logits=x).entropy()
+
+    program = agree(function, torch.tensor([1.0, 2, 3]))
+    with pytest.raises(monograph.DeviceFault, match=rf"{__file__}.*Expected parameter scale"):
+        program(-torch.ones(3, device=DEVICE))
+        program.check()
+
+
+def test_transformer_encoder_takes_any_mask():
+    layer = torch.nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 1).to(DEVICE).eval()
+    x = torch.linspace(-1, 1, 12).view(1, 3, 4)
+    agree(
+        encoder,
+        (x, torch.nn.Transformer.generate_square_subsequent_mask(3)),
+        (x, torch.zeros(3, 3)),
+    )

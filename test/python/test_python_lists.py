@@ -67,9 +67,17 @@ def bounds_another(x):
     return torch.tensor(doubled)
 
 
+def is_a_comprehension(x):
+    pairs = [i * 3 + j for i, a in enumerate(x[:2]) if a > 0 for j in range(3) if x[j] > a if j]
+    return torch.tensor(pairs, dtype=torch.long), torch.stack([x * n for n in positives(x)])
+
+
 @pytest.mark.parametrize(
     "function",
-    [is_sliced, is_rearranged, is_folded, is_an_index, is_a_queue, is_a_window, bounds_another],
+    [
+        *(is_sliced, is_rearranged, is_folded, is_an_index, is_a_queue, is_a_window),
+        *(bounds_another, is_a_comprehension),
+    ],
 )
 def test_agrees_with_eager(function):
     agree(function, *VECTORS)

@@ -68,6 +68,11 @@ def logs(x):
         lambda x: x * math.pow(math.fabs(x[0].item()), 1.5) + math.hypot(*x.tolist()),
         lambda x: torch.full((2,), math.pow(2, 3)),
         lambda x: torch.as_tensor(x.argmax().item()) + x.new_tensor([x.max().item()]),
+        lambda x: x[x > 0].roll(1),
+        lambda x: x[x > 0].diff(prepend=x[:1]),
+        lambda x: (x > 0).long().bincount(x, minlength=3),
+        lambda x: [x, -x, x + 1][x.argmax()] + (1, 2.5, 3)[-1 - x.argmin().item()],
+        lambda x: [torch.sin, torch.cos, torch.tanh][x.argmax().item()](x),
         lambda x: x[[x.argmax().item(), 0]],
         lambda x: x * torch.equal(x[x > 0], x[x > 2]),
     ],
@@ -187,8 +192,8 @@ def catches_a_domain_error(x):
         return x
 
 
-def rolls_a_selection(x):
-    return x[x > 0].roll(1)  # refused
+def unbinds_a_selection(x):
+    return x[x > 0].unbind()  # refused
 
 
 @pytest.mark.parametrize(
@@ -198,7 +203,7 @@ def rolls_a_selection(x):
         (spells_a_tensor, "cannot be made a string"),
         (asks_for_a_type, "'total' is a number on one path and a tensor on another"),
         (catches_a_domain_error, "whether ValueError is raised depends on a tensor"),
-        (rolls_a_selection, "roll needs to know a size"),
+        (unbinds_a_selection, "unbind needs to know a size"),
     ],
 )
 def test_refusals(function, message):

@@ -9,6 +9,7 @@ is under way, and `iteration` decides which loops stay loops.
 Otherwise `branches` and `loops` trace all paths, one after another. They find what a path changes
 by looking at the `heap`, and put it back. `merging` joins the outcomes into `forms`, whose leaves
 are the results of the branch or the carries of the loop; `liveness` tells which variables matter,
-and `rows` stand in for lists that grow. `recording` then moves the ops to the subgraphs of one of
-our `operators`. `structured` sends `torch.cond` and its like the same way.
+`rows` stand in for lists that grow, and `rooms` bounds the tensors that do. `recording` then moves
+the ops to the subgraphs of one of our `operators`. `structured` sends `torch.cond` and its like the
+same way.
 """

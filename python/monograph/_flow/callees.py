@@ -296,7 +296,11 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     "any": _search(stops_at=True),
     "all": _search(stops_at=False),
 }
-_MATH = {name: _math(name) for name in _ON_TENSORS} | {"isclose": _is_close, "pow": _power}
+_MATH: dict[str, Callable[..., Any]] = {
+    **{name: _math(name) for name in _ON_TENSORS},
+    "isclose": _is_close,
+    "pow": _power,
+}
 _TORCH = {"is_tensor": lambda value: _isinstance(value, torch.Tensor)}
 _TABLES: dict[types.ModuleType, Mapping[str, Callable[..., Any]]] = {
     builtins: _BUILT_IN,

@@ -27,6 +27,7 @@ from . import (
     effects,
     hooks,
     launches,
+    layers,
     printing,
     raising,
     structured,
@@ -141,7 +142,7 @@ class _Driver:
         if self._must_restart:
             return Restart()
         if code.co_name == "<genexpr>":
-            return Refusal(_UNDECIDED)
+            return Refusal(f"{_UNDECIDED}; a list comprehension may branch, but not a generator")
         if obstacle := _CONVERTER.obstacle(code):
             return Refusal(f"{code.co_name} depends on the value of a tensor, but {obstacle}")
         return Refusal(_UNDECIDED)
@@ -163,7 +164,7 @@ class _Driver:
         session.log = self._log
         roll_back, region, self._must_restart = session.checkpoint(), Region(), False
         try:
-            with active(session), session.patches, Interception(session, self._look_for_loops):
+            with active(session), Interception(session, self._look_for_loops):
                 with self._recorder.recording(region):
                     result = self._run(session)
                 effects.settle(session, lambda: self._run(session), region.nodes)
@@ -193,8 +194,9 @@ class _Driver:
     def trace(self) -> Any:
         substitution = self._substitution
         try:
-            for function, ours in (*structured.replacements(), *collectives.replacements()):
-                substitution.redirect(function, _in_sessions(ours))
+            for module in (structured, collectives, layers):
+                for function, ours in module.replacements():
+                    substitution.redirect(function, _in_sessions(ours))
             for method, stand_in in launches.replacements():
                 substitution.redirect(method, stand_in)
             substitution.redirect(type(print_op).__call__, _in_sessions(printing.trace_print_op))
@@ -219,7 +221,13 @@ def tracing_control_flow(root: torch.nn.Module) -> Iterator[None]:
         if current():
             return root._call_impl(*args, **kwargs)
         _refresh_recurrent_layers(root)
-        with pythonic_numbers(), callees.overriding_export(), _room_to_recurse(), as_sharded():
+        with (
+            pythonic_numbers(),
+            callees.overriding_export(),
+            layers.taking_open_causality(),
+            _room_to_recurse(),
+            as_sharded(),
+        ):
             return _Driver(root, complex_buffers, args, kwargs).trace()
 
     try:

@@ -7,7 +7,18 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from . import branches, callees, checks, heap, iteration, numbers, printing, raising, sequences
+from . import (
+    branches,
+    callees,
+    checks,
+    heap,
+    iteration,
+    lookups,
+    numbers,
+    printing,
+    raising,
+    sequences,
+)
 from .branches import Block, Choice, nothing
 from .exits import Exit, Live
 from .liveness import LoopLiveness
@@ -94,6 +105,22 @@ def for_loop(
     else:
         _run_plainly(scope, iterable, body)
     _finish_loop(scope, orelse, live)
+
+
+def for_each(iterable: Any, trip: Callable[[Any], Any]) -> None:
+    """Is a `for` of a comprehension."""
+    session = current()
+    items = session and sequences.as_indexed(iterable)
+    if session and items and isinstance(items.length, torch.SymInt):
+        with session.iterating(*items.lists):
+            iteration.run_indexed(session, Scope(), items, trip, [trip])
+    else:
+        for item in iterable:
+            trip(item)
+
+
+def indexable(container: Any) -> Any:
+    return lookups.indexable(container) if current() else container
 
 
 def choose(test: Any, if_true: Block, if_false: Block) -> Any:

@@ -87,10 +87,11 @@ def _slice(session: Session, x: torch.Tensor, dim: int, part: slice) -> torch.Te
 
 
 def _counts_from_varying_end(item: Any, size: Any) -> bool:
-    """PyTorch would take the size to be past the start of such a slice, for good."""
+    """PyTorch would take the size to be past the start of such a slice, or not bound its length."""
     if not (isinstance(item, slice) and item.step is None and isinstance(size, torch.SymInt)):
         return False
-    return item.stop is None and type(item.start) is int and item.start < -LEAST_TRACED
+    least = 0 if free_unbacked_symbols(size) else LEAST_TRACED
+    return item.stop is None and type(item.start) is int and item.start < -least
 
 
 def _depends_on_data(item: Any) -> bool:
@@ -107,11 +108,15 @@ def _lists_symbols(item: Any) -> bool:
     return type(item) is list and has_symbols(item) and all(map(numbers.number_type, item))
 
 
+def _as_indices(listed: Any, device: torch.device) -> torch.Tensor:
+    return (listed.stacked() if type(listed) is Rows else torch.tensor(listed)).to(device)
+
+
 def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Takes the steps of an index that depend on data. Returns that view, and the other steps."""
     items = list(index) if type(index) is tuple else [index]
     if any(map(_lists_symbols, items)):
-        items = [torch.tensor(i, device=x.device) if _lists_symbols(i) else i for i in items]
+        items = [_as_indices(i, x.device) if _lists_symbols(i) else i for i in items]
         index = tuple(items)
     taken = sum(map(_dimensions_taken, items))
     has_slice = any(isinstance(item, slice) for item in items)

@@ -15,6 +15,7 @@ from .errors import Refusal, Restart
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
 from .launches import find_launcher
+from .rows import Rows, join_rows
 from .session import Session
 from .stand_ins import STAND_INS
 from .texts import require_logging
@@ -22,6 +23,7 @@ from .texts import require_logging
 _MANY_CALLS = 1000
 _CONVERSIONS = {Tensor.__bool__, Tensor.__int__, Tensor.__float__, Tensor.__index__}
 _TEXTS = {Tensor.__format__, Tensor.__repr__}
+_INDEXING = {Tensor.__getitem__, Tensor.__setitem__}
 _ARRAYS = {Tensor.numpy, Tensor.__array__}
 # Their results, or the shapes of them, are values of their operands.
 _REVEALING = {
@@ -80,6 +82,8 @@ class Interception(TorchFunctionMode):
             self._on_long_trace()
         if function in _TEXTS and (text := self._text(function, args, kwargs)):
             return text
+        if Rows in map(type, (*args, *kwargs.values())) and function not in _INDEXING:
+            return join_rows(function, args, kwargs)
         is_read = function is Tensor.__getitem__
         is_revealing = function in _REVEALING or (is_read and _has_mask(args[1]))
         if is_revealing and (result := self._compute(function, args, kwargs)) is not UNKNOWN:
@@ -92,7 +96,7 @@ class Interception(TorchFunctionMode):
         if function.__name__ in _UPDATES and args:
             session.identities.check_update(args[0])
         call = function if "out" in kwargs else STAND_INS.get(function, function)
-        if is_read or function is Tensor.__setitem__:
+        if function in _INDEXING:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
         is_conversion = function in _CONVERSIONS
         if not (is_conversion and torch._C._functorch.is_batchedtensor(args[0])):

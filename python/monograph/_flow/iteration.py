@@ -26,6 +26,7 @@ from .loops import Idle, Loop, trace_loop
 from .merging import roots_of
 from .notes import MAX_UNROLLED_TRIPS
 from .numbers import as_tensor
+from .patching import replaced
 from .recording import Region
 from .scope import Scope, Truth
 from .sequences import Indexed, Replay, as_indexed
@@ -63,7 +64,11 @@ def _try_loop(loop: Loop, go: Truth) -> Refusal | None:
     exits, roll_back, region, trips = scope.exits, session.checkpoint(), Region(), loop.bound()
     was_trial, session.is_trial = session.is_trial, session.is_trial or is_optional
     try:
-        with session.known.inside(region), session.recorder.recording(region):
+        with (
+            replaced(session, "may_unroll", True),
+            session.known.inside(region),
+            session.recorder.recording(region),
+        ):
             trace_loop(loop, go, is_optional)
         if is_optional:
             _require_same_meaning(session.recorder.with_nested(region.nodes), session.indices)
@@ -198,6 +203,7 @@ def _run_by_position(
         return
 
     is_long = items.length is None or items.length > _MAX_SHORT_TRIPS
+    loop.may_grow = is_long
     go = _run_in_python(loop, loop.goes_on(), 0 if is_long else None)
     if go is not False and (refusal := _try_loop(loop, go)):
         if items.length is None or items.length - position.index > _MAX_GUARDED_TRIPS:

@@ -6,26 +6,24 @@ so on until nothing more changes.
 """
 
 import dataclasses
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import fx
 
 from .._importer.aliases import IS_ENTERED, NAMES
-from .._importer.rewriting import example
 from . import heap, raising
 from .branches import Block, branch, nothing, unless_exited
 from .errors import Mismatch, Refusal
 from .exits import Exit
-from .forms import Builder, Constant, Leaf, describe
+from .forms import Builder, Constant, Leaf
 from .heap import MISSING, Heap
-from .kinds import Varying, upper_bound
+from .kinds import Varying
 from .liveness import LoopLiveness
 from .merging import Merge, Path, roots_of
 from .operators import emit_loop
 from .recording import Region
+from .rooms import Rooms, Trip
 from .rows import with_room_for_appends
 from .scope import NO_EXIT, Scope, Truth
 from .session import Nest, Session
@@ -33,7 +31,6 @@ from .session import Nest, Session
 # How many trips may run before the loop, to give its carries their lasting types.
 _MAX_PEELED_TRIPS = 2
 _MAX_PASSES = 16
-_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 class Idle(Refusal):
@@ -54,6 +51,8 @@ class Loop:
     is_exact: bool = False
     # Whether the test has ever been anything but true.
     may_finish: bool = False
+    # Whether a carry may grow. If the loop can be unrolled, its shapes are then fixed instead.
+    may_grow: bool = True
 
     def _test(self) -> Truth:
         truth = self.session.truth(self.test())
@@ -106,24 +105,6 @@ def _trace_pass(loop: Loop, before: Heap, merge: Merge) -> _Pass:
     return _Pass(region, nest, path, list(map(builder.build, leaves)), changed)
 
 
-def _limit_sizes(leaf: Leaf) -> None:
-    """A carry may shrink, but gets no more room than it starts with."""
-    start = leaf.values[0]
-    if not leaf.kind.varies or not isinstance(start, torch.Tensor):
-        return
-    sizes = list(leaf.kind.sizes)
-    for dim, size in enumerate(sizes):
-        if isinstance(size, Varying):
-            room = upper_bound(start.shape[dim])
-            if room is not None and (size.bound or 0) > room:
-                raise Mismatch(
-                    f"{leaf.name} starts as {describe(start)} and grows from trip to trip; make it"
-                    " at its full size before the loop, or append to a list and stack that"
-                )
-            sizes[dim] = Varying(room)
-    leaf.kind = dataclasses.replace(leaf.kind, sizes=tuple(sizes))
-
-
 def _settles(leaf: Leaf) -> bool:
     """Says whether a carry would have a fixed size if the first trip were peeled off."""
     end = leaf.values[-1]
@@ -131,39 +112,10 @@ def _settles(leaf: Leaf) -> bool:
     return any(isinstance(size, Varying) and isinstance(last, int) for size, last in sizes)
 
 
-def _guess_bound(last: _Pass, leaves: Sequence[Leaf], nodes: Sequence[fx.Node]) -> int | None:
-    """Looks for a counter that is compared with a constant, or a tensor that shrinks.
-
-    It only sizes the lists that the loop appends to, and the program checks each append.
-    """
-    if last.path.truth is False:
-        return 1
-    bounds = [
-        n.bound + 1 for f in leaves for n in f.kind.sizes if isinstance(n, Varying) and n.bound
-    ]
-    for leaf, carry in zip(leaves, last.carries, strict=True):
-        start, end = leaf.values[0], leaf.values[-1]
-        if type(start) is int and isinstance(carry, torch.SymInt) and isinstance(end, torch.SymInt):
-            step = end.node.expr - carry.node.expr
-            if step.is_Integer and step:
-                limits = _limits_of(carry.node.expr, nodes)
-                bounds += [int((limit - start) // step) + 1 for limit in limits]
-    return max((bound for bound in bounds if bound > 0), default=None)
-
-
-def _limits_of(counter: Any, nodes: Sequence[fx.Node]) -> list[Any]:
-    """Returns the values of a counter at which the comparisons in a loop's body turn."""
-    limits = []
-    for node in nodes:
-        relation = example(node).node.expr if node.target in _ORDERINGS else None
-        if getattr(relation, "is_Relational", False):
-            gap = relation.lhs - relation.rhs  # type: ignore[union-attr]
-            limits += [n for n in (counter - gap, counter + gap) if n.is_Integer]
-    return limits
-
-
-def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: bool) -> None:
-    session, scope, recorder = loop.session, loop.scope, loop.session.recorder
+def _find_carries(
+    loop: Loop, go: Truth, before: Heap, is_optional: bool, rooms: Rooms
+) -> tuple[Merge, _Pass]:
+    session, scope = loop.session, loop.scope
     live = loop.live.after_test if loop.live else None
     at_start = {Exit.NONE: loop.live.in_body} if loop.live and go is True else None
     paths = [Path(scope.exits, truth=go, live=at_start)]
@@ -171,7 +123,7 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: boo
     def merge_paths() -> Merge:
         merge = Merge(session, scope, before, paths, live, lambda v: any(x is MISSING for x in v))
         for leaf in merge.leaves:
-            _limit_sizes(leaf)
+            rooms.limit(leaf)
         return merge
 
     merge = merge_paths()
@@ -183,10 +135,23 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: boo
         paths.append(last.path)
         earlier, merge = merge, merge_paths()
         if merge.signature == earlier.signature and not has_stale_answers():
-            break
+            return merge, last
         roll_back(keeps_writes=True)
-    else:
-        raise Mismatch("the variables of this loop keep changing their types; give each one type")
+    raise Mismatch("the variables of this loop keep changing their types; give each one type")
+
+
+def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: bool) -> None:
+    session, recorder = loop.session, loop.session.recorder
+    # A carry that grows only on the first trip is better off with that trip peeled.
+    rooms = Rooms(loop.may_grow and not (is_first or is_optional))
+    while True:
+        roll_back = session.checkpoint()
+        merge, last = _find_carries(loop, go, before, is_optional, rooms)
+        trip = Trip(merge.leaves, last.carries, recorder.with_nested(last.region.nodes))
+        if rooms.is_settled:
+            break
+        rooms.settle(trip, loop.bound())
+        roll_back(keeps_writes=True)
     if isinstance(merge.truth, Constant):
         raise Refusal("this loop never ends; give it a test or a `break`")
 
@@ -194,8 +159,9 @@ def _trace(loop: Loop, go: Truth, before: Heap, is_optional: bool, is_first: boo
     if is_first and go is True and any(map(_settles, leaves)):
         raise Mismatch("a tensor has another shape before this loop than after each trip")
     if last.nest.is_guess and session.appends:
-        last.nest.bound = _guess_bound(last, leaves, recorder.with_nested(last.region.nodes))
+        last.nest.bound = 1 if last.path.truth is False else trip.guess_count()
     with session.known.inside(last.region), recorder.recording(last.region):
+        rooms.check(leaves)
         last.region.results = [recorder.operand(leaf.tensor_on(-1)) for leaf in leaves]
     start = [leaf.tensor_on(0) for leaf in leaves]
     session.known.catch_up()

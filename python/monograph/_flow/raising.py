@@ -84,7 +84,8 @@ def is_deliberate(error: Exception) -> bool:
 def trace_raise(session: Session, error: Exception) -> None:
     text = ": ".join(filter(None, (type(error).__name__, summarize(error))))
     check(torch.zeros((), dtype=torch.bool), type(error), text, origin_of(error))
-    frames = traceback.StackSummary.extract(frames_of(error)[:1])
+    lines = [*frames_of(error), *((frame, frame.f_lineno) for frame in traced_frames())]
+    frames = traceback.StackSummary.extract(reversed(lines))
     session.recorder.last.meta["stack_trace"] = "".join(frames.format())
 
 

@@ -26,6 +26,8 @@ from .source import Definition, Inconvertible, key_of
 
 SCOPE = "_monograph_scope"
 _ITEM = "_monograph_item"
+# No variable has this name, and it reads well in a message.
+_LIST = "the comprehension"
 # They see a function's variables by way of its frame, which a block does not share.
 _INSPECTING = ("locals", "eval", "exec")
 _SEQUENCE_MAKERS = ("enumerate", "zip", "reversed", "count", "itertools.count")
@@ -225,6 +227,33 @@ class _Expressions(ast.NodeTransformer):
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         # In a deferred operand, `:=` would set a variable of the lambda.
         return self._hook("assign", node, _deferred(_load(node.target.id)), self.visit(node.value))
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        is_computed = not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple)
+        if is_computed and isinstance(node.ctx, ast.Load):
+            node.value = self._hook("indexable", node, node.value)
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        """Makes each `for` and `if` a call, the innermost of which appends to a list."""
+        # These would see which scope the variables of the comprehension are in.
+        closures = (ast.Lambda, ast.GeneratorExp, ast.NamedExpr)
+        if any(isinstance(part, closures) for part in ast.walk(node)):
+            return self.generic_visit(node)
+        step: ast.expr = _method(_load(_LIST), "append", self.visit(node.elt))
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                arms = _deferred(_at(step, node)), _deferred(_at(ast.Constant(None), node))
+                step = self._hook("choose", test, self.test(test), *arms)
+            unpacking = ast.comprehension(
+                clause.target, ast.List([_load(_ITEM)], ast.Load()), [], 0
+            )
+            trip = ast.Lambda(_parameters(_ITEM), ast.ListComp(step, [unpacking]))
+            step = self._hook("for_each", node, self.iterable(clause.iter), trip)
+        result = ast.BoolOp(ast.Or(), [step, _load(_LIST)])
+        call = ast.Call(ast.Lambda(_parameters(_LIST), result), [ast.List([], ast.Load())], [])
+        return _at(call, node)  # type: ignore[no-any-return]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)

@@ -8,7 +8,7 @@ import collections
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import torch
@@ -19,7 +19,6 @@ from . import heap, numbers, raising
 from .errors import Interruption, Refusal, Restart, here, side_effect, variables_on_stack
 from .forms import describe
 from .heap import Contents, Heap
-from .patching import replaced
 from .recording import Region
 from .scope import Scope
 from .session import Nest, Session, current
@@ -245,6 +244,11 @@ class Rows(heap.Transparent):
     def __eq__(self, other: object) -> NoReturn:
         self._refuse("be compared")
 
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+        """Without this, PyTorch would take nothing but a real list."""
+        return join_rows(function, args, kwargs or {})
+
     def __repr__(self) -> str:
         return "[...]"
 
@@ -286,30 +290,26 @@ def _to_tensor(rows: Rows, dtype: torch.dtype | None = None, device: Any = None)
     return values.flatten().to(device or torch.get_default_device(), dtype)
 
 
-_JOINERS: dict[str, Callable[..., torch.Tensor]] = {
-    "stack": _stack,
-    "cat": _concatenate,
-    "concat": _concatenate,
-    "concatenate": _concatenate,
-    "vstack": _stack_rows,
-    "hstack": _stack_columns,
-    "tensor": _to_tensor,
-    "as_tensor": _to_tensor,
+_JOINERS: dict[Any, Callable[..., torch.Tensor]] = {
+    torch.stack: _stack,
+    torch.cat: _concatenate,
+    torch.concat: _concatenate,
+    torch.concatenate: _concatenate,
+    torch.vstack: _stack_rows,
+    torch.hstack: _stack_columns,
+    torch.tensor: _to_tensor,
+    torch.as_tensor: _to_tensor,
 }
 
 
-def _accept_rows(session: Session) -> None:
-    """PyTorch's own functions take nothing but a real list."""
-
-    def accepting(original: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            args = (kwargs.pop("tensors"), *args) if "tensors" in kwargs else args
-            return (ours if args and type(args[0]) is Rows else original)(*args, **kwargs)
-
-        return call
-
-    for name, ours in _JOINERS.items():
-        session.patches.enter_context(replaced(torch, name, accepting(getattr(torch, name), ours)))
+def join_rows(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Stands in for a function of PyTorch that is given such a list."""
+    options = dict(kwargs)
+    first, *others = (options.pop("tensors"), *args) if "tensors" in options else args
+    if type(first) is Rows and (joiner := _JOINERS.get(function)):
+        return joiner(first, *others, **options)
+    rows = next(x for x in (*args, *kwargs.values()) if type(x) is Rows)
+    rows._refuse(f"be given to {function.__name__}")
 
 
 def _replace_list(session: Session, before: Heap, growth: Growth) -> None:
@@ -338,7 +338,6 @@ def _replace_list(session: Session, before: Heap, growth: Growth) -> None:
             " a tuple holds it too; append to a new list, and return that",
             growth.place,
         )
-    _accept_rows(session)
 
 
 def _count_appends(session: Session, before: Heap) -> dict[int, tuple[Rows, int, bool]]:

@@ -71,9 +71,9 @@ class Session:
         self.notes = notes
         # Whether the code is in a loop that Python will run if it cannot be traced as a loop.
         self.is_trial = False
+        # Whether it is in a `for` that will be unrolled in that case.
+        self.may_unroll = False
         self.has_regions = False
-        # It is closed at the end of the trace.
-        self.patches = contextlib.ExitStack()
         self.indices: set[Any] = set()
         self.nests: list[Nest] = []
         # What the `for` statements that are under way go through.

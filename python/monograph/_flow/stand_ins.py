@@ -82,6 +82,52 @@ def _log_sum_exp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
     return total if keepdim else total.squeeze(dim)
 
 
+def _take(x: Tensor, dim: int, start: Any, count: Any) -> Tensor:
+    return x.index_select(dim, torch.arange(count, device=x.device) + start)
+
+
+def _diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
+) -> Tensor:
+    parts = [part for part in (prepend, input, append) if part is not None]
+    if n <= 0 or not free_unbacked_symbols([part.shape for part in parts]):
+        return torch.diff(input, n, dim, prepend, append)
+    x = torch.cat(parts, dim)
+    for _ in range(n):
+        count = torch.sym_max(x.shape[dim] - 1, 0)
+        later, earlier = (_take(x, dim, start, count) for start in (1, 0))
+        x = later ^ earlier if x.dtype == torch.bool else later - earlier
+    return x
+
+
+def _roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
+    """PyTorch asks whether a selection is empty, and divides by the size of an empty argument."""
+    if not has_symbols(input.shape):
+        return torch.roll(input, shifts, dims)
+    shifts, dims = (n if isinstance(n, list | tuple) else [n] for n in (shifts, dims))
+    if not dims or dims == [None]:
+        return _roll(input.flatten(), shifts, 0).view(input.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        size = input.shape[dim]
+        positions = torch.arange(size, device=input.device) - shift
+        input = input.index_select(dim, positions % as_tensor(size).clamp(min=1))
+    return input
+
+
+def _bincount(input: Tensor, weights: Tensor | None = None, minlength: Any = 0) -> Tensor:
+    """Nothing else would bound the result, so `minlength` does."""
+    if proven(minlength == 0) or input.ndim != 1 or input.is_floating_point():
+        return torch.bincount(input, weights, minlength)
+    text = "bincount is given a number that is negative, or not below its minlength"
+    bins = input.long()
+    torch.ops.aten._assert_async.msg(((bins >= 0) & (bins < minlength)).all(), text)
+    if weights is None:
+        weights = torch.ones_like(bins)
+    elif weights.dtype != torch.float32:
+        weights = weights.double()
+    return weights.new_zeros(minlength).index_add(0, bins.clamp(0, minlength - 1), weights)
+
+
 STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.equal: _equal,
     Tensor.equal: _equal,
@@ -92,6 +138,13 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     Tensor.allclose: _all_close,
     torch.masked_select: _masked_select,
     Tensor.masked_select: _masked_select,
+    torch.bincount: _bincount,
+    Tensor.bincount: _bincount,
+    torch.diff: _diff,
+    Tensor.diff: _diff,
+    torch.roll: _roll,
+    Tensor.roll: _roll,
+    torch._is_all_true: torch.all,
     torch.linspace: _linspace,
     torch.logsumexp: _log_sum_exp,
     Tensor.logsumexp: _log_sum_exp,

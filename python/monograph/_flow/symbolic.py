@@ -172,10 +172,10 @@ def _replacements() -> Iterator[tuple[type, str, Any]]:
     yield torch.SymBool, "__neg__", lambda truth: -numbers.as_count(truth)
     for method in ("__floor__", "__ceil__", "__trunc__", "__round__"):
         yield torch.SymFloat, method, _rounding(getattr(torch.SymFloat, method))
-    for kind, method in itertools.product((torch.SymInt, torch.SymBool), ("__xor__", "__rxor__")):
-        yield kind, method, _exclusive_or(getattr(kind, method, None))
-    for kind, name in itertools.product((torch.SymInt, torch.SymFloat), _COMPARISONS):
-        yield kind, f"__{name}__", _operator(getattr(kind, f"__{name}__"), name, False)
+    for whole, method in itertools.product((torch.SymInt, torch.SymBool), ("__xor__", "__rxor__")):
+        yield whole, method, _exclusive_or(getattr(whole, method, None))
+    for ordered, name in itertools.product((torch.SymInt, torch.SymFloat), _COMPARISONS):
+        yield ordered, f"__{name}__", _operator(getattr(ordered, f"__{name}__"), name, False)
 
 
 @contextlib.contextmanager

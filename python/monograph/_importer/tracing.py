@@ -7,7 +7,7 @@ import textwrap
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from .._flow.checks import without_second_checks
 from .._flow.patching import replaced
 from .._ir.text import Location
 from .assignment import AssignmentError
-from .graph import user_location
+from .graph import node_location, user_location
 from .registry import is_custom
 
 # Tracing changes state that all of the process shares.
@@ -58,6 +58,14 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
+
+
+def _line_being_retraced(causes: Sequence[BaseException]) -> Location | None:
+    """A graph that is run again has none of the user's frames, but its nodes have their lines."""
+    frames = (frame for cause in causes for frame, _ in traceback.walk_tb(cause.__traceback__))
+    runs = (frame for frame in frames if frame.f_code is fx.Interpreter.run_node.__code__)
+    locations = [node_location(frame.f_locals["n"]) for frame in runs]
+    return next(filter(None, reversed(locations)), None)
 
 
 def _keeping_symbols_apart() -> contextlib.AbstractContextManager[None]:
@@ -156,5 +164,6 @@ def tracing(
         fallback = error if isinstance(error, AssignmentError) else f"{failure}: {_summary(error)}"
         problem = next(advice, str(fallback))
         # Generated code, such as a dataclass's, has no file.
-        location = user_location(frame for frame in frames if frame[0] != "<string>") or function
+        location = user_location(frame for frame in frames if frame[0] != "<string>")
+        location = _line_being_retraced(causes) or location or function
         raise CompileError(f"{location}: {problem}" if location else problem) from error

@@ -9,13 +9,18 @@ import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import torch
+
 from .._importer.graph import is_user_file
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _LOOKUPS = ("getattr", "hasattr", "attrgetter")
-# Our own searches are traced as any library's code is.
-_SEARCHES = f"{Path(__file__).parents[1]}/hf/"
+# Our own searches, and PyTorch's distributions, are traced as any library's code is.
+_AS_LIBRARIES = (
+    f"{Path(__file__).parents[1]}/hf/",
+    f"{Path(torch.__file__).parent}/distributions/",
+)
 
 
 class Author(enum.Enum):
@@ -28,7 +33,7 @@ class Author(enum.Enum):
 
 @functools.cache
 def author_of(file: str) -> Author:
-    if file.startswith(_SEARCHES):
+    if file.startswith(_AS_LIBRARIES):
         return Author.LIBRARY
     if not is_user_file(file) or file.startswith("<frozen") or "-packages/numpy/" in file:
         return Author.PLATFORM
