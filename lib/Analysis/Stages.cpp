@@ -94,6 +94,20 @@ int64_t monograph::getElementBytes(StageOp stage) {
              : getByteSize(getElementTypeOrSelf(stage->getResult(0)));
 }
 
+SmallVector<Operation *> monograph::getOpsBehind(Value value) {
+  SetVector<Operation *> ops;
+  auto visit = [&](auto &self, Value needed) -> void {
+    Operation *op = needed.getDefiningOp();
+    if (needed.getParentBlock() != value.getParentBlock() || ops.contains(op))
+      return;
+    for (Value operand : op->getOperands())
+      self(self, operand);
+    ops.insert(op);
+  };
+  visit(visit, value);
+  return llvm::to_vector(ops);
+}
+
 llvm::SmallBitVector monograph::getUsedDims(Value value, StageOp stage) {
   llvm::SmallBitVector used(stage.getDomain().size());
   SetVector<Operation *> slice;

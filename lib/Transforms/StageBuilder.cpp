@@ -7,6 +7,7 @@
 
 #include "monograph/Transforms/StageBuilder.h"
 
+#include "monograph/Analysis/Stages.h"
 #include "monograph/Transforms/InputLimits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -317,15 +318,8 @@ SmallVector<Value> StageBuilder::evaluate(StageOp stage, Point point) {
 
 Value StageBuilder::evaluateValue(Value value, Point point) {
   IRMapping mapping;
-  auto visit = [&](auto &self, Value needed) -> void {
-    if (mapping.contains(needed) ||
-        needed.getParentBlock() != value.getParentBlock())
-      return;
-    for (Value operand : needed.getDefiningOp()->getOperands())
-      self(self, operand);
-    clone(*needed.getDefiningOp(), mapping, point);
-  };
-  visit(visit, value);
+  for (Operation *op : getOpsBehind(value))
+    clone(*op, mapping, point);
   return mapping.lookup(value);
 }
 

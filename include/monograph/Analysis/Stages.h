@@ -52,6 +52,9 @@ bool isColumnWise(StageOp stage);
 /// Returns the size of the elements that a stage mostly moves.
 int64_t getElementBytes(StageOp stage);
 
+/// Returns the ops of its block that compute a scalar, each after its operands.
+llvm::SmallVector<mlir::Operation *> getOpsBehind(mlir::Value value);
+
 /// Returns which dimensions of its stage a scalar value depends on.
 llvm::SmallBitVector getUsedDims(mlir::Value value, StageOp stage);
 

@@ -7,6 +7,8 @@
 
 #include "BodyEmitter.h"
 
+#include "monograph/Analysis/Stages.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -28,15 +30,8 @@ IRMapping BodyEmitter::evaluate(StageOp stage, const Point &point) {
 
 Value BodyEmitter::evaluateValue(Value value, const Point &point) {
   IRMapping mapping;
-  auto visit = [&](auto &self, Value needed) -> void {
-    if (mapping.contains(needed) ||
-        needed.getParentBlock() != value.getParentBlock())
-      return;
-    for (Value operand : needed.getDefiningOp()->getOperands())
-      self(self, operand);
-    emitOp(*needed.getDefiningOp(), mapping, point);
-  };
-  visit(visit, value);
+  for (Operation *op : getOpsBehind(value))
+    emitOp(*op, mapping, point);
   return mapping.lookup(value);
 }
 

@@ -32,7 +32,6 @@ class ScatterOrderer : Expander {
 public:
   explicit ScatterOrderer(ScatterOp op);
 
-  bool mayRepeatPlaces() const { return length > 1; }
   Value expand();
 
 private:
@@ -176,13 +175,11 @@ void OrderScattersPass::runOnOperation() {
   module.walk([&](ScatterOp op) {
     bool addsFloats =
         op.getAccumulate() && isa<FloatType>(op.getType().getElementType());
-    if (isa<KernelOp>(op->getParentOp()) || (op.getAccumulate() && !addsFloats))
-      return;
-    ScatterOrderer orderer(op);
-    if (!orderer.mayRepeatPlaces())
+    if (isa<KernelOp>(op->getParentOp()) ||
+        (op.getAccumulate() && !addsFloats) || hasDistinctPlaces(op))
       return;
     if (isDeterministic) {
-      op.replaceAllUsesWith(orderer.expand());
+      op.replaceAllUsesWith(ScatterOrderer(op).expand());
       op.erase();
     } else if (!dialect->getUnorderedAttrHelper().isAttrPresent(module)) {
       dialect->getUnorderedAttrHelper().setAttr(module, op.getLoc());
