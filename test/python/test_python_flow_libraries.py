@@ -180,7 +180,10 @@ def test_cache_whose_tensors_are_also_buffers():
     assert [program(x)[0].item() for _ in range(3)] == [2, 4, 6]
 
 
-def test_distributions_check_their_arguments():
+def test_distributions_check_their_arguments(monkeypatch):
+    # Any earlier torch.compile has switched the checks off, in eager too.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
+
     def function(x):
         normal = torch.distributions.Normal(0, x)
         return normal.log_prob(x), torch.distributions.Categorical(logits=x).entropy()
