@@ -1,4 +1,7 @@
 // RUN: monograph-opt %s --mg-bound-shapes --split-input-file --verify-diagnostics
+// RUN: not monograph-opt %s --mg-form-kernels --split-input-file 2>&1 | FileCheck %s
+
+// CHECK: error: 'mg-form-kernels' needs static shapes; first run 'mg-bound-shapes'
 
 // expected-error @+1 {{dimension 1 of argument 0 has no bound; list the most}}
 func.func @unbounded(%x: tensor<2x?xf32>) -> tensor<2x?xf32> {

@@ -54,3 +54,39 @@ func.func @solve_for_other_rows(%a: tensor<2x2xf32>, %b: tensor<3x1xf32>) {
   %x = mg.triangular_solve %a, %b : tensor<2x2xf32>, tensor<3x1xf32>
   return
 }
+
+// -----
+
+func.func @two_strides(%x: tensor<1x2x8xf32>, %w: tensor<4x2x3xf32>) {
+  // expected-error @below {{expected 2 paddings and dilations, and tensors of rank 4}}
+  %y = mg.convolution %x, %w strides [1, 1] padding [0] dilations [1] groups 1
+      : (tensor<1x2x8xf32>, tensor<4x2x3xf32>) -> tensor<1x4x6xf32>
+  return
+}
+
+// -----
+
+func.func @narrower_result(%x: tensor<1x2x8xf32>, %w: tensor<4x2x3xf32>) {
+  // expected-error @below {{cannot give 'tensor<1x4x6xf16>' from 'tensor<1x2x8xf32>'}}
+  %y = mg.convolution %x, %w strides [1] padding [0] dilations [1] groups 1
+      : (tensor<1x2x8xf32>, tensor<4x2x3xf32>) -> tensor<1x4x6xf16>
+  return
+}
+
+// -----
+
+!rows = tensor<2x0xf32>
+func.func @no_scores(%x: !rows, %k: tensor<i64>, %p: tensor<f32>) {
+  // expected-error @below {{expected rows of 1 to 2147483647 scores}}
+  %y = mg.sample %x, %x top_k %k top_p %p : !rows -> tensor<2xi64>
+  return
+}
+
+// -----
+
+!rows = tensor<2x5xf32>
+func.func @too_many_tokens(%x: !rows, %k: tensor<i64>, %p: tensor<f32>) {
+  // expected-error @below {{expected a result for each of 2 rows}}
+  %y = mg.sample %x, %x top_k %k top_p %p : !rows -> tensor<3xi64>
+  return
+}

@@ -46,3 +46,13 @@ func.func @passes_too_many(%x: tensor<4xf32>) {
 
 // expected-error @+1 {{expected a grid of three positive extents}}
 #kernel = #mg.ptx_kernel<ptx = "", symbol = "k", grid = [1, 0, 1], threads = 32, arguments = []>
+
+// -----
+
+// expected-error @+1 {{expected from 1 to 1024 threads}}
+#kernel = #mg.ptx_kernel<ptx = "", symbol = "k", grid = [1, 1, 1], threads = 0, arguments = []>
+
+// -----
+
+// expected-error @+1 {{expected a number of up to 64 bits as an argument, but got "text"}}
+#kernel = #mg.ptx_kernel<ptx = "", symbol = "k", grid = [1, 1, 1], threads = 32, arguments = ["text"]>

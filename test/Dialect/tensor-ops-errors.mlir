@@ -103,3 +103,19 @@ func.func @gemm_layout(%x: !t) {
   %r = mg.gemm [1, 4, 4, 4] %x [1, 0, 4, 1], %x [0, 0, 4, 1] : (!t, !t) -> !t
   return
 }
+
+// -----
+
+func.func @reshape_loses_elements(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{to have the same element count}}
+  %y = mg.reshape %x : tensor<2x3xf32> -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @no_such_global() {
+  // expected-error @+1 {{expected @absent to be an ml_program.global}}
+  %x = mg.global_buffer @absent : memref<4xf32>
+  return
+}

@@ -67,6 +67,24 @@ def test_masks(name, keys):
     assert (program.report()["nodes"]["kernel"] == 1) == ("pad" not in name and name != "dense")
 
 
+# Each takes a test for each query and key, and one for each key.
+ADDED_MASKS = {
+    "sum": lambda a, b, q: as_bias(a, -math.inf, q) + as_bias(b, -math.inf, q),
+    "tested_floats": lambda a, b, q: (torch.where(a, 0.0, -1.0) == 0) & b,
+    "tested_integers": lambda a, b, q: ~(torch.where(a, 3, 5) > 4) & b,
+    "always_true": lambda a, b, q: (torch.where(a, 3, 5) > 2) & b,
+}
+
+
+@pytest.mark.parametrize("name", ADDED_MASKS)
+def test_masks_that_pass_through_numbers(name):
+    def masked(q, k, v, visible):
+        return attend(q, k, v, ADDED_MASKS[name](distances(q, k) <= 0, visible, q))
+
+    program = compile_for_library(masked, (*operands(), padding(2, 72)))
+    assert called_libraries(program) == {"fused_attention": 1}
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_bias_for_each_head(dtype):
     bias = torch.randn(1, 4, 72, 77).to(dtype)
@@ -103,6 +121,18 @@ def test_product_softmax_product(name, dtype):
     assert ("fused_attention" in called_libraries(program)) == (dtype == torch.bfloat16)
 
 
+def test_a_softmax_that_gives_zeros_where_nothing_is_seen():
+    def function(q, k, v, keys):
+        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+        scores = (q @ k.transpose(-2, -1) * 0.1).masked_fill(~keys, -math.inf)
+        return torch._safe_softmax(scores, -1) @ v
+
+    keys = padding(2, 72)
+    keys[1] = False
+    program = compile_for_library(function, (*operands(key_heads=4), keys))
+    assert called_libraries(program) == {"fused_attention": 1}
+
+
 def test_weights_that_are_returned_are_not_computed_twice():
     def function(q, k, v):
         weights = (q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * 0.1).softmax(-1)
@@ -137,6 +167,24 @@ def test_an_offset_that_is_read_on_the_device(sizes, options):
     for offset in (-2, 255, 256, 511, 512, length - 1):
         args = moved((*tensors, padding(2, length) | (offset == 256), torch.tensor(offset)), DEVICE)
         monograph.verify(program, cached, args)
+
+
+@pytest.mark.parametrize("queries", [4, 5])
+def test_the_library_would_not_split_the_keys_of_a_few_queries(queries):
+    def function(q, k, v):
+        return attend(q, k, v, is_causal=True)
+
+    program = compile_for_library(function, tuple(operands(queries=queries, keys=2048)))
+    assert ("fused_attention" in called_libraries(program)) == (queries > 4)
+
+
+def test_a_long_cache_gets_only_a_few_arms():
+    length = 33000
+    tensors = operands(1, 2, 1, 1, length, 8, torch.float32)
+    args = (*tensors, torch.ones(1, 1, 1, length, dtype=torch.bool))
+    program = compile_and_verify(cached, (*args, torch.tensor(0)))
+    for offset in (255, 256, 1023, 1024, 4096, 16383, 16384, length - 1):
+        monograph.verify(program, cached, moved((*args, torch.tensor(offset)), DEVICE))
 
 
 # The first two become heads of one query. The others have a query too many, or a key too few.

@@ -288,6 +288,33 @@ def test_attention_on_packed_sequences(kind):
             monograph.verify(program, module, make(*shape))
 
 
+@pytest.mark.parametrize("kind", ["keys", "added"])
+def test_attention_on_sequences_too_short_for_the_library(kind):
+    def make(*shape):
+        return randn(*shape, 512, dtype=torch.bfloat16), (randn(*shape) > 0).cumsum(1) < 2
+
+    module = Attend(kind).to(DEVICE, torch.bfloat16)
+    dims = {0: Dim("batch", max=8), 1: Dim("length", max=9)}
+    program = monograph.compile(
+        module, make(2, 5), dynamic_shapes=(dims, dims), target=GPU_OR_EMULATOR
+    )
+    assert "fused_attention" not in called_libraries(program)
+    for shape in ((1, 1), (5, 7), (8, 9)):
+        monograph.verify(program, module, make(*shape))
+
+
+def test_draws_of_a_varying_shape():
+    def function(x):
+        return torch.rand_like(x), torch.randint(3, 9, x.shape, device=x.device)
+
+    program = monograph.compile(function, (randn(3, 8),), dynamic_shapes=(BOTH,))
+    for shape in SHAPES:
+        reals, integers = program(randn(*shape))
+        assert reals.shape == integers.shape == shape
+        assert len(reals.unique()) == reals.numel()
+        assert ((reals >= 0) & (reals < 1) & (integers >= 3) & (integers < 9)).all()
+
+
 def test_bert_is_one_graph_with_a_switch_among_buckets():
     config = transformers.BertConfig(
         num_hidden_layers=1, hidden_size=128, num_attention_heads=2, intermediate_size=256

@@ -75,8 +75,8 @@ def test_layers(name, dtype):
     assert ("fused_convolution" in called_libraries(program)) != is_generated
 
 
-def explicit_gelu(x):
-    return 0.5 * x * (1.0 + torch.tanh(0.7978845608 * (x + 0.044715 * torch.pow(x, 3.0))))
+def explicit_gelu(x, three=3.0):
+    return 0.5 * x * (1.0 + torch.tanh(0.7978845608 * (x + 0.044715 * torch.pow(x, three))))
 
 
 # What follows the product, and whether all of that joins it in bf16 and in f32.
@@ -86,6 +86,7 @@ EPILOGUES = {
     "residual_relu": (lambda y, r: (y + r).relu(), True, True),
     "tanh_gelu": (lambda y, r: F.gelu(y, approximate="tanh"), True, False),
     "explicit_gelu": (lambda y, r: explicit_gelu(y), True, False),
+    "gelu_with_a_power": (lambda y, r: explicit_gelu(y, y.new_full((), 3)), True, False),
     "exact_gelu": (lambda y, r: F.gelu(y), False, False),
     "relu_residual": (lambda y, r: y.relu() + r, False, False),
     "transposed_residual": (lambda y, r: y + r.T, False, False),

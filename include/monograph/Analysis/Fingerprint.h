@@ -30,10 +30,6 @@ public:
   void append(const void *address) {
     append(reinterpret_cast<uintptr_t>(address));
   }
-  void append(const Fingerprint &other) {
-    append(other.words.size());
-    llvm::append_range(words, other.words);
-  }
 
   bool operator==(const Fingerprint &) const = default;
 

@@ -273,12 +273,8 @@ SmallVector<int64_t> Mask::getShape(bool withBand) const {
 }
 
 Value Mask::buildBias(StageBuilder &stage, Point point) const {
-  Type type = stage.getBuilder().getF32Type();
-  Value value = buildElement(stage, point);
-  if (value.getType().isInteger())
-    return stage.create<arith::SelectOp>(value, stage.real(type, 0),
-                                         stage.real(type, -INFINITY));
-  return stage.convertFloat(value, type);
+  return stage.convertFloat(buildElement(stage, point),
+                            stage.getBuilder().getF32Type());
 }
 
 Value Mask::buildIsVisible(StageBuilder &stage, Point point,

@@ -49,7 +49,7 @@ public:
   /// Returns the extents that it varies along, and 1 for the others.
   llvm::SmallVector<int64_t> getShape(bool withBand = true) const;
 
-  /// Returns the number that it adds to a score.
+  /// Returns the number that a mask of floats adds to a score.
   mlir::Value buildBias(StageBuilder &stage, Point point) const;
   /// Returns whether a key passes the conditions, and also the band.
   mlir::Value buildIsVisible(StageBuilder &stage, Point point,

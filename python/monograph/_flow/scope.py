@@ -19,12 +19,6 @@ def negation(truth: Truth) -> Truth:
     return not truth if isinstance(truth, bool) else truth.logical_not()
 
 
-def conjunction(first: Truth, second: Truth) -> Truth:
-    if isinstance(first, bool):
-        return first and second
-    return (second and first) if isinstance(second, bool) else first.logical_and(second)
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exits:
     """How control may go on. With no way at all, the program has raised an exception."""
