@@ -228,6 +228,21 @@ def test_a_size_past_its_bound_on_the_device_is_a_fault():
     assert program(torch.tensor(5, device=DEVICE)).tolist() == [0, 1, 2, 3, 4]
 
 
+def test_a_size_that_can_only_be_one_is_broadcast():
+    def function(x, n):
+        count = n.item()
+        torch._check(count >= 1)
+        torch._check(count <= 8)
+        text = x[:, :count]
+        last = text[:, -1:]
+        return (text - last).sum(1), x * last, last.squeeze(1)
+
+    x = randn(3, 8)
+    program = monograph.compile(function, (x, torch.tensor(3, device=DEVICE)))
+    for count in (1, 5, 8):
+        monograph.verify(program, function, (x, torch.tensor(count, device=DEVICE)))
+
+
 def test_branches_and_loops():
     def function(x, y):
         z = torch.cond(y.sum() > 0, lambda: x.sin(), lambda: x.cumsum(1))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import sympy  # type: ignore[import-untyped]
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .._ir.regions import OWN_SIZE
 from .._ir.sizes import Extent, Leaf, Size, evaluate, maximum, minimum
@@ -131,6 +132,9 @@ class Symbols:
         expr = expression(number)
         if not self.knows(expr):
             return OWN_SIZE
+        # PyTorch broadcasts a size that it can show to be 1, such as `min(n, 1)`, as if it were.
+        if not expr.is_Symbol and statically_known_true(number == 1):
+            return 1
         # PyTorch takes an input's size to be at least 2, and so `x[1:]` to be one shorter.
         size = self.translate(expr)
         return maximum(size, 0) if expr.is_Add and expr.as_coeff_Add()[0] < 0 else size
