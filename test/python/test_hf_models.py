@@ -112,6 +112,20 @@ def test_t5():
         generate(tokens(1, 13))
 
 
+def test_an_encoder_that_computes_with_its_mask():
+    sizes = FAMILIES["t5"][2] | {"num_layers": 1, "local_radius": 2, "global_block_size": 4}
+    config = transformers.LongT5Config(
+        **sizes, encoder_attention_type="transient-global", decoder_start_token_id=0
+    )
+    torch.manual_seed(0)
+    model = transformers.LongT5ForConditionalGeneration(config).to(DEVICE).eval()
+    options = {"max_new_tokens": 3, "return_dict_in_generate": True, "output_logits": True}
+    vars(model.generation_config).update(options)
+    generate = monograph.hf.compile_generate(model, max_length=16)
+    ours, theirs = generate(tokens(1, 10)), model.generate(tokens(1, 10))
+    torch.testing.assert_close(ours.logits, theirs.logits, atol=1e-3, rtol=1e-3)
+
+
 def test_whisper():
     model = make_whisper()
     audio = sounds(model, 2)

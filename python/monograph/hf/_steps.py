@@ -38,8 +38,10 @@ def _first_step(model: Any, batch: int, source: Sequence[torch.Tensor]) -> tuple
     tokens = torch.zeros((batch, 1), dtype=torch.int64, device=model.device)
     named: dict[str, Any] = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     if source:
-        named = dict(zip((model.main_input_name, "attention_mask"), source, strict=False))
-        named["decoder_input_ids"] = tokens
+        named = {model.main_input_name: source[0], "decoder_input_ids": tokens}
+        if source[1:]:
+            # Some encoders, such as LongT5's, do arithmetic on the mask.
+            named["attention_mask"] = source[1].long()
         # The cache that T5 makes for itself has as many layers as its encoder.
         named[_cache_name(model)] = EncoderDecoderCache(DynamicCache(), DynamicCache())
     output = model(**named, use_cache=True, return_dict=True)
