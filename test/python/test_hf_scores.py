@@ -145,10 +145,27 @@ def test_the_users_own_processor_and_criterion(model, generate):
     before = assert_agrees(generate, model, PROMPTS, **options)
     assert len(before[0]) < 21
     programs = generate.programs
-    assert_agrees(generate, model, PROMPTS[:1], **options)
+    assert_agrees(generate, model, PROMPTS.flip(0), **options)
     assert generate.programs == programs
     processor.amount = -5.0
     assert assert_agrees(generate, model, PROMPTS, **options) != before
+
+
+class AllEndWith(transformers.StoppingCriteria):
+    def __init__(self, token):
+        self.token = token
+
+    def __call__(self, input_ids, scores, **kwargs):
+        return (input_ids[:, -1] == self.token).all()
+
+
+def test_the_users_code_sees_only_the_rows_of_the_call(model, generate, tmp_path):
+    token = int(model.generate(PROMPTS[:1], max_new_tokens=3)[0, -1])
+    criteria = [AllEndWith(token)]
+    assert len(assert_agrees(generate, model, PROMPTS[:1], stopping_criteria=criteria)[0]) <= 8
+    generate.save(tmp_path / "two.mgx", stopping_criteria=criteria)
+    with pytest.raises(ValueError, match="stopping_criteria take 2"):
+        monograph.hf.load(tmp_path / "two.mgx")(PROMPTS[:1])
 
 
 class FirstEndsWith(transformers.StoppingCriteria):

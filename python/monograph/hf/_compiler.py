@@ -99,6 +99,9 @@ class Compiler:
         if variant.drafts:
             return 1
         needed = len(job.prompt) * job.settings.copies // variant.num_beams
+        if job.settings.has_own_code:
+            # It sees all rows, so any that only filled the batch up could change its answer.
+            return variant.num_beams * needed
         traced = (
             rows for model, rows, other in self._traces if (model, other) == (self._model, variant)
         )
@@ -110,7 +113,7 @@ class Compiler:
     def require_feasible(self, job: Job) -> None:
         """Refuses settings that cannot go together, or with this model."""
         settings = job.settings
-        if job.embedded and (settings.logits_processor or settings.stopping_criteria):
+        if job.embedded and settings.has_own_code:
             raise ValueError("inputs_embeds cannot go with logits_processor or stopping_criteria")
         require_traceable(settings)
 

@@ -22,8 +22,7 @@ from ._tasks import Job, Task
 
 def _can_repeat(settings: Settings, streamer: Streamer | None) -> bool:
     """Says whether nobody could tell that a call was made twice."""
-    has_effects = settings.do_sample or settings.logits_processor or settings.stopping_criteria
-    return streamer is None and not has_effects
+    return streamer is None and not (settings.do_sample or settings.has_own_code)
 
 
 class Generate:

@@ -73,9 +73,7 @@ def _count_drafts(job: Job, length: int) -> int:
     """Drafts change no token, so a call that cannot have them decodes without."""
     settings = job.settings
     is_one_text = len(job.prompt) * settings.copies == 1 and not job.source
-    needs_each_step = (
-        settings.return_dict_in_generate or settings.logits_processor or settings.stopping_criteria
-    )
+    needs_each_step = settings.return_dict_in_generate or settings.has_own_code
     if not is_one_text or needs_each_step or job.past is not None or job.embedded:
         return 0
     assisted = (

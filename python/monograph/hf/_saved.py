@@ -139,8 +139,9 @@ class Saved:
         return [self._only]
 
     def find(self, job: Job) -> Compiled:
-        sizes, rows = self._only.sizes, len(job.prompt) * job.settings.copies
-        if name := _find_lack(self._only.method, method_for(job, sizes.length, can_draft=False)):
+        method, sizes = self._only.method, self._only.sizes
+        rows = len(job.prompt) * job.settings.copies
+        if name := _find_lack(method, method_for(job, sizes.length, can_draft=False)):
             raise ValueError(
                 f"the artifact was not compiled for this call's {name}; give that setting to save"
             )
@@ -148,6 +149,11 @@ class Saved:
             raise ValueError(
                 f"the call has {rows} sequences, but the artifact has room for {sizes.rows}; save"
                 " one with a larger batch_size"
+            )
+        if rows < sizes.rows and (method.logits_processor or method.stopping_criteria):
+            raise ValueError(
+                f"the call has {rows} sequences, but the artifact's logits_processor and"
+                f" stopping_criteria take {sizes.rows}; save one with a smaller batch_size"
             )
         return self._only
 

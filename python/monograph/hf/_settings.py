@@ -126,6 +126,10 @@ class Settings:
         return bool(self.eos_token_id) or any(own)
 
     @property
+    def has_own_code(self) -> bool:
+        return bool(self.logits_processor or self.stopping_criteria)
+
+    @property
     def copies(self) -> int:
         """The rows that each prompt takes."""
         return max(self.num_beams, self.num_return_sequences)
