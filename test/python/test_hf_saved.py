@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 import torch
+import transformers
 from doc_pages import ROOT, needs_build
 from hf_models import FAMILIES, make, make_small, make_whisper, sounds, tokens
 
@@ -52,6 +53,13 @@ def test_a_loaded_generator_takes_the_same_calls(model, path, tmp_path):
     greedy = generate(PROMPT).tolist()
     assert generate(PROMPT, do_sample=True, top_k=1).tolist() == greedy
     assert generate(PROMPT, do_sample=True).tolist() != greedy
+
+
+def test_the_config_of_a_call_overrides_what_was_saved(model, path):
+    config = transformers.GenerationConfig(max_new_tokens=14)
+    expected = model.generate(PROMPT, **DEFAULTS | {"max_new_tokens": 14})
+    assert expected.shape[1] > 5 + DEFAULTS["max_new_tokens"]
+    assert monograph.hf.load(path)(PROMPT, generation_config=config).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(

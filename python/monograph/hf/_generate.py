@@ -25,6 +25,12 @@ def _can_repeat(settings: Settings, streamer: Streamer | None) -> bool:
     return streamer is None and not (settings.do_sample or settings.has_own_code)
 
 
+def _with_defaults(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """A default gives way to a call's keyword, and also to a field of its config."""
+    config = options.get("generation_config")
+    return {n: v for n, v in defaults.items() if getattr(config, n, None) is None} | options
+
+
 class Generate:
     """Stands in for `model.generate`. `compile_generate` and `load` make one."""
 
@@ -175,7 +181,7 @@ class Generate:
             options.get(name) or getattr(options.get("generation_config"), name, None)
             for name in ("max_new_tokens", "max_length")
         )
-        job = self._task.start(inputs, attention_mask, self._defaults | options)
+        job = self._task.start(inputs, attention_mask, _with_defaults(options, self._defaults))
         end = self._end(job, was_asked)
         if streamer is not None and job.settings.num_beams > 1:
             raise ValueError("beam search knows no token until it ends, so it takes no streamer")
