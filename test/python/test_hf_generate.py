@@ -149,6 +149,12 @@ def test_generation_goes_on_after_a_streamer_fails(model, generate):
         (PROMPTS, {"forced_eos_token_id": 101}, ValueError, "not in the vocabulary"),
         (PROMPTS, {"stop_strings": "."}, ValueError, "pass tokenizer="),
         (PROMPTS, {"bad_words_ids": [[]]}, ValueError, "lists of tokens"),
+        (PROMPTS, {"bad_words_ids": [3, 4]}, TypeError, "bad_words_ids to be lists of tokens"),
+        (PROMPTS, {"max_new_tokens": 2.5}, TypeError, "max_new_tokens to be an integer"),
+        (PROMPTS, {"eos_token_id": "</s>"}, TypeError, "eos_token_id to be a token id"),
+        (PROMPTS, {"logits_processor": print}, TypeError, "logits_processor to be a list"),
+        (PROMPTS, {"generation_config": {}}, TypeError, "to be a GenerationConfig"),
+        (PROMPTS, {"attention_mask": [[1] * 5] * 2}, TypeError, "attention_mask to be a tensor"),
         (PROMPTS, {"temprature": 1}, TypeError, "no argument 'temprature'"),
         (PROMPTS, {"attention_mask": PROMPTS[:1]}, ValueError, r"mask of shape \[2, 5\]"),
         (PROMPTS[0], {}, ValueError, "a row for each sequence"),
@@ -166,6 +172,11 @@ def test_bad_calls(generate, inputs, options, error, message):
 def test_a_generation_config(model, generate):
     config = transformers.GenerationConfig(max_new_tokens=4, suppress_tokens=[5], pad_token_id=0)
     options = {"generation_config": config, "logits_processor": None}
+    assert torch.equal(generate(PROMPTS, **options), model.generate(PROMPTS, **options))
+
+
+def test_tokens_in_a_set(model, generate):
+    options = {"max_new_tokens": 4, "suppress_tokens": set(range(3, 60))}
     assert torch.equal(generate(PROMPTS, **options), model.generate(PROMPTS, **options))
 
 

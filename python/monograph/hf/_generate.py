@@ -176,6 +176,9 @@ class Generate:
         **options: Any,
     ) -> Any:
         """Generates, and returns what `model.generate` would for the same arguments."""
+        if not isinstance(attention_mask, torch.Tensor | None):
+            kind = type(attention_mask).__name__
+            raise TypeError(f"expected attention_mask to be a tensor, but got a {kind}")
         inputs = options.pop(self._task.input_name, None) if inputs is None else inputs
         was_asked = any(
             options.get(name) or getattr(options.get("generation_config"), name, None)

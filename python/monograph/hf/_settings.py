@@ -29,10 +29,17 @@ _BLANK = {name: DEFAULTS.get(name) for name in FIELDS} | dict.fromkeys((*_OWN_DE
 EARLY_STOPPING = (False, True, "never")
 
 
+def _whole(number: Any) -> int:
+    if int(number) != number:
+        raise ValueError(f"{number!r} is not whole")
+    return int(number)
+
+
 def _token_list(tokens: int | Sequence[int] | torch.Tensor) -> tuple[int, ...]:
     if type(tokens) is int:
         return (tokens,)
-    return tuple(torch.as_tensor(tokens).flatten().tolist())
+    listed = sorted(tokens) if isinstance(tokens, set) else tokens
+    return tuple(map(_whole, torch.as_tensor(listed).flatten().tolist()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -159,14 +166,33 @@ class Settings:
         return min(default, positions or default)
 
 
-_SUPPORTED = {field.name: field.default for field in dataclasses.fields(Settings)}
-# Any other tuple holds tokens.
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "bad_words_ids": lambda words: tuple(tuple(map(int, word)) for word in words),
-    "stop_strings": lambda strings: (strings,) if isinstance(strings, str) else tuple(strings),
-    "logits_processor": tuple,
-    "stopping_criteria": tuple,
+_SUPPORTED: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Settings)}
+# For a field's type, what a call must give, and how that is read.
+_READERS: dict[Any, tuple[str, Callable[[Any], Any]]] = {
+    int: ("an integer", _whole),
+    int | None: ("an integer", _whole),
+    float: ("a number", float),
+    tuple[int, ...]: ("a token id or a list of them", _token_list),
+    tuple[tuple[int, ...], ...]: (
+        "lists of tokens",
+        lambda words: tuple(tuple(map(_whole, word)) for word in words),
+    ),
+    tuple[str, ...]: (
+        "a string or a list of them",
+        lambda strings: (strings,) if isinstance(strings, str) else tuple(strings),
+    ),
+    tuple[Any, ...]: ("a list", tuple),
 }
+
+
+def _read_field(name: str, value: Any) -> Any:
+    if _SUPPORTED[name] not in _READERS:
+        return value
+    expected, read = _READERS[_SUPPORTED[name]]
+    try:
+        return read(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        raise TypeError(f"expected {name} to be {expected}, but got {value!r}") from None
 
 
 def unsupported(name: str, value: Any) -> ValueError:
@@ -194,6 +220,10 @@ def merge_fields(model: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     given = options.pop("generation_config", None)
     if given is None:
         refuse_misplaced_fields(model.config)
+    elif not isinstance(given, GenerationConfig):
+        raise TypeError(
+            f"expected generation_config to be a GenerationConfig, but got a {type(given).__name__}"
+        )
     fields = dict(_BLANK)
     for config in (model.generation_config, *([] if given is None else [given])):
         fields |= {n: v for n, v in vars(config).items() if v is not None or n not in fields}
@@ -215,9 +245,4 @@ def read_settings(fields: Mapping[str, Any]) -> Settings:
     for name in FIELDS:
         if name not in _SUPPORTED and not is_idle(name, fields):
             raise unsupported(name, fields[name])
-    chosen: dict[str, Any] = {
-        name: _READERS.get(name, _token_list)(fields[name]) if default == () else fields[name]
-        for name, default in _SUPPORTED.items()
-        if fields[name] is not None
-    }
-    return Settings(**chosen)
+    return Settings(**{n: _read_field(n, fields[n]) for n in _SUPPORTED if fields[n] is not None})
