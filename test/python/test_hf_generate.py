@@ -147,6 +147,7 @@ def test_generation_goes_on_after_a_streamer_fails(model, generate):
         (PROMPTS, {"num_beams": 2, "streamer": Recorder()}, ValueError, "takes no streamer"),
         (PROMPTS, {"num_return_sequences": 2}, ValueError, "at most num_beams unless sampling"),
         (PROMPTS, {"forced_eos_token_id": 101}, ValueError, "not in the vocabulary"),
+        (PROMPTS, {"forced_eos_token_id": 7, "suppress_tokens": [7]}, ValueError, "leaves no"),
         (PROMPTS, {"stop_strings": "."}, ValueError, "pass tokenizer="),
         (PROMPTS, {"bad_words_ids": [[]]}, ValueError, "lists of tokens"),
         (PROMPTS, {"bad_words_ids": [3, 4]}, TypeError, "bad_words_ids to be lists of tokens"),

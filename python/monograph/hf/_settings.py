@@ -115,6 +115,9 @@ class Settings:
         for name, (holds, expected) in rules.items():
             if not holds:
                 raise ValueError(f"expected {name} to be {expected}, but got {getattr(self, name)}")
+        for name in ("forced_bos_token_id", "forced_eos_token_id"):
+            if (forced := getattr(self, name)) and set(forced) <= set(self.suppress_tokens):
+                raise ValueError(f"suppress_tokens has {name}, which leaves no token to choose")
 
     @property
     def padding(self) -> int:
