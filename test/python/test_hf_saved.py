@@ -68,6 +68,7 @@ def test_the_config_of_a_call_overrides_what_was_saved(model, path):
         (PROMPT, {"num_beams": 2}, "this call's num_beams; give that setting to save"),
         (PROMPT, {"no_repeat_ngram_size": 2}, "this call's no_repeat_ngram_size"),
         (PROMPT, {"logits_processor": [print]}, "this call's logits_processor"),
+        (None, {"inputs_embeds": torch.ones(1, 2, 32)}, "takes no inputs_embeds"),
         (tokens(3, 2), {}, "room for 2"),
     ],
 )

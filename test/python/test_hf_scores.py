@@ -88,6 +88,8 @@ def test_embeddings_for_a_prompt(model, generate):
     assert_agrees(generate, model, **options, max_new_tokens=None, max_length=24)
     with pytest.raises(ValueError, match="pass only one"):
         generate(PROMPTS, inputs_embeds=embeddings)
+    with pytest.raises(ValueError, match="of width 32, but got 7"):
+        generate(inputs_embeds=embeddings[..., :7])
 
 
 @pytest.fixture(scope="module")

@@ -115,6 +115,11 @@ class Compiler:
         settings = job.settings
         if job.embedded and settings.has_own_code:
             raise ValueError("inputs_embeds cannot go with logits_processor or stopping_criteria")
+        if job.embeddings is not None:
+            given = job.embeddings.shape[2]
+            width = getattr(self._model.get_input_embeddings(), "embedding_dim", given)
+            if given != width:
+                raise ValueError(f"expected inputs_embeds of width {width}, but got {given}")
         require_traceable(settings)
 
     def _plan(self, job: Job) -> tuple[_Shape, Method]:

@@ -139,6 +139,8 @@ class Saved:
         return [self._only]
 
     def find(self, job: Job) -> Compiled:
+        if job.embedded:
+            raise ValueError("a saved generator takes no inputs_embeds; pass input_ids")
         method, sizes = self._only.method, self._only.sizes
         rows = len(job.prompt) * job.settings.copies
         if name := _find_lack(method, method_for(job, sizes.length, can_draft=False)):
