@@ -243,6 +243,20 @@ def test_a_size_that_can_only_be_one_is_broadcast():
         monograph.verify(program, function, (x, torch.tensor(count, device=DEVICE)))
 
 
+def test_the_end_of_a_text_is_compared_in_a_branch():
+    def function(x, n):
+        count = n.item()
+        torch._check(count >= 1)
+        torch._check(count <= 8)
+        text = x[None, :count]
+        return x + 1 if count >= 3 and torch.equal(text[0, -3:], x[2:5]) else x - 1
+
+    x = randn(8)
+    program = monograph.compile(function, (x, torch.tensor(3, device=DEVICE)))
+    for count in (1, 4, 5, 8):
+        monograph.verify(program, function, (x, torch.tensor(count, device=DEVICE)))
+
+
 def test_branches_and_loops():
     def function(x, y):
         z = torch.cond(y.sum() > 0, lambda: x.sin(), lambda: x.cumsum(1))

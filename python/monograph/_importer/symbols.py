@@ -156,19 +156,23 @@ class Symbols:
                     return True
         return False
 
-    def _bind(self, expr: Any, size: Callable[[], Extent], again: bool) -> None:
+    def _bind(self, number: Any, size: Callable[[], Extent], again: bool) -> None:
+        expr = expression(number)
         if expr.is_Symbol and expr not in self.inputs and (again or expr not in self._bound):
             self._bound[expr] = size()
+            # In a body that was traced again, some sizes still have the first trace's symbol.
+            if (earlier := number.node.shape_env.unbacked_renamings.get(expr)) is not None:
+                self._bound[earlier] = self._bound[expr]
 
     def bind(self, example: Any, value: Any, again: bool = False) -> None:
         """Gives the new symbols of an example the sizes that its value has."""
         if isinstance(example, torch.SymInt) and isinstance(value, Tensor | int | Size):
             size = value.as_size if isinstance(value, Tensor) else lambda: value
-            self._bind(expression(example), size, again)
+            self._bind(example, size, again)
         elif isinstance(example, torch.Tensor) and isinstance(value, Tensor):
             for number, extent in zip(example.shape, value.shape, strict=False):
                 if isinstance(number, torch.SymInt):
-                    self._bind(expression(number), lambda extent=extent: extent, again)
+                    self._bind(number, lambda extent=extent: extent, again)
 
     def conform(self, value: Tensor, example: torch.Tensor) -> Tensor:
         """Holds a lowering's result to the type that PyTorch gives it."""
