@@ -55,6 +55,13 @@ def test_a_window_that_only_the_cache_applies_is_refused():
     assert_same_tokens(generate, model, tokens(1, 2), max_new_tokens=7)
 
 
+def test_attention_that_depends_on_the_padding_is_refused():
+    config = transformers.BigBirdPegasusConfig(**FAMILIES["bart"][1])
+    model = transformers.BigBirdPegasusForConditionalGeneration(config).to(DEVICE).eval()
+    with pytest.raises(monograph.CompileError, match="attention_type='original_full'"):
+        monograph.hf.compile_generate(model, max_length=16)
+
+
 class Penalizing(transformers.GPT2LMHeadModel):
     def generate(self, *args, **options):
         return super().generate(*args, repetition_penalty=2.0, **options)

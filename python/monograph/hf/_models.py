@@ -62,6 +62,11 @@ def require_compilable(model: Any, max_length: int, stock: type) -> None:
         raise CompileError(
             f"the model uses {config._attn_implementation}; load it with attn_implementation='sdpa'"
         )
+    if any(getattr(part, "attention_type", None) == "block_sparse" for part in model.modules()):
+        raise CompileError(
+            "block-sparse attention depends on how far its input is padded; load the model with"
+            " attention_type='original_full'"
+        )
     learned = getattr(config, "max_target_positions", None)
     if learned is None and not getattr(config, "rope_parameters", None):
         learned = getattr(config, "max_position_embeddings", None)
