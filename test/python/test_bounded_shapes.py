@@ -68,6 +68,17 @@ def test_sizes_that_depend_on_data(function):
     check_at_all_shapes(function)
 
 
+def test_a_slice_of_at_most_one_row_is_broadcast():
+    def function(x, y):
+        rows = x[y.sum(1) > 0]
+        first, last, moved = rows[:1], rows[-1:], rows.clone()
+        moved -= first
+        chosen = torch.where((last < rows) & (first != 0), first, rows / last)
+        return moved, chosen, torch.max(first, rows[1:]), first * last
+
+    check_at_all_shapes(function)
+
+
 def test_static_arguments_give_a_result_whose_size_depends_on_data():
     x = torch.tensor([1.0, -2, 3, -4], device=DEVICE)
     program = monograph.compile(lambda x: x[x > 0], (x,))

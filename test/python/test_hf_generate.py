@@ -66,6 +66,11 @@ def test_padding_is_hidden_without_a_mask(model, generate):
     assert generate(prompts).tolist() == model.generate(prompts).tolist()
 
 
+def test_a_config_may_follow_the_prompt(model, generate):
+    config = transformers.GenerationConfig(max_new_tokens=3)
+    assert generate(PROMPTS, config).tolist() == model.generate(PROMPTS, config).tolist()
+
+
 @pytest.fixture(scope="module")
 def generate_many(model):
     sampling = copy.deepcopy(model)

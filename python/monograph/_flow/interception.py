@@ -11,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from .broadcasting import stretch_slices
 from .errors import Refusal, Restart
 from .indexing import simplify_index
 from .known import UNKNOWN, untraced
@@ -98,6 +99,7 @@ class Interception(TorchFunctionMode):
         call = function if "out" in kwargs else STAND_INS.get(function, function)
         if function in _INDEXING:
             args = (*simplify_index(session, args[0], args[1]), *args[2:])
+        args = stretch_slices(function, args)
         is_conversion = function in _CONVERSIONS
         if not (is_conversion and torch._C._functorch.is_batchedtensor(args[0])):
             with contextlib.suppress(GuardOnDataDependentSymNode):

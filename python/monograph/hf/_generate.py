@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import DynamicCache
+from transformers import DynamicCache, GenerationConfig
 
 from ..program import Program
 from ..runtime._loaded import Path
@@ -170,12 +170,15 @@ class Generate:
     def __call__(
         self,
         inputs: torch.Tensor | None = None,
-        attention_mask: torch.Tensor | None = None,
+        attention_mask: torch.Tensor | GenerationConfig | None = None,
         *,
         streamer: Streamer | None = None,
         **options: Any,
     ) -> Any:
         """Generates, and returns what `model.generate` would for the same arguments."""
+        if isinstance(attention_mask, GenerationConfig):
+            # That is what Transformers takes in this position.
+            return self(inputs, generation_config=attention_mask, streamer=streamer, **options)
         if not isinstance(attention_mask, torch.Tensor | None):
             kind = type(attention_mask).__name__
             raise TypeError(f"expected attention_mask to be a tensor, but got a {kind}")
