@@ -92,6 +92,11 @@ def test_a_bias_for_each_head(dtype):
     assert called_libraries(program) == {"fused_attention": 1}
 
 
+def test_keys_and_values_with_different_numbers_of_heads():
+    (q, k, _), (_, _, v) = operands(key_heads=2), operands(key_heads=1)
+    compile_and_verify(attend, (q.float(), k.float(), v.float()))
+
+
 def spelled_out(q, k, v, hide):
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     k, v = (x[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2) for x in (k, v))

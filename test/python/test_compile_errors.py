@@ -1,5 +1,7 @@
 """What cannot be compiled is refused, with its line and what would work."""
 
+import pickle
+
 import pytest
 import torch
 from torch import nn
@@ -106,3 +108,9 @@ def test_state_that_overlaps_another_tensor():
         entries = [monograph.Entry(method=method) for method in methods]
         with pytest.raises(monograph.CompileError, match="shares memory"):
             monograph.compile(Overlapping(), entries=entries)
+
+
+def test_an_error_can_leave_a_worker_process():
+    with pytest.raises(monograph.CompileError) as caught:
+        monograph.compile(torch.erfinv, (X,), outside=False)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

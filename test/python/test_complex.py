@@ -88,3 +88,11 @@ def writes_one(x):
 @pytest.mark.parametrize("function", [returns_one, carries_one, writes_one])
 def test_is_refused(function):
     assert "complex" in refusal(function, torch.ones(4))
+
+
+def test_an_op_with_several_complex_results():
+    def function(x):
+        q, r = torch.linalg.qr(torch.view_as_complex(x))
+        return torch.view_as_real(q @ r)
+
+    agree(function, torch.randn(3, 3, 2))

@@ -56,6 +56,28 @@ def test_scan():
     compile_and_verify(function, (torch.randn(4), torch.randn(4, 6), torch.randn(4, 4)))
 
 
+def test_an_exported_scan():
+    class Scan(torch.nn.Module):
+        def forward(self, start, rows):
+            return higher_order.scan(lambda sum, row: (sum + row, sum * row), start, rows)
+
+    args = on_device([1.0, 2], [[3.0, 4], [5, 6], [7, 8]])
+    program = monograph.compile(torch.export.export(Scan(), args))
+    torch.testing.assert_close(program(*args), Scan()(*args))
+
+
+def test_a_constrained_range_is_checked():
+    def function(count):
+        torch.sym_constrain_range(count := count.item(), min=2, max=5)
+        return torch.ones(count, device=DEVICE).sum()
+
+    program = compile_and_verify(function, on_device(3))
+    for count in (1, 6):
+        with pytest.raises(monograph.DeviceFault):
+            program(*on_device(count))
+            program.check()
+
+
 def test_map_with_a_branch():
     def function(rows, scale):
         def each(row, scale):

@@ -32,6 +32,16 @@ def test_print_shows_what_eager_does(capsys):
         assert capsys.readouterr().out == expected
 
 
+def test_the_print_op_of_pytorch(capsys):
+    def function(x):
+        torch._higher_order_ops.print("x is {} or {twice}", x, twice=x * 2)
+        return x
+
+    x = torch.tensor([1, 2], device=DEVICE)
+    monograph.compile(function, (x,))(x + 1)
+    assert capsys.readouterr().out == "x is tensor([2, 3]) or tensor([4, 6])\n"
+
+
 def test_print_says_when_it_runs_out_of_room(capsys):
     def count(x):
         for i in range(20_000):

@@ -372,3 +372,18 @@ def test_cell_of_a_notebook(monkeypatch):
     name = "<ipython-input-3-0123456789ab>"
     monkeypatch.setitem(linecache.cache, name, (len(SOURCE), None, SOURCE.splitlines(True), name))
     agree(define(name), X, X / 30)
+
+
+def compares_a_choice(x):
+    activate = torch.relu if x.sum() > 0 else torch.tanh  # refused
+    return x * (activate == torch.relu)
+
+
+def looks_up_a_choice(x):
+    activate = torch.relu if x.sum() > 0 else torch.tanh  # refused
+    return x * {torch.relu: 1, torch.tanh: 2}[activate]
+
+
+@pytest.mark.parametrize("function", [compares_a_choice, looks_up_a_choice])
+def test_a_choice_of_functions_has_no_identity(function):
+    assert "can only be called" in refusal(function, torch.ones(2))

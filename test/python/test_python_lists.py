@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from flow_helpers import agree
+from flow_helpers import agree, refusal
 from torch.export import Dim
 
 VECTORS = [torch.tensor(v) for v in ([1.0, -2, 3], [1.0, 4, 3], [-1.0, -2, -3])]
@@ -28,6 +28,10 @@ def is_rearranged(x):
     found.reverse()
     found[-1] = found.pop(0)
     return torch.tensor(found)
+
+
+def is_joined(x):
+    return torch.tensor(positives(x) + [5, 6])  # noqa: RUF005
 
 
 def is_folded(x):
@@ -75,7 +79,7 @@ def is_a_comprehension(x):
 @pytest.mark.parametrize(
     "function",
     [
-        *(is_sliced, is_rearranged, is_folded, is_an_index, is_a_queue, is_a_window),
+        *(is_sliced, is_rearranged, is_joined, is_folded, is_an_index, is_a_queue, is_a_window),
         *(bounds_another, is_a_comprehension),
     ],
 )
@@ -93,3 +97,16 @@ def test_items_have_the_shape_of_an_argument():
 
     calls = [torch.linspace(-1, 1, n * m).view(n, m) for n, m in ((5, 3), (1, 1), (8, 4), (2, 0))]
     agree(function, *calls, dynamic_shapes=({0: Dim("time", max=8), 1: Dim("batch", max=4)},))
+
+
+def is_sorted(x):
+    positives(x).sort()  # refused
+
+
+def is_compared(x):
+    return x * (positives(x) == [7])  # refused
+
+
+@pytest.mark.parametrize("function", [is_sorted, is_compared])
+def test_other_uses_are_refused(function):
+    assert "torch.tensor(found)" in refusal(function, VECTORS[0])

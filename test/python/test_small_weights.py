@@ -17,7 +17,7 @@ from quantized_models import (
     with_torchao,
 )
 from torch.testing._internal.two_tensor import TwoTensor
-from torch_helpers import DEVICE, TARGETS, build, needs_gpu, trace
+from torch_helpers import DEVICE, TARGETS, build, compile_and_verify, needs_gpu, trace
 
 import monograph
 
@@ -399,3 +399,14 @@ def test_float8_storage(dtype, tmp_path):
 def test_float8_arithmetic_is_refused(compute):
     with pytest.raises(monograph.CompileError, match=r"computes in float8_e4m3fn; convert"):
         monograph.compile(compute, (torch.ones(4, 4).to(FLOAT8[0]),))
+
+
+@pytest.mark.parametrize("has_zero", [False, True])
+def test_the_dequantization_op_of_torchao(has_zero):
+    from torchao.quantization import dequantize_affine
+
+    def function(numbers, scale, zero):
+        return dequantize_affine(numbers, (1, 4), scale, zero if has_zero else None, torch.int8)
+
+    numbers, zero = (torch.randint(-8, 8, (3, n), dtype=torch.int8) for n in (8, 2))
+    compile_and_verify(function, (numbers, torch.rand(3, 2), zero), outside=False)

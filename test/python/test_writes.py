@@ -395,3 +395,11 @@ class TestBackend:
 
         with pytest.raises(monograph.CompileError, match=f"{where(function, 2)}: .*unfold"):
             torch.compile(function, backend="monograph")(grid().requires_grad_())
+
+
+def test_as_strided_scatter():
+    def function(x, y):
+        return torch.as_strided_scatter(x, y, (2, 2), (5, 2), 1)
+
+    args = torch.arange(12.0, device=DEVICE).view(3, 4), -torch.ones(2, 2, device=DEVICE)
+    monograph.verify(monograph.compile(function, args), function, args)

@@ -274,6 +274,21 @@ def test_stablehlo_that_jax_does_not_write(tmp_path):
     assert program(False, x).tolist() == [5, 2, -1, -3]
 
 
+def test_the_dot_and_map_of_older_stablehlo():
+    program = compile("""
+    func.func @main(%a: tensor<2x3xi32>, %x: tensor<3xi32>, %y: tensor<2xi32>) -> tensor<2xi32> {
+      %product = stablehlo.dot %a, %x : (tensor<2x3xi32>, tensor<3xi32>) -> tensor<2xi32>
+      %r = "stablehlo.map"(%product, %y) ({
+      ^bb0(%first: tensor<i32>, %second: tensor<i32>):
+        %gap = stablehlo.subtract %first, %second : tensor<i32>
+        stablehlo.return %gap : tensor<i32>
+      }) {dimensions = array<i64: 0>} : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+      return %r : tensor<2xi32>
+    }""")
+    a = np.arange(6, dtype=np.int32).reshape(2, 3)
+    assert program(a, a[1], a[:, 2]).tolist() == (a @ a[1] - a[:, 2]).tolist()
+
+
 def test_64_bit_results_are_not_narrowed():
     program = compile("""
     func.func @main(%x: tensor<i32>) -> tensor<i64> {

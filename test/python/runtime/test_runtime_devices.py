@@ -93,6 +93,14 @@ def test_properties(device):
     assert runtime.device_count("cuda") == torch.cuda.device_count()
 
 
+def test_handles_know_their_device(device):
+    stream, pool = runtime.Stream(device), runtime.MemPool(device=device)
+    for handle in (stream, pool):
+        assert handle.device.startswith(device) and handle.device in repr(handle)
+    assert len({stream, pool, runtime.default_stream(device), runtime.default_stream(device)}) == 3
+    assert not runtime.has_cudnn("cpu")
+
+
 def test_wrong_devices():
     with pytest.raises(RuntimeError, match=r"no device \w+:99"):
         runtime.set_device(99)
