@@ -84,6 +84,22 @@ def test_two_devices(tmp_path):
     assert run_python(script, tmp_path / "p.mgx", **TWO_CPUS) == "0\n[8, 7]\n[7, 7]\n"
 
 
+def test_a_pool_or_a_graph_keeps_to_one_device(tmp_path):
+    (tmp_path / "p.mgx").write_bytes(compile_text(SAMPLES, "cpu"))
+    script = """
+        import pytest
+        first = monograph.load(sys.argv[1])
+        with runtime.device(1):
+            second, pool = monograph.load(sys.argv[1]), runtime.MemPool()
+        with pytest.raises(ValueError, match="expected memory on cpu, got memory on cpu:1"):
+            first.instance(pools={"default": pool})
+        with pytest.raises(ValueError, match="one device"), runtime.graph(runtime.Graph()):
+            first.entry("draw")()
+            second.entry("draw")()
+    """
+    run_python(script, tmp_path / "p.mgx", **TWO_CPUS)
+
+
 def test_properties(device):
     properties = runtime.get_device_properties(torch.device(device))
     assert properties.total_memory > 0 and properties.multi_processor_count > 0
