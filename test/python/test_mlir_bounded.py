@@ -105,17 +105,26 @@ CASES = {
         %r = tensor.from_elements %sum : tensor<f32>""",
         lambda x: x[0].sum(),
     ),
-    "loop_makes_a_result": (
+    "loop_in_the_test_of_a_loop": (
         "!vector",
-        f"""%r = scf.while (%i = %c0) : (index) -> !vector {{
-          {FLAT}
+        f"""{FLAT}
+        %r = scf.while (%i = %c0) : (index) -> !vector {{
+          %doubled:2 = scf.while (%v = %flat, %j = %c0) : (!vector, index) -> (!vector, index) {{
+            %more = arith.cmpi slt, %j, %i : index
+            scf.condition(%more) %v, %j : !vector, index
+          }} do {{
+          ^bb0(%v: !vector, %j: index):
+            %twice = arith.addf %v, %v : !vector
+            %next = arith.addi %j, %c1 : index
+            scf.yield %twice, %next : !vector, index
+          }}
           %go = arith.cmpi slt, %i, %m : index
-          scf.condition(%go) %flat : !vector
+          scf.condition(%go) %doubled#0 : !vector
         }} do {{
         ^bb0(%unused: !vector):
           scf.yield %m : index
         }}""",
-        lambda x: x.ravel(),
+        lambda x: x.ravel() * 2 ** len(x),
     ),
     "scatter": (
         "!matrix",

@@ -275,12 +275,13 @@ void SizeAnalysis::narrowBranch(Operation *op, unsigned depth) {
   }
 }
 
-/// An extent is taken to stay within its initial bound. If it may not, only a
-/// check or a minimum in the body can bound it.
+/// An extent is taken to stay within its initial bound, or else within that of
+/// the first trip. If it may not, only a check or a minimum can bound it.
 void SizeAnalysis::narrowLoop(WhileOp loop, unsigned depth) {
   struct Extent {
     Size init, carried, next, result;
     double bound;
+    bool hasGrown = false;
   };
   SmallVector<Extent> changes;
   for (auto [init, carry, next, result] :
@@ -304,8 +305,8 @@ void SizeAnalysis::narrowLoop(WhileOp loop, unsigned depth) {
     assumed = before;
     narrowBody();
     for (Extent &extent : changes) {
-      if (getRange(extent.next).max > extent.bound) {
-        extent.bound = INFINITY;
+      if (double most = getRange(extent.next).max; most > extent.bound) {
+        extent.bound = std::exchange(extent.hasGrown, true) ? INFINITY : most;
         grows = true;
       }
     }
