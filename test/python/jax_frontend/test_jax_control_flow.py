@@ -104,7 +104,7 @@ REFUSED = {
     "'pallas_call'": lambda x: pallas.pallas_call(lambda *refs: None, x)(x),
     "'platform_index'": lambda x: lax.platform_dependent(x, cpu=jnp.sin, cuda=jnp.cos),
     "the call of 'check'": lambda x: checkify.check(x.sum() > 0, "it is negative"),
-    "'constant' has elements of complex": lambda x: abs(1j * x),
+    "has elements of complex": lambda x: abs(1j * x),
     "elements of i4": lambda x: x.astype(jnp.int4).astype(jnp.int8),
 }
 
