@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, wait
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -36,8 +36,6 @@ def _start_compiler() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    # The process that times comes first.
-    os.nice(5)
     importlib.import_module("monograph._importer.sources")
 
 
@@ -120,14 +118,15 @@ class Timer:
 
 
 def sweep(names: Sequence[str], device: str, jobs: int, timeout: float) -> Iterator[Row]:
-    """Times each case as soon as it is compiled."""
+    """Compiles all cases before it times any, as a busy host would leave gaps between calls."""
     timer = Timer(device, timeout)
     pool = ProcessPoolExecutor(min(jobs, len(names)), FORK, _start_compiler)
     try:
         pool.submit(int)  # Starts the workers, which load the tracer while CUDA starts.
         target = timer.target()
         compiling = {pool.submit(_compile_case, name, target): name for name in names}
-        for job in as_completed(compiling):
+        wait(compiling)
+        for job in compiling:
             artifact, row = (None, _failure(job.exception())) if job.exception() else job.result()
             if artifact is not None:
                 row |= timer.measure(compiling[job], artifact)
