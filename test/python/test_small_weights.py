@@ -403,7 +403,7 @@ def test_float8_arithmetic_is_refused(compute):
 
 @pytest.mark.parametrize("has_zero", [False, True])
 def test_the_dequantization_op_of_torchao(has_zero):
-    from torchao.quantization import dequantize_affine
+    dequantize_affine = pytest.importorskip("torchao.quantization").dequantize_affine
 
     def function(numbers, scale, zero):
         return dequantize_affine(numbers, (1, 4), scale, zero if has_zero else None, torch.int8)

@@ -94,6 +94,14 @@ def _counts_from_varying_end(item: Any, size: Any) -> bool:
     return item.stop is None and type(item.start) is int and item.start < -least
 
 
+def _may_stop_past_end(item: Any, size: Any) -> bool:
+    """PyTorch 2.11 would not bound the length of such a slice."""
+    if not (isinstance(item, slice) and item.step is None and free_unbacked_symbols(size)):
+        return False
+    starts_at_zero = item.start is None or (type(item.start) is int and item.start == 0)
+    return starts_at_zero and type(item.stop) is int and item.stop > 0
+
+
 def _depends_on_data(item: Any) -> bool:
     parts = (item.start, item.stop, item.step) if isinstance(item, slice) else [item]
     return any(
@@ -132,6 +140,8 @@ def simplify_index(session: Session, x: torch.Tensor, index: Any) -> tuple[torch
         elif dim < x.ndim and _counts_from_varying_end(item, x.shape[dim]):
             width = torch.sym_min(x.shape[dim], -item.start)
             x, item = x.narrow(dim, x.shape[dim] - width, width), slice(None)
+        elif dim < x.ndim and _may_stop_past_end(item, x.shape[dim]):
+            x, item = x.narrow(dim, 0, torch.sym_min(x.shape[dim], item.stop)), slice(None)
         rest.append(item)
         dim += skipped if item is Ellipsis else _dimensions_taken(item)
     return x, tuple(rest)

@@ -68,11 +68,11 @@ def _runs(row: Tensor) -> list[Tensor]:
     return [starts.map(row.__getitem__), totals.map(lambda n: n.to(DType.I64) - 1), lengths]
 
 
-def _wanted(out: list[TensorType], results: list[Tensor], flags: tuple[bool, ...]) -> list[Tensor]:
-    """PyTorch gives an empty tensor for what is not asked for."""
-    kept = zip(out, results, (True, *flags), strict=False)
+def _wanted(out: list[TensorType], results: list[Tensor]) -> list[Tensor]:
+    """PyTorch leaves empty what is not asked for, but for some devices and dimensions."""
     return [
-        result if is_wanted else full(kind.shape, 0, kind.dtype) for kind, result, is_wanted in kept
+        full(kind.shape, 0, kind.dtype) if kind.shape == (0,) else result
+        for kind, result in zip(out, results, strict=False)
     ]
 
 
@@ -81,7 +81,7 @@ def unique(out: list[TensorType], x: Tensor, is_sorted: bool, *flags: bool) -> l
     row, order = first_sorted(x.reshape([x.numel]), x.numel, 0, descending=False)
     values, runs, counts = _runs(row)
     inverse = scatter(full(row.shape, 0, DType.I64), row.shape, lambda i: (runs[i], [order[i]]))
-    return _wanted(out, [values, inverse.reshape(x.shape), counts], flags)
+    return _wanted(out, [values, inverse.reshape(x.shape), counts])
 
 
 @lowers("unique_consecutive")
@@ -91,6 +91,4 @@ def unique_consecutive(
     if dim is not None and x.rank > 1:
         raise Unsupported("compares whole slices; give each slice one key, and leave out dim")
     values, runs, counts = _runs(x.reshape([x.numel]))
-    # Along a dimension, PyTorch gives all three whether they are asked for or not.
-    flags = (wants_inverse, wants_counts) if dim is None else (True, True)
-    return _wanted(out, [values, runs.reshape(x.shape), counts], flags)
+    return _wanted(out, [values, runs.reshape(x.shape), counts])
