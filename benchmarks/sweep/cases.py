@@ -139,6 +139,11 @@ def _products() -> Iterator[Case]:
     yield product((64, 16384, 32), "tn", "f32")
     yield product((3, 1000003, 3), "tn", "f32")
     yield product((256, 65536, 256), "tn", "f16")
+    # Around the sizes at which a small product is given to the library in parts.
+    for shape in ((64, 2048, 64), (64, 32768, 64), (64, 36864, 64), (16, 32768, 16)):
+        yield product(shape, "tn", "f32")
+    for shape in ((128, 8192, 128), (130, 8192, 130), (100, 10000, 50), (64, 16381, 32)):
+        yield product(shape, "nn", "f32")
     # Short sums and thin results.
     yield product((16384, 32, 64), "nt", "f32")
     yield product((16384, 3, 3), "nn", "f32")

@@ -8,6 +8,7 @@ add_monograph_library(MonographFusionTransforms
   Gelu.cpp
   InlineStages.cpp
   KernelCost.cpp
+  Parts.cpp
   Rewriting.cpp
   SelectLibraryCalls.cpp
   ShapeReductions.cpp

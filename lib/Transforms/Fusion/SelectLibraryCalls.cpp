@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Epilogue.h"
+#include "Parts.h"
 #include "Rewriting.h"
 #include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
@@ -205,6 +206,32 @@ static std::optional<StringRef> replaceWithGemm(MatrixProduct &product,
   return std::nullopt;
 }
 
+/// The library would cut the long sums of a small product into parts, but add
+/// those up in so few blocks that this takes as long as the product. So it is
+/// given the parts, as a batch.
+static void splitIfThin(StageOp stage, const Target &target,
+                        int64_t minProducts) {
+  constexpr int64_t tileSide = 64, fewestParts = 32, longestPart = 256;
+  std::optional<MatrixProduct> product = MatrixProduct::match(stage);
+  if (!product || getAnnotation<ProductAttr>(stage) || !target.hasThreads() ||
+      !product->lhs.getType().isF32() || product->sizes[Batch] != 1 ||
+      product->shapes[K].size() != 1 ||
+      product->choose(target, minProducts).getLowering() !=
+          ProductLowering::Library)
+    return;
+  int64_t length = product->sizes[K];
+  int64_t numTiles = llvm::divideCeil(product->sizes[M], tileSide) *
+                     llvm::divideCeil(product->sizes[N], tileSide);
+  int64_t numParts =
+      chooseNumParts(length, numTiles, /*work=*/0, target.multiprocessors);
+  if (numParts < fewestParts || length % numParts != 0 ||
+      length / numParts > longestPart)
+    return;
+  ReduceOp parts = splitIntoParts(product->reduce, numParts, /*partDim=*/0);
+  annotate(parts, ProductAttr::get(parts.getContext(), ProductLowering::Library,
+                                   "its long sums are cut into a batch"));
+}
+
 namespace {
 struct SelectLibraryCallsPass
     : monograph::impl::SelectLibraryCallsBase<SelectLibraryCallsPass> {
@@ -216,6 +243,8 @@ struct SelectLibraryCallsPass
 
 void SelectLibraryCallsPass::runOnOperation() {
   Target target = getTarget(getOperation());
+  for (StageOp stage : collectStages(getOperation()))
+    splitIfThin(stage, target, minProducts);
   auto reductions =
       llvm::filter_to_vector(collectStages(getOperation()), [](StageOp stage) {
         return isa<ReduceOp>(*stage);

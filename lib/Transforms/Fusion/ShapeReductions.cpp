@@ -12,6 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Parts.h"
 #include "Rewriting.h"
 #include "monograph/Analysis/MatrixProduct.h"
 #include "monograph/Analysis/Stages.h"
@@ -26,11 +27,7 @@ using namespace mlir;
 using namespace monograph;
 
 constexpr size_t maxSlices = 8;
-/// More work than this for one result takes longer than a second step would.
-constexpr double maxWorkPerResult = 48 << 10;
-constexpr int64_t minPartLength = 64;
 constexpr int64_t minTestLength = 64 * minPartLength;
-constexpr int64_t maxParts = 2048;
 
 /// Gives each load of `reduce` a reduction of its own, in the shape of the
 /// reader, unless that would repeat work.
@@ -82,21 +79,6 @@ static void sliceForReaders(ReduceOp reduce) {
   reduce.erase();
 }
 
-/// Returns how many parts to cut a reduction of `length` values into.
-static int64_t chooseNumParts(int64_t length, int64_t numResults, double work,
-                              int64_t numMultiprocessors) {
-  int64_t wanted =
-      std::max<int64_t>(numMultiprocessors, work / maxWorkPerResult);
-  wanted = std::min({int64_t(llvm::divideCeil(wanted, numResults)), maxParts,
-                     length / minPartLength});
-  // Equal parts need no mask, and can share rows with their producer.
-  for (int64_t multiple : {8, 1})
-    for (int64_t parts = wanted; parts > wanted / 2; --parts)
-      if (length % (parts * multiple) == 0)
-        return parts;
-  return wanted;
-}
-
 /// Returns true if `reduce` sums up a trip's work for a test of convergence. It
 /// then ends in a kernel of one block anyway, and its parts can join that work.
 static bool endsTrip(ReduceOp reduce) {
@@ -118,62 +100,6 @@ static bool endsTrip(ReduceOp reduce) {
       followers.insert(loop.getBody()->findAncestorOpInBlock(*user));
   }
   return true;
-}
-
-/// Builds a reduction of each part of `reduce`. The parts go along `partDim`,
-/// and are as wide as the sums within a kernel.
-static ReduceOp buildParts(ReduceOp reduce, int64_t numParts, size_t partDim) {
-  int64_t length = getNumPoints(reduce) / getNumOutputs(reduce);
-  bool isExact = length % numParts == 0;
-  int64_t partLength =
-      isExact ? length / numParts
-              : llvm::alignTo(llvm::divideCeil(length, numParts), 8);
-  Type wide = getAccumulatorType(reduce.getType().getElementType());
-
-  OpBuilder builder(reduce);
-  SmallVector<int64_t> domain = getOutputShape(reduce);
-  domain.insert(domain.begin() + partDim, numParts);
-  domain.push_back(partLength);
-  StageBuilder partial(builder, reduce.getLoc(), domain);
-  SmallVector<AffineExpr> point = partial.getDims();
-  AffineExpr position = point.pop_back_val();
-  position = point[partDim] * partLength + position;
-  point.erase(point.begin() + partDim);
-  llvm::append_range(point, delinearizeIndex(position, reduce.getExtents()));
-  Value value =
-      partial.convertFloat(partial.evaluate(reduce, point).front(), wide);
-  if (!isExact)
-    value = partial.create<arith::SelectOp>(
-        partial.create<arith::CmpIOp>(
-            arith::CmpIPredicate::slt, partial.index(position),
-            partial.integer(builder.getIndexType(), length)),
-        value, partial.constant(getIdentity(reduce.getCombiner(), wide)));
-  ReduceOp parts = partial.buildReduce(reduce.getCombiner(), 1, value);
-  setPool(parts, getPool(reduce));
-  return parts;
-}
-
-/// Replaces `reduce` with a reduction in parts, and one of those.
-static void split(ReduceOp reduce, int64_t numParts, size_t partDim) {
-  ReduceOp parts = buildParts(reduce, numParts, partDim);
-  OpBuilder builder(reduce);
-  SmallVector<int64_t> domain = getOutputShape(reduce);
-  domain.push_back(numParts);
-  StageBuilder total(builder, reduce.getLoc(), domain);
-  SmallVector<AffineExpr> point = total.getDims();
-  std::rotate(point.begin() + partDim, point.end() - 1, point.end());
-  Operation *result =
-      total.buildReduce(reduce.getCombiner(), 1, total.load(parts, point));
-  setPool(result, getPool(reduce));
-  if (Type element = reduce.getType().getElementType();
-      element != parts.getType().getElementType()) {
-    StageBuilder rounded(builder, reduce.getLoc(), getShape(reduce));
-    result = rounded.buildMap(rounded.convertFloat(
-        rounded.load(result->getResult(0), rounded.getDims()), element));
-    setPool(result, getPool(reduce));
-  }
-  reduce->replaceAllUsesWith(result);
-  reduce.erase();
 }
 
 static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
@@ -207,7 +133,8 @@ static void splitIfLong(ReduceOp reduce, int64_t numMultiprocessors) {
       chooseNumParts(length, numGroups, work, numMultiprocessors);
   // Columns must stay the last dimension of the parts, to stay neighbours.
   if (numParts > 1 && (length % numParts == 0 || isStraightLine(reduce)))
-    split(reduce, numParts, isOfColumns ? 0 : reduce.getType().getRank());
+    splitIntoParts(reduce, numParts,
+                   isOfColumns ? 0 : reduce.getType().getRank());
 }
 
 /// Replaces a product with a batch of a few, which its readers add up.

@@ -112,7 +112,12 @@ void GridChooser::chooseRowsPerBlock() {
   for (StageOp stage : split) {
     rowWork += estimateWork(stage) / rows;
     rowPoints = std::max(rowPoints, getNumPoints(stage) / rows);
-    if (isColumnWise(stage) && getNumOutputs(stage) != 0)
+  }
+  // A stage that is a small part of the work may waste most of what it reads.
+  constexpr double smallPart = 1.0 / 16;
+  for (StageOp stage : split) {
+    if (isColumnWise(stage) && getNumOutputs(stage) != 0 &&
+        estimateWork(stage) / rows >= smallPart * rowWork)
       fewest = std::max<int64_t>(
           fewest, (hasThreads ? sectorBytes : 8 * sectorBytes) /
                       (getNumOutputs(stage) / rows * getElementBytes(stage)));
