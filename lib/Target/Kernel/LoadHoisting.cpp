@@ -105,7 +105,7 @@ void monograph::hoistLoads(Machine &machine, const Indexer &indexer,
   machine.builder.setInsertionPoint(beforeWait);
   for (auto [load, storage] : pending) {
     Slice slice;
-    if (storage.kind != Storage::Kind::Settled ||
+    if (storage.kind != Storage::Kind::Settled || load.getNontemporal() ||
         storage.size < largest / smallFraction ||
         !isa<VectorType>(load.getType()) ||
         !collectSlice(load, beforeWait, slice))

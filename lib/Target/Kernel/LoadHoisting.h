@@ -17,7 +17,8 @@ namespace monograph {
 /// starts them together, up to `freeBytes` of registers: those of settled
 /// memory before `beforeWait`, while the previous kernel still runs, and the
 /// others before `afterWait`. Loads in loops stay there. If it `prefetches`,
-/// the settled memory that is left over is brought into the cache.
+/// the settled memory that is left over, and not streamed, is brought into the
+/// cache.
 ///
 /// A kernel never reads what it has written to device memory, and its addresses
 /// are always in range, so a load may move up past anything but the wait.

@@ -203,6 +203,20 @@ static void forbidUnrolling(Operation *loop) {
                                        {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
+void ProductEmitter::accumulate(AffineExpr trip, ValueRange fetched,
+                                Values &sums) {
+  ValueRange *source = fetched.empty() ? nullptr : &fetched;
+  for (int64_t number : llvm::seq(tiling.unrolledSteps)) {
+    AffineExpr step = trip * tiling.unrolledSteps + number;
+    SmallVector<Values> rhs = loadFragments(N, step, source);
+    SmallVector<Values> lhs = loadFragments(M, step, source);
+    if (usesTensorCores)
+      accumulateOnTensorCores(lhs, rhs, sums);
+    else
+      accumulateWithFMAs(lhs, rhs, sums);
+  }
+}
+
 void ProductEmitter::emit() {
   int64_t trips = llvm::divideCeil(product.getNumSteps(run.machine.numThreads),
                                    tiling.unrolledSteps);
@@ -223,23 +237,22 @@ void ProductEmitter::emit() {
       ahead = fetchTrip(indexer.addVariable(next, trips));
       run.machine.emitSchedulingFence();
     }
-    for (int64_t number : llvm::seq(tiling.unrolledSteps)) {
-      AffineExpr step = trip * tiling.unrolledSteps + number;
-      ValueRange *source = ahead.empty() ? nullptr : &fetched;
-      SmallVector<Values> rhs = loadFragments(N, step, source);
-      SmallVector<Values> lhs = loadFragments(M, step, source);
-      if (usesTensorCores)
-        accumulateOnTensorCores(lhs, rhs, sums);
-      else
-        accumulateWithFMAs(lhs, rhs, sums);
-    }
+    accumulate(trip, fetched, sums);
     sums.append(ahead);
     return sums;
   };
-  Values results = run.emitLoop(trips, inits, emitTrip);
+  // What is streamed is in no cache, so there the last trip follows the loop.
+  int64_t looped = tiling.streams && trips > 1 ? trips - 1 : trips;
+  Values results = run.emitLoop(looped, inits, emitTrip);
   // If ptxas unrolled it further, it would hold more trips' operands than the
   // schedule leaves registers for.
-  if (trips > 1)
+  if (looped > 1)
     forbidUnrolling(results.front().getDefiningOp());
-  combineInBlock(ValueRange(results).take_front(numSums));
+  Values sums(ArrayRef(results).take_front(numSums));
+  if (looped < trips) {
+    run.machine.emitSchedulingFence();
+    accumulate(indexer.getConstant(looped),
+               ValueRange(results).drop_front(numSums), sums);
+  }
+  combineInBlock(sums);
 }

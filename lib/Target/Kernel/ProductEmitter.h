@@ -43,6 +43,9 @@ private:
   llvm::SmallVector<Values> loadFragments(MatrixProduct::Axis axis,
                                           mlir::AffineExpr step,
                                           mlir::ValueRange *fetched);
+  /// Adds a trip's products to `sums`, given the operands that were read ahead.
+  void accumulate(mlir::AffineExpr trip, mlir::ValueRange fetched,
+                  Values &sums);
   void accumulateOnTensorCores(llvm::ArrayRef<Values> lhs,
                                llvm::ArrayRef<Values> rhs, Values &sums);
   void accumulateWithFMAs(llvm::ArrayRef<Values> lhs,
