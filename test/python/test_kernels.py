@@ -135,6 +135,30 @@ def test_library_products(dtype):
     assert nodes(products, *inputs)["library"] == 3
 
 
+# Around the sizes at which the library is given the parts of a sum as a batch.
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(64, 32, 4096), (17, 50, 33792), (128, 100, 8192), (130, 128, 4096)]
+)
+def test_small_products_with_long_sums(m, n, k):
+    def products(x, y, bias):
+        return x.T @ y + bias, (x.T.contiguous() @ (y + 1)).relu()
+
+    check(products, integers(k, m), integers(k, n), integers(n))
+
+
+@pytest.mark.parametrize("trips", [0, 1, 5, 9])
+def test_a_library_product_in_copies_of_a_body_that_do_not_run(trips):
+    def power(x, weight, count):
+        def step(i, x):
+            return i + 1, (x @ weight + i) % 5
+
+        return torch.while_loop(lambda i, x: i < count, step, (torch.zeros_like(count), x))
+
+    inputs = integers(1024, 96), integers(96, 96), torch.tensor(trips)
+    check(power, *inputs)
+    assert build(trace(power, inputs), TARGETS[-1]).program.report()["nodes"]["library"] > 1
+
+
 @pytest.mark.parametrize("length", [16, 256, 1280])
 @pytest.mark.parametrize("position", [0, 9, -1])
 def test_attention_over_an_updated_cache(length, position):

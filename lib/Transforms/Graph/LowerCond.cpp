@@ -12,7 +12,8 @@
 // A conditional node costs as much as several kernels that return at once. So
 // `auto` puts the launches of a short arm under a guard, and repeats a short
 // loop body under guards. Guards nest because a launch that is guarded off
-// sends 0 with each of its signals.
+// sends 0 with each of its signals. A library cannot test a guard, but in a
+// copy of a body that is not needed, its product may as well run for nothing.
 //
 //===----------------------------------------------------------------------===//
 
@@ -46,6 +47,10 @@ static constexpr double skippedLaunchTime = 0.7;
 /// The blocks of a large kernel take time to start, even if they return at
 /// once.
 static constexpr double skippedRowTime = 0.5e-6;
+static constexpr double libraryStartTime = 4.0;
+/// The bytes that a library reads in a microsecond, and the products that it
+/// sums with and without tensor cores.
+static constexpr double byteRate = 3e6, narrowRate = 3e8, wideRate = 2e7;
 
 /// The trips that a loop is assumed to make each time that it is entered.
 static constexpr double outerLoopTrips = 64, innerLoopTrips = 8;
@@ -65,14 +70,43 @@ struct GuardCost {
 };
 } // namespace
 
+/// Returns the time that `node` takes, if it does no harm in a trip that is
+/// guarded off. A product takes any numbers, so it must only keep to buffers
+/// that end with the trip.
+static std::optional<double> estimateIdleTime(NodeOp node) {
+  auto call = dyn_cast<CallNode>(*node);
+  auto product = call ? dyn_cast<MatmulAttr>(call.getCallee()) : nullptr;
+  if (!product || !isa<WhileNodeOp>(node->getParentOp()) ||
+      !getTarget(node).hasThreads())
+    return std::nullopt;
+  double bytes = 0;
+  for (const Access &access : getAccesses(node)) {
+    auto alloc = access.value.getDefiningOp<AllocOp>();
+    if (access.isWrite && !(alloc && alloc->getBlock() == node->getBlock()))
+      return std::nullopt;
+    if (access.value != call.getWorkspace())
+      bytes += getByteSize(access.value.getType());
+  }
+  Type element = getElementTypeOrSelf(call.getInputBuffers().front());
+  double numProducts = llvm::product_of(product.getSizes().asArrayRef(), 1.0);
+  return libraryStartTime +
+         std::max(bytes / byteRate,
+                  numProducts /
+                      (getByteSize(element) <= 2 ? narrowRate : wideRate));
+}
+
 GuardCost::GuardCost(Block &block, const SymbolTable &symbols) {
   for (NodeOp node : block.getOps<NodeOp>()) {
+    ++numLaunches;
+    if (std::optional<double> time = estimateIdleTime(node)) {
+      skipTime += *time;
+      continue;
+    }
     auto launch = dyn_cast<LaunchOp>(*node);
     if (!launch) {
       isPossible = false;
       return;
     }
-    ++numLaunches;
     skipTime += skippedLaunchTime;
     for (RunOp run : launch.getOps<RunOp>())
       skipTime +=
@@ -209,11 +243,6 @@ struct LowerCondPass : monograph::impl::LowerCondBase<LowerCondPass> {
   void runOnOperation() override;
 };
 } // namespace
-
-static Value createHandle(Operation *before, Location location) {
-  OpBuilder builder(before);
-  return HandleOp::create(builder, location, builder.getType<HandleType>());
-}
 
 /// Makes `sender` tell `target` whether `branch` takes `arm`, or without one,
 /// which arm it takes.

@@ -38,6 +38,12 @@ inline bool isCopy(RunOp run) {
          run.getOutputs().size() == 1;
 }
 
+inline mlir::Value createHandle(mlir::Operation *before,
+                                mlir::Location location) {
+  mlir::OpBuilder builder(before);
+  return HandleOp::create(builder, location, builder.getType<HandleType>());
+}
+
 /// Allocates one integer.
 inline mlir::Value createScalar(mlir::Operation *before,
                                 mlir::Location location, unsigned width) {
