@@ -102,6 +102,7 @@ void monograph::addPassesFor(Level level, OpPassManager &passes,
                                                      : Scope::Grid}));
     passes.addPass(createForwardCopies());
     passes.addPass(createLowerCond({.cond = cond}));
+    passes.addPass(createAlternateBuffers());
     passes.addPass(createAgreeRanks());
     break;
   case Level::Planned:

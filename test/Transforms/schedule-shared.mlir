@@ -126,13 +126,15 @@ func.func @near(%x: !state, %w: !state, %y: !state {mg.result}) {
 }
 
 // What is read from afar stays in device memory. The blocks meet before they
-// read it, and before they overwrite it.
+// overwrite it, and the mail after that serves for the next trip's read.
 // CHECK-LABEL: func @far(
 // CHECK-NOT: mg.hold %arg2
 // CHECK: mg.run @reverse
-// CHECK-NEXT: mg.exchanges = #mg.exchanges<start = true>
+// CHECK-NEXT: }{{$}}
 // CHECK: mg.run @scale
 // CHECK-NEXT: mg.exchanges = #mg.exchanges<start = true>
+// CHECK: mg.run @sum
+// CHECK-NEXT: mg.exchanges = #mg.exchanges<mail = true>
 func.func @far(%x: !state, %w: !state, %y: !state {mg.result}) {
   %p = mg.alloc : !flag
   %first = mg.alloc : !sums

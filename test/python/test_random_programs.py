@@ -64,3 +64,7 @@ def test_padding_that_reaches_a_result_is_found(monkeypatch):
 
 def test_a_program_that_ptxas_would_miscompile():
     check([20332], TARGETS[-1], "auto")
+
+
+def test_a_program_whose_idle_blocks_would_read_past_their_shared_memory():
+    check([31500], TARGETS[-1], "grid")

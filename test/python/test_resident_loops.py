@@ -45,6 +45,44 @@ def test_sizes_around_the_room_on_chip(target, cond, size):
         torch.testing.assert_close(torch.from_numpy(result), smooth(x, trips))
 
 
+def spread(to, values, other, trips):
+    """Both carries are read from afar, so neither can be updated in place."""
+
+    def step(i, x, y, gap):
+        new = (x[to] + y.flip(0)) / 2
+        return i + 1, new, y[to] - 1, (new - x).abs().max()
+
+    start = torch.zeros_like(trips), values, other, values.new_ones(())
+    return torch.while_loop(lambda i, x, y, gap: (i < trips) & (gap > 0), step, start)
+
+
+def make_spread(size):
+    generator = torch.Generator().manual_seed(size)
+    to = torch.randint(size, (size,), generator=generator)
+    return to, *torch.randn((2, size), generator=generator)
+
+
+@pytest.mark.parametrize("size", [2_000, 2_100, 20_001])
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+def test_carries_that_take_turns_between_buffers(cond, size):
+    tensors = make_spread(size)
+    run = compile_resident(spread, (*tensors, torch.tensor(1)), TARGETS[-1], cond)
+    for trips in map(torch.tensor, (0, 1, 2, 3, 6)):
+        results = run("main", *(tensor.numpy() for tensor in (*tensors, trips)))
+        torch.testing.assert_close(tuple(map(torch.as_tensor, results)), spread(*tensors, trips))
+
+
+@pytest.mark.parametrize("limit", [4, 5])
+def test_the_trip_limit_counts_both_turns(limit):
+    tensors = make_spread(20_001)
+    run = compile_resident(spread, (*tensors, torch.tensor(1)), TARGETS[-1], "grid")
+    run.program.trip_limit = limit
+    arrays = [tensor.numpy() for tensor in tensors]
+    assert run("main", *arrays, np.array(limit))[0] == limit
+    with pytest.raises(monograph.DeviceFault, match=f"trip limit of {limit}"):
+        run("main", *arrays, np.array(limit + 1))
+
+
 def chase(table, limit):
     """Nothing but a fault ends the outer loop."""
 

@@ -193,14 +193,15 @@ def Monograph_BarriersAttr : Monograph_Attr<"Barriers", "barriers"> {
 def Monograph_ExchangesAttr : Monograph_Attr<"Exchanges", "exchanges"> {
   let summary = "Where the blocks of a resident node wait for each other";
   let description = [{
-    `mg.exchanges` on a launch in such a node: at its `start`, and between its
-    runs and its `signals`. Each block then sees all that the others have written.
+    `mg.exchanges` on a launch in such a node: at its `start`, between its runs
+    and its `signals`, and in the `mail` that it sends to all, if it has any. Each
+    block then sees all that the others have written.
 
     ```text
     #mg.exchanges<start = true>
     ```
   }];
-  let parameters = (ins Monograph_Flag:$start, Monograph_Flag:$signals);
+  let parameters = (ins Monograph_Flag:$start, Monograph_Flag:$signals, Monograph_Flag:$mail);
 }
 
 #endif // MONOGRAPH_DIALECT_ATTRIBUTES_TD

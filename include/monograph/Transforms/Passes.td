@@ -230,7 +230,8 @@ def SelectLibraryCalls : MonographPass<"mg-select-library-calls"> {
   let description = [{
     Gives each product an `mg.product`, unless it has one, and turns those for
     a library into `mg.gemm`. One that a residual, a ReLU or a GELU joins
-    becomes an `mg.library_call`.
+    becomes an `mg.library_call`. A small one with long sums becomes a batch of
+    parts, and a reduction of those.
   }];
   let options = [
     Option<"minProducts", "min-products", "int64_t", "1 << 23",
@@ -333,6 +334,17 @@ def LowerCond : InputPass<"mg-lower-cond"> {
     Option<"cond", "cond", "::monograph::CondLowering",
            "::monograph::CondLowering::Paired", "How to lower control flow",
            "::monograph::getCondLoweringValues()">];
+}
+
+def AlternateBuffers : MonographPass<"mg-alternate-buffers"> {
+  let summary = "Let a resident loop's carry take turns between two buffers";
+  let description = [{
+    A carry that blocks read from device memory is computed in a second buffer
+    and copied back, and the blocks must meet before and after the copy. This
+    repeats a short body of launches with the two buffers swapped, and copies
+    only after the loop, if it ends on an odd trip. A module that has a budget is
+    left alone.
+  }];
 }
 
 def AgreeRanks : MonographPass<"mg-agree-ranks"> {

@@ -46,28 +46,23 @@ using namespace monograph::runtime;
 static constexpr size_t savedRegisters = 6;
 
 static constexpr uint32_t warpSize = 32;
-static constexpr size_t stackBytes = 256 << 10, guardBytes = 4 << 10;
+static constexpr size_t stackBytes = 256 << 10, pageBytes = 4 << 10;
+
+cpu::GuardedMemory::GuardedMemory(size_t bytes, size_t guardBytes)
+    : mappedBytes(bytes + -bytes % pageBytes + 2 * guardBytes),
+      mapping(static_cast<char *>(
+          mmap(nullptr, mappedBytes, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+  if (mapping == MAP_FAILED)
+    throw std::bad_alloc();
+  end = mapping + mappedBytes - guardBytes;
+  mprotect(mapping, guardBytes, PROT_NONE);
+  mprotect(end, guardBytes, PROT_NONE);
+}
+
+cpu::GuardedMemory::~GuardedMemory() { munmap(mapping, mappedBytes); }
 
 namespace {
-class Stack {
-public:
-  explicit Stack(bool isGuarded)
-      : memory(mmap(nullptr, stackBytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
-    if (memory == MAP_FAILED)
-      throw std::bad_alloc();
-    if (isGuarded)
-      mprotect(memory, guardBytes, PROT_NONE);
-  }
-  Stack(const Stack &) = delete;
-  ~Stack() { munmap(memory, stackBytes); }
-
-  char *getTop() const { return static_cast<char *>(memory) + stackBytes; }
-
-private:
-  void *memory;
-};
-
 class Scheduler;
 
 struct Fiber : abi::HostThread {
@@ -117,7 +112,7 @@ private:
 
   bool guardsStacks;
   const cpu::Block *block = nullptr;
-  std::deque<Stack> stacks;
+  std::deque<cpu::GuardedMemory> stacks;
   std::vector<Fiber> fibers;
   std::vector<Warp> warps;
   std::vector<Fiber *> running, ready, atBarrier, atExchange, atPause;
@@ -192,7 +187,7 @@ uint32_t Scheduler::shuffle(abi::HostThread *thread, uint32_t value,
 
 void Scheduler::prepare(Fiber &fiber, uint32_t thread) {
   // Stacks whose tops were all alike would share a few sets of the cache.
-  char *top = stacks[thread].getTop() - thread % 64 * 64;
+  char *top = stacks[thread].getEnd() - thread % 64 * 64;
   // As if `start` had been called, by nobody, and had then suspended itself.
   auto *frame = reinterpret_cast<void **>(top) - 2;
   frame[0] = reinterpret_cast<void *>(&start);
@@ -207,7 +202,7 @@ void Scheduler::begin(const cpu::Block &next) {
   block = &next;
   unfinished = next.threads;
   while (stacks.size() < next.threads)
-    stacks.emplace_back(guardsStacks);
+    stacks.emplace_back(stackBytes, guardsStacks ? pageBytes : 0);
   fibers.resize(next.threads);
   warps.assign((next.threads + warpSize - 1) / warpSize, {});
   atBarrier.clear();

@@ -18,6 +18,21 @@
 
 namespace monograph::runtime::cpu {
 
+/// Memory between two stretches that fault when they are touched.
+class GuardedMemory {
+public:
+  /// `guardBytes` is a number of whole pages, and may be 0.
+  GuardedMemory(size_t bytes, size_t guardBytes);
+  GuardedMemory(const GuardedMemory &) = delete;
+  ~GuardedMemory();
+
+  char *getEnd() const { return end; }
+
+private:
+  size_t mappedBytes;
+  char *mapping, *end;
+};
+
 struct Block {
   abi::HostFunction function;
   void *const *arguments;

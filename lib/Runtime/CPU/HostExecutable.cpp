@@ -203,8 +203,12 @@ void HostExecutable::runBlocks(const fb::Node &node, size_t bytes) {
   if (function.cooperation() != fb::Cooperation::None) {
     size_t pitch =
         function.shared_bytes() + -function.shared_bytes() % sharedAlignment;
-    auto *shared = static_cast<char *>(
-        getSharedMemory(function.blocks() * pitch, /*isPoisoned=*/true));
+    // The last block faults past its end, as all would on a GPU.
+    constexpr size_t guardBytes = 1 << 20;
+    size_t bytes = function.blocks() * pitch;
+    GuardedMemory memory(bytes, guardBytes);
+    char *shared = memory.getEnd() - bytes;
+    std::memset(shared, poison, bytes);
     std::vector<Block> blocks;
     blocks.reserve(function.blocks());
     for (uint32_t block = 0; block < function.blocks(); ++block)

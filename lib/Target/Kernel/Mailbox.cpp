@@ -25,12 +25,17 @@ using namespace monograph;
 
 constexpr int64_t roundShift = 8 * Window::maxPayloadBytes;
 
+static StringRef getSyncScope(Scope scope) {
+  return scope == Scope::Grid ? "device" : "cluster";
+}
+
 /// Makes a load or a store of a packet indivisible.
 template <typename Op>
-static Op makeAtomic(Op access, Scope scope) {
+static Op makeAtomic(Op access, Scope scope, bool acquires = false) {
   access.setAlignment(Window::packetBytes);
-  access.setOrdering(LLVM::AtomicOrdering::monotonic);
-  access.setSyncscope(scope == Scope::Grid ? "device" : "cluster");
+  access.setOrdering(acquires ? LLVM::AtomicOrdering::acquire
+                              : LLVM::AtomicOrdering::monotonic);
+  access.setSyncscope(getSyncScope(scope));
   return access;
 }
 
@@ -79,7 +84,7 @@ std::pair<Value, AffineExpr> Mailbox::readRound() {
   return {round, indexer.addVariable(slot, Window::numRounds)};
 }
 
-void Mailbox::emitSend() {
+void Mailbox::emitSend(bool isExchange) {
   Type word = builder.getI32Type();
   emitStore(builder,
             arith::AddIOp::create(builder, emitLoad(builder, word, counter),
@@ -101,11 +106,18 @@ void Mailbox::emitSend() {
     makeAtomic(LLVM::StoreOp::create(builder, packet, address), scope);
   };
 
-  if (window.isGathered())
-    return emitEach(window.getNumPlaces(scope) * slice, [&](AffineExpr number) {
+  if (window.isGathered()) {
+    int64_t count = window.getNumPlaces(scope) * slice;
+    if (isExchange)
+      emitIf(builder, indexer.emitIsWithin(thread, count), [&] {
+        LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::release,
+                              getSyncScope(scope));
+      });
+    return emitEach(count, [&](AffineExpr number) {
       AffineExpr own = block * slice + number % slice;
       send(own, number.floorDiv(slice), own);
     });
+  }
   // The end of the slice goes to the next block, and its start to the previous.
   emitEach(numPackets, [&](AffineExpr number) {
     AffineExpr isStart = number.floorDiv(halo);
@@ -115,7 +127,7 @@ void Mailbox::emitSend() {
   });
 }
 
-void Mailbox::emitReceive() {
+void Mailbox::emitReceive(bool isExchange) {
   auto [round, slot] = readRound();
   // All of a thread's loads are in flight at once.
   SmallVector<AffineExpr> numbers;
@@ -131,7 +143,8 @@ void Mailbox::emitReceive() {
       Value isLate = emitInteger(builder, builder.getI1Type(), 0);
       auto found = llvm::map_to_vector(addresses, [&](Value address) -> Value {
         return makeAtomic(
-            LLVM::LoadOp::create(builder, packets.element, address), scope);
+            LLVM::LoadOp::create(builder, packets.element, address), scope,
+            isExchange);
       });
       for (Value packet : found) {
         Value stamp = arith::ShRUIOp::create(

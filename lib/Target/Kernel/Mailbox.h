@@ -24,10 +24,11 @@ public:
           mlir::Value contents, mlir::Value packets, mlir::Value counter);
 
   void emitClear();
-  /// Starts a round. The block's threads must have met since they wrote.
-  void emitSend();
+  /// Starts a round. The block's threads must have met since they wrote. If it
+  /// `isExchange`, its receivers also see all else that they wrote.
+  void emitSend(bool isExchange);
   /// Ends it. They must meet again before they read.
-  void emitReceive();
+  void emitReceive(bool isExchange);
 
 private:
   /// Calls `body` for each of this thread's numbers below `count`.

@@ -70,7 +70,7 @@ private:
   void emitGraph(Region &body);
   void emitLaunch(LaunchOp launch);
   void emitRun(RunOp run);
-  void emitMail(LaunchOp launch);
+  void emitMail(LaunchOp launch, bool isExchange);
   void hoistLoads(Operation *beforeGraph);
   void emitLoopSignal(LoopSignalOp signal, Value wantsTrip);
   void emitLoop(WhileNodeOp loop);
@@ -315,10 +315,14 @@ void ResidentEmitter::emitRun(RunOp run) {
   if (grid.numBlocks == numBlocks ||
       SharedRun(run, kernel, grid, numBlocks).isRepeated(whole))
     return emitBlock(first);
+  // Loads may move out of this branch, and must be in range in idle blocks too.
   if (grid.numBlocks < numBlocks)
     return emitIf(builder,
                   emitCompare(builder, Predicate::ult, first, grid.numBlocks),
-                  [&] { emitBlock(first); });
+                  [&] {
+                    emitBlock(arith::MinUIOp::create(
+                        builder, first, number(grid.numBlocks - 1)));
+                  });
   Value end = number(grid.numBlocks);
   auto loop = scf::ForOp::create(builder, first, end, number(numBlocks));
   OpBuilder::InsertionGuard guard(builder);
@@ -326,14 +330,20 @@ void ResidentEmitter::emitRun(RunOp run) {
   emitBlock(loop.getInductionVar());
 }
 
-void ResidentEmitter::emitMail(LaunchOp launch) {
-  SetVector<Mailbox *> due;
+void ResidentEmitter::emitMail(LaunchOp launch, bool isExchange) {
+  SetVector<Value> due;
   for (RunOp run : launch.getOps<RunOp>())
     for (Value output : run.getOutputs())
-      if (auto found = mailboxes.find(output); found != mailboxes.end())
-        due.insert(found->second.get());
-  llvm::for_each(due, std::mem_fn(&Mailbox::emitSend));
-  llvm::for_each(due, std::mem_fn(&Mailbox::emitReceive));
+      if (mailboxes.contains(output))
+        due.insert(output);
+  // One buffer that goes to all is enough to carry an exchange.
+  const auto *carrier = llvm::find_if(due, [&](Value buffer) {
+    return isExchange && windows.at(buffer).isGathered();
+  });
+  for (const Value &buffer : due)
+    mailboxes.at(buffer)->emitSend(&buffer == carrier);
+  for (const Value &buffer : due)
+    mailboxes.at(buffer)->emitReceive(&buffer == carrier);
   if (!due.empty())
     machine->emitBarrier();
 }
@@ -353,7 +363,7 @@ void ResidentEmitter::emitLaunch(LaunchOp launch) {
     emitExchange();
   else if (!hasMet)
     machine->emitBarrier();
-  emitMail(launch);
+  emitMail(launch, exchanges && exchanges.getMail());
 
   SmallVector<std::pair<Operation *, Value>> signals;
   for (Operation &op : launch.getOps()) {

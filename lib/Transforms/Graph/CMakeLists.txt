@@ -1,6 +1,7 @@
 add_monograph_library(MonographGraphTransforms
   Accesses.cpp
   AgreeRanks.cpp
+  AlternateBuffers.cpp
   Bufferize.cpp
   Bufferize/Coalescing.cpp
   Bufferize/CopyInsertion.cpp

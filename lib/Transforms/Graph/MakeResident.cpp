@@ -43,6 +43,8 @@ static constexpr double meetingTime = 0.05, stageTime = 0.04;
 static constexpr double clusterExchangeTime = 0.85, gridExchangeTime = 1.5;
 /// One way through a neighbour's shared memory, or through the device's cache.
 static constexpr double clusterMailTime = 0.25, gridMailTime = 0.85;
+/// What mail takes in addition, if it waits for the block's other stores.
+static constexpr double fenceTime = 0.6;
 /// The packets that a block takes in a microsecond.
 static constexpr double packetRate = 3000;
 /// Several blocks must gain this much by the model, which is rougher for them,
@@ -231,6 +233,8 @@ Times Residency::estimate(Region &body, const Choice &choice,
       times.add(estimate(launch, choice), 1);
       SmallVector<Window> mail = ownership.getMail(launch);
       times.add({0, isGrid ? gridMailTime : clusterMailTime, 1}, !mail.empty());
+      if (ownership.inMail.contains(launch))
+        times.resident += fenceTime;
       for (const Window &window : mail)
         times.resident += window.getNumPackets() / packetRate;
     } else if (isa<CondOp, SwitchOp, WhileOp>(op)) {
@@ -244,27 +248,9 @@ Times Residency::estimate(Region &body, const Choice &choice,
 }
 
 Times Residency::estimate(WhileOp loop, const Choice &choice) const {
-  int64_t numBlocks = choice.numBlocks;
-  SmallVector<SharedRun, 0> runs;
-  if (numBlocks > 1)
-    loop.walk([&](RunOp run) {
-      KernelOp kernel = getKernel(run);
-      auto grid =
-          GridAttr::get(loop.getContext(), 0, 0,
-                        getEvenShare(kernel, numBlocks), 0, 0, -1, 0, "");
-      runs.emplace_back(run, kernel, Grid(kernel, grid), numBlocks);
-    });
-  Ownership ownership(loop, runs, choice.scope, numBlocks);
-  if (numBlocks > 1) {
-    ownership.chooseHolds(
-        [](Value buffer, bool isWritten) {
-          return !mayBeSmaller(buffer) &&
-                 (!isWritten || !buffer.getDefiningOp<GlobalBufferOp>());
-        },
-        target.sharedBytes - target.getSharedBudget() / 2);
-    ownership.placeExchanges();
-  }
-  return estimate(loop.getRegion(), choice, ownership);
+  return estimate(
+      loop.getRegion(), choice,
+      Ownership::forecast(loop, symbols, choice.scope, choice.numBlocks));
 }
 
 /// Blocks own their slices only if the kernels agree on where those end.

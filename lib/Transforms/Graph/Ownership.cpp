@@ -11,7 +11,8 @@
 // bytes cross, those are sent by mail. All three kinds stay in shared memory.
 // The rest lie in device memory, and an exchange goes as late as it can before
 // a step that conflicts with what another block may have done since the last
-// one. Back edges are followed until nothing new arrives.
+// one. Mail that goes to all in the meantime does as well, for the price of a
+// fence. Back edges are followed until nothing new arrives.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +20,8 @@
 
 #include "Accesses.h"
 #include "monograph/Analysis/Stages.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace monograph;
@@ -31,6 +34,16 @@ constexpr double lightWork = 16 << 10;
 int64_t monograph::getEvenShare(KernelOp kernel, int64_t numBlocks) {
   return llvm::divideCeil(kernel.getRows(),
                           estimateWork(kernel) <= lightWork ? 1 : numBlocks);
+}
+
+bool monograph::isPrivateToCall(Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  if (!argument)
+    return buffer.getDefiningOp<AllocOp>();
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return function.getArgAttr(argument.getArgNumber(),
+                             MonographDialect::resultAttrName) &&
+         !mayBeSmaller(buffer);
 }
 
 /// Returns what steers control flow in `op`, which every block must read.
@@ -51,7 +64,30 @@ Ownership::Ownership(Operation *root, ArrayRef<SharedRun> all, Scope scope,
                      int64_t numBlocks)
     : root(root), scope(scope), numBlocks(numBlocks) {
   for (const SharedRun &shared : all)
-    runs[shared.run] = &shared;
+    runs.try_emplace(shared.run, shared);
+}
+
+Ownership Ownership::forecast(Operation *root, const SymbolTable &symbols,
+                              Scope scope, int64_t numBlocks) {
+  if (numBlocks == 1)
+    return {root, {}, scope, numBlocks};
+  SmallVector<SharedRun, 0> runs;
+  root->walk([&](RunOp run) {
+    auto kernel = symbols.lookup<KernelOp>(run.getKernel());
+    auto grid = GridAttr::get(root->getContext(), 0, 0,
+                              getEvenShare(kernel, numBlocks), 0, 0, -1, 0, "");
+    runs.emplace_back(run, kernel, Grid(kernel, grid), numBlocks);
+  });
+  Ownership ownership(root, runs, scope, numBlocks);
+  Target target = getTarget(root);
+  ownership.chooseHolds(
+      [](Value buffer, bool isWritten) {
+        return !mayBeSmaller(buffer) &&
+               (!isWritten || !buffer.getDefiningOp<GlobalBufferOp>());
+      },
+      target.sharedBytes - target.getSharedBudget() / 2);
+  ownership.placeExchanges();
+  return ownership;
 }
 
 //===----------------------------------------------------------------------===//
@@ -69,10 +105,10 @@ DenseSet<Value> Ownership::getWhole() const {
 /// Leaves in `whole` only buffers that every block writes for itself.
 void Ownership::dropUnrepeatable() {
   for (bool changed = true; std::exchange(changed, false);) {
-    for (const SharedRun *shared : llvm::make_second_range(runs)) {
-      bool isOnce = shared->grid.numBlocks == 1 && !shared->isRepeated(whole);
+    for (const SharedRun &shared : llvm::make_second_range(runs)) {
+      bool isOnce = shared.grid.numBlocks == 1 && !shared.isRepeated(whole);
       if (isOnce)
-        for (Value output : shared->run.getOutputs())
+        for (Value output : shared.run.getOutputs())
           changed |= whole.erase(output);
     }
   }
@@ -112,8 +148,8 @@ SmallVector<Window> Ownership::findWindows() const {
     for (const Reach &reach : reaches)
       byBuffer[reach.buffer].push_back(reach);
   };
-  for (const SharedRun *shared : llvm::make_second_range(runs))
-    note(shared->getReaches(shared->isRepeated(whole)));
+  for (const SharedRun &shared : llvm::make_second_range(runs))
+    note(shared.getReaches(shared.isRepeated(whole)));
   root->walk([&](Operation *op) { note(getPredicates(op)); });
 
   SmallVector<Window> windows;
@@ -126,8 +162,8 @@ SmallVector<Window> Ownership::findWindows() const {
 void Ownership::chooseHolds(CanHold canHold, int64_t room) {
   SetVector<Value> written;
   DenseSet<Value> unrepeatable;
-  for (const SharedRun *shared : llvm::make_second_range(runs)) {
-    for (const Reach &reach : shared->getReaches(/*isRepeated=*/true)) {
+  for (const SharedRun &shared : llvm::make_second_range(runs)) {
+    for (const Reach &reach : shared.getReaches(/*isRepeated=*/true)) {
       if (reach.isWrite)
         written.insert(reach.buffer);
       if (reach.isWrite && !reach.isRepeatable)
@@ -216,14 +252,27 @@ void Ownership::step(Operation *op, DenseSet<Operation *> &exchanges,
   for (const Reach &reach : reaches)
     if (!held.contains(reach.buffer))
       inMemory.push_back(reach.halo != 0 ? Reach{reach.buffer} : reach);
+  SmallVector<Operation *> mailers;
   for (const Reach &reach : inMemory)
-    for (auto [buffer, slice, isWrite] : pending)
+    for (auto [buffer, slice, isWrite, mailer] : pending)
       if ((isWrite || reach.isWrite) && mayMeet({buffer, slice}, reach))
-        exchanges.insert(op);
+        mailers.push_back(mailer);
+  if (llvm::is_contained(mailers, nullptr))
+    exchanges.insert(op);
   if (exchanges.contains(op))
     pending.clear();
+  else
+    inMail.insert_range(mailers);
   for (const Reach &reach : inMemory)
-    pending.insert({reach.buffer, reach.slice, reach.isWrite});
+    pending.insert({reach.buffer, reach.slice, reach.isWrite, nullptr});
+}
+
+/// A block that has heard from all knows that their reads are over. It sees
+/// their writes only if the mail is made an exchange.
+void Ownership::hearFromAll(LaunchOp launch, Pending &pending) const {
+  for (auto [buffer, slice, isWrite, mailer] : pending.takeVector())
+    if (isWrite && !inMail.contains(launch) && !inMail.contains(mailer))
+      pending.insert({buffer, slice, isWrite, launch});
 }
 
 void Ownership::visitLoop(Operation *loop, Pending &pending) {
@@ -241,13 +290,12 @@ void Ownership::visit(Operation *op, Pending &pending) {
   if (auto launch = dyn_cast<LaunchOp>(op)) {
     SmallVector<Reach> reaches;
     for (RunOp run : launch.getOps<RunOp>()) {
-      const SharedRun &shared = *runs.lookup(run);
+      const SharedRun &shared = runs.find(run)->second;
       reaches.append(shared.getReaches(shared.isRepeated(whole)));
     }
     step(op, beforeOps, reaches, pending);
-    // A block that has heard from all knows that their reads are over.
     if (llvm::any_of(getMail(launch), std::mem_fn(&Window::isGathered)))
-      pending.remove_if([](auto entry) { return !std::get<2>(entry); });
+      hearFromAll(launch, pending);
     return step(op, beforeSignals, getPredicates(op), pending);
   }
   step(op, beforeOps, getPredicates(op), pending);

@@ -21,6 +21,10 @@ public:
   /// `root` is a resident node, or a loop that may become one.
   Ownership(mlir::Operation *root, llvm::ArrayRef<SharedRun> runs, Scope scope,
             int64_t numBlocks);
+  /// Foresees the holds and exchanges of kernels that have no schedule yet.
+  static Ownership forecast(mlir::Operation *root,
+                            const mlir::SymbolTable &symbols, Scope scope,
+                            int64_t numBlocks);
 
   using CanHold = llvm::function_ref<bool(mlir::Value buffer, bool isWritten)>;
   /// Adds to `held` as much as fits in `room` bytes of each block.
@@ -32,12 +36,14 @@ public:
 
   llvm::MapVector<mlir::Value, Window> held;
   /// The launches, branches, loops and ends of loops that an exchange precedes,
-  /// and the launches whose signals one does.
-  llvm::DenseSet<mlir::Operation *> beforeOps, beforeSignals;
+  /// the launches whose signals one does, and those whose mail serves as one.
+  llvm::DenseSet<mlir::Operation *> beforeOps, beforeSignals, inMail;
 
 private:
-  /// The buffers, slices and writes since the last exchange.
-  using Pending = llvm::SetVector<std::tuple<mlir::Value, int64_t, int>>;
+  /// The buffers, slices and writes since the last exchange, each with the
+  /// latest launch that has since sent mail to all, if any.
+  using Pending =
+      llvm::SetVector<std::tuple<mlir::Value, int64_t, int, mlir::Operation *>>;
 
   llvm::DenseSet<mlir::Value> getWhole() const;
   void dropUnrepeatable();
@@ -45,17 +51,22 @@ private:
   std::optional<Window> findWindow(llvm::ArrayRef<Reach> reaches) const;
   void step(mlir::Operation *op, llvm::DenseSet<mlir::Operation *> &exchanges,
             llvm::ArrayRef<Reach> reaches, Pending &pending);
+  void hearFromAll(LaunchOp launch, Pending &pending) const;
   void visit(mlir::Operation *op, Pending &pending);
   void visitLoop(mlir::Operation *loop, Pending &pending);
 
   mlir::Operation *root;
   Scope scope;
   int64_t numBlocks;
-  llvm::MapVector<mlir::Operation *, const SharedRun *> runs;
+  llvm::MapVector<mlir::Operation *, SharedRun> runs;
   llvm::DenseSet<mlir::Value> whole;
   /// What may be pending at the start of each loop's trips.
   llvm::DenseMap<mlir::Operation *, Pending> atTripStart;
 };
+
+/// Returns true if `buffer` has all the bytes of its type, and the host does
+/// not watch it while the call runs, as it may an input or a global.
+bool isPrivateToCall(mlir::Value buffer);
 
 /// Returns the rows that each of `numBlocks` gets. Kernels over the same
 /// elements then mostly agree on who owns them. A light kernel is not shared:

@@ -14,44 +14,47 @@
 
 #include "Holding.h"
 
+#include "../Graph/Accesses.h"
 #include "../Graph/Ownership.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace monograph;
 
-/// Returns true if the buffer is live before `node`, and its last node is a
-/// loop that uses it.
-static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
+/// Returns the loop after which `node` turns to no further buffer, if any.
+static Operation *findLastLoop(ResidentOp node) {
   Operation *last = nullptr;
-  for (NodeOp inner : node.getOps<NodeOp>())
-    last = inner;
+  DenseSet<Value> used;
+  for (NodeOp inner : node.getOps<NodeOp>()) {
+    if (isa<WhileNodeOp>(*inner)) {
+      last = inner;
+      used.clear();
+    }
+    for (const Access &access : getAccesses(inner))
+      if (used.insert(access.value).second && inner != last)
+        last = nullptr;
+  }
+  return last;
+}
+
+/// Returns true if the buffer is live before `node`, and its last loop uses it.
+static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
+  Operation *last = findLastLoop(node);
   Block *block = alloc->getBlock();
   bool isUsedBefore = false, isUsedInLoop = false;
   for (Operation *user : alloc->getUsers()) {
     isUsedBefore |= block->findAncestorOpInBlock(*user)->isBeforeInBlock(
         block->findAncestorOpInBlock(*node));
-    isUsedInLoop |= isa<WhileNodeOp>(last) && last->isAncestor(user);
+    isUsedInLoop |= last && last->isAncestor(user);
   }
   return isUsedBefore && isUsedInLoop;
 }
 
-/// The host may watch an input or a global while the loop runs, and a result
-/// whose size varies may be smaller than its type.
 static bool canHold(Value buffer, ResidentOp node, bool isWritten) {
   if (getByteSize(buffer.getType()) == 0)
     return false;
   if (auto alloc = buffer.getDefiningOp<AllocOp>())
     return node.owns(buffer) || !isWritten || hasBytesThroughout(alloc, node);
-  auto argument = dyn_cast<BlockArgument>(buffer);
-  if (!argument)
-    return !isWritten;
-  auto function = node->getParentOfType<func::FuncOp>();
-  unsigned number = argument.getArgNumber();
-  return (!isWritten ||
-          function.getArgAttr(number, MonographDialect::resultAttrName)) &&
-         !mayBeSmaller(buffer);
+  return isWritten ? isPrivateToCall(buffer) : !mayBeSmaller(buffer);
 }
 
 using Holds = llvm::MapVector<Value, Window>;
@@ -145,9 +148,11 @@ void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
   ownership.placeExchanges();
   node.walk([&](LaunchOp launch) {
     bool atStart = ownership.beforeOps.contains(launch),
-         atSignals = ownership.beforeSignals.contains(launch);
-    if ((atStart || atSignals) && !getAnnotation<ExchangesAttr>(launch))
-      annotate(launch,
-               ExchangesAttr::get(node.getContext(), atStart, atSignals));
+         atSignals = ownership.beforeSignals.contains(launch),
+         inMail = ownership.inMail.contains(launch);
+    if ((atStart || atSignals || inMail) &&
+        !getAnnotation<ExchangesAttr>(launch))
+      annotate(launch, ExchangesAttr::get(node.getContext(), atStart, atSignals,
+                                          inMail));
   });
 }

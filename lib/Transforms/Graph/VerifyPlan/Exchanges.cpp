@@ -26,7 +26,7 @@ struct Use : Reach {
 
 /// The runs of a launch, or its signals.
 struct Step {
-  bool followsExchange = false;
+  bool followsExchange = false, exchangesInMail = false;
   /// Each block is then sent something by all the others.
   bool gathers = false;
   SmallVector<Use> uses;
@@ -84,6 +84,7 @@ LogicalResult ExchangeChecker::addSteps(LaunchOp launch) {
   auto &[runs, signals] = steps[launch];
   if (auto exchanges = getAnnotation<ExchangesAttr>(launch)) {
     runs.followsExchange = exchanges.getStart();
+    runs.exchangesInMail = exchanges.getMail();
     signals.followsExchange = exchanges.getSignals();
   }
   for (Operation &op : launch.getBody()->without_terminator()) {
@@ -145,9 +146,11 @@ LogicalResult ExchangeChecker::follow(NodeOp inner, Open &open,
           }))
         return failure();
       open.insert_range(llvm::make_pointer_range(step.uses));
-      // Mail shows that a block has got so far, but not its other writes.
+      // Plain mail shows that a block has got so far, but not its writes.
       if (step.gathers)
-        open.remove_if([](const Use *use) { return !use->isWrite; });
+        open.remove_if([&](const Use *use) {
+          return !use->isWrite || step.exchangesInMail;
+        });
     }
     return success();
   }
