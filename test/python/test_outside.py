@@ -125,7 +125,24 @@ def test_an_op_that_wants_its_strides():
         return x.as_strided([x.numel()], [1]).clone()
 
     as_stored.register_fake(lambda x: x.new_empty(x.numel()))
-    agree(lambda x: as_stored(x.T), torch.arange(6.0).view(2, 3))
+    x = torch.arange(6.0, device=DEVICE).view(2, 3)
+    agree(lambda x: as_stored(x.T), x.cpu())
+    for view in (lambda x: x[:, ::2], lambda x: x[0].expand(2, 3)):
+        with pytest.raises(monograph.CompileError, match="as_stored needs exact strides"):
+            monograph.compile(lambda x, view=view: as_stored(view(x)), (x,))
+
+
+def test_an_op_that_writes_by_its_strides():
+    @torch.library.custom_op(
+        "monograph_tests::add_stride", mutates_args=["x"], tags=[torch.Tag.needs_exact_strides]
+    )
+    def add_stride(x: torch.Tensor) -> None:
+        x += x.stride(0)
+
+    x = torch.zeros(4, 6)
+    agree(lambda x: (add_stride(x.T), add_stride(x[1:]), x + 0)[-1], x)
+    with pytest.raises(monograph.CompileError, match="add_stride needs exact strides"):
+        monograph.compile(lambda x: add_stride(x[:, ::2]), (x.to(DEVICE),))
 
 
 def test_effects_happen_once_each_and_in_order():

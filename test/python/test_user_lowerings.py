@@ -118,6 +118,25 @@ def test_a_faulty_lowering(rule, problem):
         monograph.compile(rotate_between, (torch.ones(4),), dynamic_shapes=sizes)
 
 
+def test_a_lowering_cannot_give_a_new_number_or_size():
+    @torch.library.custom_op("monograph_tests::count_positive", mutates_args=())
+    def count_positive(x: torch.Tensor) -> int:
+        return int((x > 0).sum())
+
+    @torch.library.custom_op("monograph_tests::keep_positive", mutates_args=())
+    def keep_positive(x: torch.Tensor) -> torch.Tensor:
+        return x[x > 0]
+
+    count_positive.register_fake(lambda x: torch.library.get_ctx().new_dynamic_size())
+    keep_positive.register_fake(lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size()))
+    lowering.as_ops(count_positive)(lambda x: (x > 0).sum().item())
+    lowering.as_ops(keep_positive)(lambda x: x[x > 0])
+    with pytest.raises(monograph.CompileError, match="count_positive returns a number"):
+        monograph.compile(lambda x: x * count_positive(x), (torch.ones(4),))
+    with pytest.raises(monograph.CompileError, match="keep_positive gives a shape that depends"):
+        monograph.compile(lambda x: keep_positive(x).sum(), (torch.ones(4),))
+
+
 def test_what_cannot_be_given_one():
     with pytest.raises(ValueError, match="lowering of Monograph's own"):
         lowering.as_ops("aten::sin")

@@ -14,11 +14,13 @@ from torch.utils import _pytree as pytree
 
 from .._errors import CompileError
 from .._ir.text import Location, Unsupported
+from .._outside.calls import tensors_in
 from .._quantized.derived import is_wrapper
 from .aliases import Aliases, refusing_at, uses_memory, written_arguments
 from .autocast import resolve_autocast, without_autocast
 from .graph import node_location
 from .interpolation import correct_scales
+from .layout import is_dense
 from .registry import LOWERINGS, USER_LOWERINGS, find_lowering, is_custom, named_arguments, op_name
 from .rewriting import all_nodes, attribute, edit_nodes, example, is_composite, placeholders
 from .small_sizes import keep_measured_views
@@ -122,6 +124,21 @@ def _refuse_unfit_schemas(program: ExportedProgram) -> None:
                 raise Unsupported("writes an argument, and so may return only plain tensors")
 
 
+def _refuse_inexact_strides(program: ExportedProgram) -> None:
+    """An outside op's tensors are dense. Only before writes are isolated do all views show."""
+    for node in all_nodes(program.graph_module):
+        op: Any = node.target
+        if not is_custom(op) or torch.Tag.needs_exact_strides not in op.tags:
+            continue
+        views = tensors_in(list(map(example, node.all_input_nodes)))
+        if op_name(op) not in USER_LOWERINGS and not all(map(is_dense, views)):
+            with refusing_at(node):
+                raise Unsupported(
+                    "needs exact strides, but takes a view with gaps or repeats; pass a contiguous"
+                    " tensor"
+                )
+
+
 def _refuse_wrappers(program: ExportedProgram) -> None:
     """Refuses the tensors that keep their data in others, since a program could not read them."""
     specs = program.graph_signature.input_specs
@@ -179,6 +196,7 @@ def functionalize(program: ExportedProgram, may_be_training: bool = True) -> Exp
     """Removes autocast and mutation from a program, and decomposes the ops that we cannot lower."""
     _refuse_misleading_ops(program, may_be_training)
     _refuse_unfit_schemas(program)
+    _refuse_inexact_strides(program)
     _refuse_wrappers(program)
     with tracing():
         program, layouts = resolve_autocast(correct_scales(keep_measured_views(program))), []

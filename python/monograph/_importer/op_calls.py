@@ -11,10 +11,13 @@ from torch._higher_order_ops.auto_functionalize import (
     get_mutable_args,
     read_view_information_from_args,
 )
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
+from .._ir.text import Unsupported
 from .._outside.calls import written_names
 from .registry import named_arguments, op_name
+from .rewriting import example
 
 _WRAPPER = "higher_order::auto_functionalized_v2"
 
@@ -71,6 +74,17 @@ class OpCall:
     def outcomes(self) -> list[Any]:
         """Examples of the op's results, and then of the new values of what it writes."""
         return [x for x in pytree.tree_leaves(self.node.meta.get("val")) if x is not None]
+
+    def require_known_tensors(self) -> None:
+        """Neither an outside op nor a user's lowering can tell the tracer a new number or size."""
+        advice = "write it with the ops in docs/ops.md"
+        if not all(isinstance(outcome, torch.Tensor) for outcome in self.outcomes):
+            raise Unsupported(f"returns a number, and not a tensor; {advice}")
+        given = [
+            x for x in map(example, self.operands) if isinstance(x, torch.Tensor | torch.SymInt)
+        ]
+        if free_unbacked_symbols(self.outcomes) - free_unbacked_symbols(given):
+            raise Unsupported(f"gives a shape that depends on data; {advice}")
 
     def pack(self, outcomes: Sequence[Any]) -> Any:
         """Returns the node's value, given one for each of its `outcomes`."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from .._ir.outside import call_outside, require_fixed
@@ -97,13 +96,10 @@ def _as_given(node: fx.Node) -> Any:
 
 
 def lower_outside(call: OpCall, values: Mapping[fx.Node, Any], symbols: Symbols) -> Any:
-    if not all(isinstance(outcome, torch.Tensor) for outcome in call.outcomes):
-        raise Unsupported(f"returns a number, which an outside op cannot{_ADVICE}")
+    call.require_known_tensors()
     if any(result.alias_info for result in call.op._schema.returns):
         raise Unsupported(f"returns a view, which an outside op cannot{_ADVICE}")
     given = fx.map_arg(call.arguments, _as_given)
-    if free_unbacked_symbols(call.outcomes) - free_unbacked_symbols(tensors_in(given)):
-        raise Unsupported(f"gives a shape that depends on data{_ADVICE}")
     nodes: list[fx.Node] = []
     written: dict[fx.Node, int] = {}
     for name, argument in call.arguments.items():

@@ -53,6 +53,7 @@ def _require_same_types(graph: fx.GraphModule, call: OpCall) -> None:
 
 def trace_lowering(rule: Callable[..., Any], call: OpCall) -> fx.GraphModule:
     """Returns a functional graph from the call's `operands` to its `outcomes`."""
+    call.require_known_tensors()
     examples = list(map(example, call.operands))
     mode = torch._guards.detect_fake_mode([examples, call.outcomes])
     assert mode
