@@ -77,23 +77,46 @@ Tiling Grid::getTiling(StageOp stage, TilingAttr attribute) const {
           isa<ReduceOp>(*stage)};
 }
 
+/// Returns true if the threads of `reader` take the points that they wrote in a
+/// map before it.
+static bool followsMap(const Grid &grid, StageOp reader, TilingAttr reading,
+                       TilingAttr writing) {
+  auto getTeam = [&](TilingAttr map) {
+    return map.getTeam() == 1 ? grid.numThreads : map.getTeam();
+  };
+  if (reading.getLanes() != writing.getLanes())
+    return false;
+  // Teams that each go along one row do so as they would in a map.
+  if (isa<ReduceOp>(*reader))
+    return reading.getRowWise() && reading.getTeam() == getTeam(writing) &&
+           grid.getShare(reader) * reading.getTeam() == grid.numThreads;
+  return getTeam(reading) == getTeam(writing);
+}
+
+/// Returns true if thread `i` stores the output `i` of a reduction, as it does
+/// where the first threads add up the parts of several warps.
+static bool givesOneToEachThread(const Tiling &sums, int64_t numThreads) {
+  bool isByFirstThreads =
+      sums.numParts > 1 ||
+      (sums.teamSize == 1 && (sums.isRowWise || sums.lanes == 1));
+  return isByFirstThreads && sums.unrolledPasses == 1 && sums.numOutputs > 1 &&
+         sums.numOutputs <= std::min(sums.outputsPerPass, numThreads);
+}
+
 bool Grid::staysInThread(LoadOp load, TilingAttr reading,
                          TilingAttr writing) const {
   StageOp reader = load->getParentOfType<StageOp>();
-  auto writer = load.getTensor().getDefiningOp<MapOp>();
-  if (!writer || tile || isReplicated(reader) != isReplicated(writer) ||
-      reading.getLanes() != writing.getLanes() ||
+  auto writer = load.getTensor().getDefiningOp<StageOp>();
+  if (!writer || isa<ScatterOp>(*writer) || tile ||
+      isReplicated(reader) != isReplicated(writer) ||
       getNumPoints(reader) != getNumOutputs(writer))
     return false;
-  auto getTeam = [&](TilingAttr map) {
-    return map.getTeam() == 1 ? numThreads : map.getTeam();
-  };
-  // Teams that each go along one row do so as they would in a map.
-  bool isAlike = isa<ReduceOp>(*reader)
-                     ? reading.getRowWise() &&
-                           reading.getTeam() == getTeam(writing) &&
-                           getShare(reader) * reading.getTeam() == numThreads
-                     : getTeam(reading) == getTeam(writing);
+  bool isAlike =
+      isa<MapOp>(*writer)
+          ? followsMap(*this, reader, reading, writing)
+          : isa<MapOp>(*reader) && reading.getLanes() == 1 &&
+                reading.getTeam() == 1 &&
+                givesOneToEachThread(getTiling(writer, writing), numThreads);
   if (!isAlike)
     return false;
   SmallVector<int64_t> domain = reader.getDomain();

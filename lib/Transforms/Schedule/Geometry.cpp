@@ -325,7 +325,7 @@ GridAttr monograph::completeGrid(KernelOp kernel, GridAttr grid,
   int64_t hoistedBytes = grid.getHoistedBytes();
   // A block of 1,024 threads has 64 registers for each.
   if (hoistedBytes < 0 && target.hasThreads())
-    hoistedBytes = isResident ? 32 : numThreads == maxBlockThreads ? 144 : 224;
+    hoistedBytes = isResident ? 48 : numThreads == maxBlockThreads ? 144 : 224;
   return GridAttr::get(kernel.getContext(), grid.getBlocks(), numThreads,
                        grid.getRowsPerBlock(), grid.getTileHeight(),
                        grid.getTileWidth(), hoistedBytes,
