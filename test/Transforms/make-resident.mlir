@@ -2,6 +2,7 @@
 // RUN: monograph-opt %s --mg-make-resident=always | FileCheck %s --check-prefixes=CHECK,ALWAYS
 // RUN: monograph-opt %s --mg-set-target=name=cpu --mg-make-resident | FileCheck %s --check-prefix=NONE
 // RUN: monograph-opt %s --monograph-lower='from=buffered target=sm_90 cond=graph' | FileCheck %s --check-prefix=NONE
+// RUN: monograph-opt %s --mg-set-target=name=sm_90 --mg-make-resident=scope=cluster | FileCheck %s --check-prefix=WIDE
 // NONE-NOT: mg.resident
 
 !flag = memref<i1>
@@ -51,6 +52,7 @@ func.func @nest(%p: !flag {mg.mutated}, %q: !flag {mg.mutated}) {
 
 // CHECK-LABEL: func @heavy(
 // COST-SAME: lowering = "not resident", reason = "{{[0-9.]+}} {{.*}}s a trip in one block, against
+// WIDE: more blocks are ruled out, as its tensors do not fit in their shared memory
 // ALWAYS: mg.resident
 // CHECK: mg.while
 // CHECK: mg.run @negate

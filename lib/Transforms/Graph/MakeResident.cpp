@@ -84,6 +84,8 @@ struct Choice {
   /// The blocks have room for all that the loop touches.
   bool isOnChip = false;
   Times trip = {};
+  /// Why more blocks were not considered, if they were not.
+  StringRef limit = {};
 };
 
 class Residency {
@@ -276,20 +278,27 @@ std::set<int64_t> Residency::getBlockCounts(WhileOp loop, Scope scope) const {
 Choice Residency::choose(WhileOp loop) const {
   int64_t bytes = countBytes(loop);
   std::optional<Choice> best;
+  StringRef limit;
   for (Scope scope : scopes) {
-    // Several blocks have no tiles for products.
-    if (best && (hasTiles(loop) || !findObstacle(loop, scope).empty()))
-      continue;
+    if (best) {
+      limit = hasTiles(loop) ? "they have no tiles for its products"
+                             : findObstacle(loop, scope);
+      if (!limit.empty())
+        continue;
+    }
     for (int64_t count : getBlockCounts(loop, scope)) {
       Choice choice = {scope, count, bytes <= count * target.sharedBytes};
-      // Nor do they fetch weights ahead of their use, as a graph's kernels do.
-      if (!always && count > 1 && !choice.isOnChip)
+      // They do not fetch weights ahead of their use, as a graph's kernels do.
+      bool spills = !always && count > 1 && !choice.isOnChip;
+      limit = spills ? "its tensors do not fit in their shared memory" : "";
+      if (spills)
         continue;
       choice.trip = estimate(loop, choice);
       if (!best || choice.getCost() < best->getCost())
         best = choice;
     }
   }
+  best->limit = limit;
   return *best;
 }
 
@@ -331,6 +340,10 @@ void Residency::run(func::FuncOp function) {
       reason +=
           llvm::formatv("; the blocks meet {0:f1} times a trip", exchanges);
     bool isResident = always || choice.getCost() < inGraph;
+    if (!isResident && resident < inGraph)
+      reason += "; that gain is within the estimate's error";
+    if (!isResident && !choice.limit.empty())
+      reason += ("; more blocks are ruled out, as " + choice.limit).str();
     decisions.push_back(describeDecision(
         loop, isResident ? "resident " + choice.describe() : "not resident",
         reason));
