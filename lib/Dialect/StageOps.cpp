@@ -69,6 +69,15 @@ SmallVector<int64_t> ScatterOp::getDomain() {
 }
 
 LogicalResult ScatterOp::verifyRegions() {
+  if (std::optional<Combiner> combiner = getCombiner()) {
+    // Updates meet in no set order, which must not show.
+    using enum Combiner;
+    if (!getAccumulate() ||
+        !llvm::is_contained({Max, Min, UMax, UMin}, *combiner))
+      return emitOpError("expected 'accumulate by' max, min, umax or umin");
+    if (failed(verifyCombiner(*this, *combiner, getType().getElementType())))
+      return failure();
+  }
   SmallVector<Type> expected = {getType().getElementType()};
   expected.append(getType().getRank(), IndexType::get(getContext()));
   return verifyStage(*this, expected);

@@ -6,6 +6,7 @@ add_monograph_library(MonographTarget
   Globals.cpp
   Host/HostBackend.cpp
   Host/HostMachine.cpp
+  Kernel/Atomics.cpp
   Kernel/BodyEmitter.cpp
   Kernel/Faults.cpp
   Kernel/Indexer.cpp

@@ -361,8 +361,9 @@ ReduceOp StageBuilder::buildReduce(Combiner combiner, unsigned numReduced,
 
 ScatterOp StageBuilder::buildScatter(Value destination, Value element,
                                      ValueRange place, bool accumulate) {
-  auto scatter = ScatterOp::create(outer, stageLocation, destination.getType(),
-                                   shape, destination, accumulate, sizes);
+  auto scatter =
+      ScatterOp::create(outer, stageLocation, destination.getType(), shape,
+                        destination, accumulate, sizes, /*combiner=*/nullptr);
   SmallVector<Value> yielded = {element};
   llvm::append_range(yielded, place);
   replaceBody(scatter, yielded);

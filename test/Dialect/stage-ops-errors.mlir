@@ -42,6 +42,28 @@ func.func @wrong_combiner() {
 
 // -----
 
+func.func @scatter_whose_order_would_show(%x: tensor<f32>) {
+  // expected-error @+1 {{expected 'accumulate by' max, min, umax or umin}}
+  %y = mg.scatter accumulate by mul [4] into %x : tensor<f32> {
+    %two = arith.constant 2.0 : f32
+    mg.yield %two : f32
+  }
+  return
+}
+
+// -----
+
+func.func @scatter_with_the_wrong_extreme(%x: tensor<f32>) {
+  // expected-error @+1 {{cannot combine 'f32' with 'umax'}}
+  %y = mg.scatter accumulate by umax [4] into %x : tensor<f32> {
+    %two = arith.constant 2.0 : f32
+    mg.yield %two : f32
+  }
+  return
+}
+
+// -----
+
 func.func @load_outside_a_stage(%x: tensor<f32>) {
   // expected-error @+1 {{expected to be in mg.map, mg.reduce or mg.scatter}}
   %v = mg.load %x affine_map<() -> ()> : tensor<f32>

@@ -135,6 +135,26 @@ def test_library_products(dtype):
     assert nodes(products, *inputs)["library"] == 3
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float32, torch.bfloat16, torch.float64, torch.int64, torch.int8, torch.uint8],
+)
+def test_scatters_that_keep_an_extreme(dtype):
+    def extremes(x, places, values):
+        return [
+            x.scatter_reduce(0, places, values, reduction, include_self=include_self)
+            for reduction in ("amax", "amin")
+            for include_self in (True, False)
+        ]
+
+    x, values = (integers(n, 3, dtype=torch.int8, limit=127).to(dtype) for n in (701, 2000))
+    if dtype.is_floating_point:
+        x[5], values[7], values[8] = torch.nan, torch.nan, -torch.inf
+    check(
+        extremes, x, integers(2000, 3, dtype=torch.int64, limit=600).abs(), values, equal_nan=True
+    )
+
+
 # Around the sizes at which the library is given the parts of a sum as a batch.
 @pytest.mark.parametrize(
     ("m", "n", "k"), [(64, 32, 4096), (17, 50, 33792), (128, 100, 8192), (130, 128, 4096)]

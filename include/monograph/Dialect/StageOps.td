@@ -73,8 +73,10 @@ def Monograph_ScatterOp : Monograph_StageOp<"scatter", [
   let summary = "Replaces some elements of a tensor";
   let description = [{
     The body yields a value and then its place in the destination, where it
-    replaces the element or, with `accumulate`, is added to it. A place out of
-    range is skipped. If places repeat, any one of the replacements wins.
+    replaces the element or, with `accumulate`, is added to it. With `accumulate
+    by max`, `min`, `umax` or `umin`, the element keeps the extreme one instead.
+    A place out of range is skipped. If places repeat, any one of the
+    replacements wins.
 
     ```mlir
     %r = mg.scatter [4] into %cache : tensor<8x4xf32> {
@@ -86,15 +88,17 @@ def Monograph_ScatterOp : Monograph_StageOp<"scatter", [
     ```
   }];
   let arguments = (ins DenseI64ArrayAttr:$shape, Monograph_VaryingTensor:$destination,
-                       UnitAttr:$accumulate, Variadic<Index>:$sizes);
+                       UnitAttr:$accumulate, Variadic<Index>:$sizes,
+                       OptionalAttr<Monograph_Combiner>:$combiner);
   let results = (outs Monograph_VaryingTensor:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::ArrayRef<int64_t>":$shape,
                                  "::mlir::Value":$destination,
                                  CArg<"bool", "false">:$accumulate), [{
-    build($_builder, $_state, type, shape, destination, accumulate, mlir::ValueRange());
+    build($_builder, $_state, type, shape, destination, accumulate, mlir::ValueRange(),
+          /*combiner=*/nullptr);
   }]>];
   let assemblyFormat = [{
-    (`accumulate` $accumulate^)? custom<DynamicIndexList>($sizes, $shape)
+    (`accumulate` $accumulate^)? (`by` $combiner^)? custom<DynamicIndexList>($sizes, $shape)
     `into` $destination `:` type($result)
     $region attr-dict
   }];

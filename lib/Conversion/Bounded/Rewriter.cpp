@@ -217,9 +217,11 @@ void Rewriter::rewrite(ScatterOp op) {
   Value whole = shape.empty()
                     ? createReshape(builder, location, destination.tensor, 1)
                     : destination.tensor;
-  whole = stage.buildScatter(whole, yielded.front(), place, op.getAccumulate());
-  define(op,
-         {createReshape(builder, location, whole, shape), destination.layout});
+  ScatterOp scatter =
+      stage.buildScatter(whole, yielded.front(), place, op.getAccumulate());
+  scatter.setCombiner(op.getCombiner());
+  define(op, {createReshape(builder, location, scatter, shape),
+              destination.layout});
 }
 
 void Rewriter::rewrite(ReshapeOp op) {

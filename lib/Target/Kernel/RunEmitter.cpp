@@ -13,6 +13,7 @@
 
 #include "RunEmitter.h"
 
+#include "Atomics.h"
 #include "ProductEmitter.h"
 #include "ReductionEmitter.h"
 #include "monograph/Analysis/Stages.h"
@@ -285,35 +286,6 @@ void RunEmitter::emitMap(MapOp map, const Tiling &tiling) {
   });
 }
 
-void RunEmitter::emitAtomicAdd(Value address, Value value, Type type) {
-  constexpr auto ordering = LLVM::AtomicOrdering::monotonic;
-  if (!isNarrowFloat(type)) {
-    LLVM::AtomicBinOp kind = isa<FloatType>(type) ? LLVM::AtomicBinOp::fadd
-                             : type.isInteger(1)  ? LLVM::AtomicBinOp::_or
-                                                  : LLVM::AtomicBinOp::add;
-    LLVM::AtomicRMWOp::create(builder, kind, address,
-                              toMemoryType(builder, value), ordering);
-    return;
-  }
-  auto emitAttempt = [&](OpBuilder &, Location, ValueRange old) {
-    Value sum = arith::AddFOp::create(builder, machine.emitWiden(old[0], type),
-                                      machine.emitWiden(value, type));
-    Value exchange = LLVM::AtomicCmpXchgOp::create(
-        builder, address, old[0], machine.emitNarrow(sum, type), ordering,
-        ordering);
-    Value found = LLVM::ExtractValueOp::create(builder, exchange, 0);
-    scf::ConditionOp::create(
-        builder,
-        arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, found, old[0]),
-        found);
-  };
-  scf::WhileOp::create(builder, value.getType(),
-                       emitLoad(builder, value.getType(), address), emitAttempt,
-                       [&](OpBuilder &, Location, ValueRange found) {
-                         scf::YieldOp::create(builder, found);
-                       });
-}
-
 void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
   StageOp stage = scatter;
   ArrayRef<int64_t> shape = scatter.getType().getShape();
@@ -354,8 +326,10 @@ void RunEmitter::emitScatter(ScatterOp scatter, const Tiling &tiling) {
           linearizeIndex(places[lane], shape, scatter.getContext());
       emitIf(builder, isInRange, [&] {
         if (scatter.getAccumulate())
-          emitAtomicAdd(indexer.getAddress(target, position), elements[lane],
-                        scatter.getType().getElementType());
+          emitAtomicUpdate(machine,
+                           scatter.getCombiner().value_or(Combiner::Add),
+                           indexer.getAddress(target, position), elements[lane],
+                           scatter.getType().getElementType());
         else
           indexer.store(target, position,
                         ValueRange(elements).slice(lane, isRun ? numLanes : 1));

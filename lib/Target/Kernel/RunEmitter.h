@@ -39,7 +39,6 @@ private:
   void emitStage(StageOp stage);
   void emitMap(MapOp map, const Tiling &tiling);
   void emitScatter(ScatterOp scatter, const Tiling &tiling);
-  void emitAtomicAdd(mlir::Value address, mlir::Value value, mlir::Type type);
 
   Values emitLoop(int64_t trips, mlir::ValueRange inits, LoopBody body);
   /// Like emitLoop for carries that are sums from zero. None is added to on

@@ -173,8 +173,8 @@ void OrderScattersPass::runOnOperation() {
   bool isDeterministic =
       dialect->getDeterministicAttrHelper().isAttrPresent(module);
   module.walk([&](ScatterOp op) {
-    bool addsFloats =
-        op.getAccumulate() && isa<FloatType>(op.getType().getElementType());
+    bool addsFloats = op.getAccumulate() && !op.getCombiner() &&
+                      isa<FloatType>(op.getType().getElementType());
     if (isa<KernelOp>(op->getParentOp()) ||
         (op.getAccumulate() && !addsFloats) || hasDistinctPlaces(op))
       return;

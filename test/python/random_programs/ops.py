@@ -241,12 +241,13 @@ def gather(b):
 
 
 @weight(1)
-def scatter_add(b):
+def scatter_and_combine(b):
     whole = b.cast(_tensor(b), b.choice(["i8", "i32", "i64"]))
     flat, count = b.reshape(whole, [whole.type.size]), b.choice([1, 7, 300])
     terms, places = b.operand(flat.type.shaped([count])), b.below(flat.type.size + 1, [count])
+    by, combine = [("", np.add), ("by max", np.maximum), ("by min", np.minimum)][b.seed % 3]
     text = (
-        f"mg.scatter accumulate [{count}] into {flat} : {flat.type} {{\n"
+        f"mg.scatter accumulate {by} [{count}] into {flat} : {flat.type} {{\n"
         f"  %y = mg.load {terms} {affine_map(1, ['d0'])} : {terms.type}\n"
         f"  %i = mg.load {places} {affine_map(1, ['d0'])} : {places.type}\n"
         f"  mg.yield %y, %i : {flat.type.element}, index\n}}"
@@ -254,7 +255,7 @@ def scatter_add(b):
 
     def compute(x, y, at):
         x = np.append(x, 0)
-        np.add.at(x, at, y)
+        combine.at(x, at, y)
         return x[:-1]
 
     return b.reshape(b.op(text, [flat, terms, places], compute, flat.type), whole.type.shape)

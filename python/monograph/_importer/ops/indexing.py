@@ -231,8 +231,13 @@ def scatter_reduce(
     hits = _scatter_add(x, full(x.shape, 0, DType.I32), dim, index, 1)
     if combiner == "add":
         combined = _scatter_add(x, full(x.shape, 0, x.dtype.widened), dim, index, source)
+    elif combiner == "mul":
+        combined = _multiply_by_search(x, dim, index, source)
     else:
-        combined = _combine_by_search(combiner, x, dim, index, source)
+        start = x if include_self else full(x.shape, identity(combiner, x.dtype), x.dtype)
+        combined = _scatter_extreme(combiner, start, dim, index, source)
+        if include_self:
+            return combined.reshape(out.shape)
 
     def element(i: Point) -> Scalar:
         value = combined[i]
@@ -246,7 +251,13 @@ def scatter_reduce(
     return tabulate(x.shape, element).reshape(out.shape)
 
 
-def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
+def _scatter_extreme(combiner: str, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
+    shape, place = _elements(x, dim, index)
+    extreme = f"u{combiner}" if x.dtype.is_unsigned or x.dtype == DType.BOOL else combiner
+    return scatter(x, shape, lambda i: (read(source, i, x.dtype), place(i)), extreme=extreme)
+
+
+def _multiply_by_search(x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
     """Has each element of the result look through the indices for its own."""
     dtype = x.dtype.widened
 
@@ -255,9 +266,9 @@ def _combine_by_search(combiner: str, x: Tensor, dim: int, index: Tensor, source
         covered = [i[d] < n for d, n in enumerate(index.shape) if d != dim and n != x.shape[d]]
         is_mine = all_of([index[at].to(DType.I64).eq(i[dim].value()), *covered])
         assert is_mine is not None
-        return where(is_mine, read(source, at, dtype), identity(combiner, dtype))
+        return where(is_mine, read(source, at, dtype), identity("mul", dtype))
 
-    return reduce(combiner_for(combiner, dtype), x.shape, [index.shape[dim]], term)
+    return reduce(combiner_for("mul", dtype), x.shape, [index.shape[dim]], term)
 
 
 def count_leading(extent: Extent, holds: Callable[[Scalar], Scalar]) -> Scalar:

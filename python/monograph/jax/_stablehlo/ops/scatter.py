@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...._ir.affine import Index, Point, all_of
 from ...._ir.dtypes import DType
 from ...._ir.scalar import Scalar, convert, where
-from ...._ir.stages import Tensor, scatter, tabulate
+from ...._ir.stages import EXTREMES, Tensor, scatter, tabulate
 from ..interpreter import Closure
 from ..registry import translates
 from ..syntax import Op
@@ -46,10 +46,14 @@ class _Scatter:
             place[dim] += start
         return place
 
-    def write(self, n: int, accumulate: bool = False, negate: bool = False) -> Tensor:
+    def write(self, n: int, combiner: str | None = None, negate: bool = False) -> Tensor:
         values = self.updates[n].map(lambda x: -x) if negate else self.updates[n]
         return scatter(
-            self.targets[n], values.shape, lambda i: (values[i], self.place(i)), accumulate
+            self.targets[n],
+            values.shape,
+            lambda i: (values[i], self.place(i)),
+            accumulate=combiner is not None,
+            extreme=combiner if combiner in EXTREMES else None,
         )
 
     def combine_unique(self, n: int) -> Tensor:
@@ -118,10 +122,11 @@ def scatter_windows(op: Op, function: Closure, *operands: Tensor) -> Sequence[Te
     if trees == list(range(count, 2 * count)):
         return [plan.write(n) for n in range(count)]
     if not any(x.dtype.is_storage_only for x in targets):
-        if find_combiners(function.block) == ["add"] * count:
-            return [plan.write(n, accumulate=True) for n in range(count)]
+        combiners = find_combiners(function.block)
+        if combiners and set(combiners) <= {"add", *EXTREMES}:
+            return [plan.write(n, combiner) for n, combiner in enumerate(combiners)]
         if trees == [("subtract", 0, 1)]:
-            return [plan.write(0, accumulate=True, negate=True)]
+            return [plan.write(0, "add", negate=True)]
     if op.get("unique_indices"):
         return [plan.combine_unique(n) for n in range(count)]
     return plan.combine_in_order()
