@@ -73,8 +73,14 @@ std::optional<Alternation> Alternation::match(WhileNodeOp loop) {
     auto launch = dyn_cast<LaunchOp>(op);
     if (launch ? !launch.getAfter().empty() : !isa<AllocOp, GlobalBufferOp>(op))
       return std::nullopt;
-    if (launch)
-      llvm::append_range(found.runs, launch.getOps<RunOp>());
+    if (!launch)
+      continue;
+    // Only runs are repeated, so another signal would miss every second trip.
+    for (Operation &inner : launch.getBody()->without_terminator())
+      if (auto run = dyn_cast<RunOp>(inner))
+        found.runs.push_back(run);
+      else if (&inner != found.next)
+        return std::nullopt;
   }
   if (int64_t(found.runs.size()) > maxRuns)
     return std::nullopt;
