@@ -36,9 +36,10 @@ static Operation *findLastLoop(ResidentOp node) {
   return last;
 }
 
-/// Returns true if the buffer is live before `node`, and its last loop uses it.
-static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
-  Operation *last = findLastLoop(node);
+/// Returns true if the buffer is live before `node`, and its `last` loop uses
+/// it.
+static bool hasBytesThroughout(AllocOp alloc, ResidentOp node,
+                               Operation *last) {
   Block *block = alloc->getBlock();
   bool isUsedBefore = false, isUsedInLoop = false;
   for (Operation *user : alloc->getUsers()) {
@@ -49,22 +50,25 @@ static bool hasBytesThroughout(AllocOp alloc, ResidentOp node) {
   return isUsedBefore && isUsedInLoop;
 }
 
-static bool canHold(Value buffer, ResidentOp node, bool isWritten) {
+static bool canHold(Value buffer, bool isWritten, ResidentOp node,
+                    Operation *lastLoop) {
   if (getByteSize(buffer.getType()) == 0)
     return false;
   if (auto alloc = buffer.getDefiningOp<AllocOp>())
-    return node.owns(buffer) || !isWritten || hasBytesThroughout(alloc, node);
+    return node.owns(buffer) || !isWritten ||
+           hasBytesThroughout(alloc, node, lastLoop);
   return isWritten ? isPrivateToCall(buffer) : !mayBeSmaller(buffer);
 }
 
 using Holds = llvm::MapVector<Value, Window>;
 
-static Holds chooseForOneBlock(ResidentOp node, int64_t room) {
+static Holds chooseForOneBlock(ResidentOp node, Ownership::CanHold canHold,
+                               int64_t room) {
   SetVector<Value> written;
   node.walk([&](RunOp run) { written.insert_range(run.getOutputs()); });
   SmallVector<std::tuple<bool, int64_t, size_t>> order;
   for (auto [number, buffer] : llvm::enumerate(written))
-    if (canHold(buffer, node, /*isWritten=*/true))
+    if (canHold(buffer, /*isWritten=*/true))
       order.emplace_back(!node.owns(buffer), Window{buffer}.getBytes(), number);
   llvm::sort(order);
 
@@ -129,15 +133,15 @@ void monograph::placeOnChip(ResidentOp node, const SymbolTable &symbols,
     ownership.held[hold.getBuffer()] = Window::get(hold);
   });
   if (ownership.held.empty()) {
+    auto canHoldHere = [&, last = findLastLoop(node)](Value buffer,
+                                                      bool isWritten) {
+      return canHold(buffer, isWritten, node, last);
+    };
     if (node.getBlocks() == 1)
-      ownership.held =
-          chooseForOneBlock(node, target.getSharedBudget() - begin);
+      ownership.held = chooseForOneBlock(node, canHoldHere,
+                                         target.getSharedBudget() - begin);
     else
-      ownership.chooseHolds(
-          [&](Value buffer, bool isWritten) {
-            return canHold(buffer, node, isWritten);
-          },
-          target.sharedBytes - begin);
+      ownership.chooseHolds(canHoldHere, target.sharedBytes - begin);
     createHolds(node, ownership.held, begin);
     node.walk(
         [&](LaunchOp launch) { moveRunsOnChipLast(launch, ownership.held); });

@@ -228,7 +228,6 @@ def scatter_reduce(
         return x
     x, index, dim = x.at_least_1d(), index.at_least_1d(), x.axis(dim)
     combiner = _COMBINERS.get(reduction, "add")
-    hits = _scatter_add(x, full(x.shape, 0, DType.I32), dim, index, 1)
     if combiner == "add":
         combined = _scatter_add(x, full(x.shape, 0, x.dtype.widened), dim, index, source)
     elif combiner == "mul":
@@ -238,6 +237,7 @@ def scatter_reduce(
         combined = _scatter_extreme(combiner, start, dim, index, source)
         if include_self:
             return combined.reshape(out.shape)
+    hits = _scatter_add(x, full(x.shape, 0, DType.I32), dim, index, 1)
 
     def element(i: Point) -> Scalar:
         value = combined[i]
