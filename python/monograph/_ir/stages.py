@@ -16,7 +16,7 @@ from .text import Region, emit, emit_effect, emit_terminator
 
 Shape = tuple[Extent, ...]
 
-EXTREMES = ("max", "min", "umax", "umin")
+SCATTER_COMBINERS = ("add", "max", "min", "umax", "umin")
 
 _stage_rank: contextvars.ContextVar[int] = contextvars.ContextVar("stage_rank")
 
@@ -208,19 +208,19 @@ def scatter(
     destination: Tensor,
     shape: Sequence[Extent],
     update: Callable[[Point], tuple[Operand, Sequence[Position]]],
-    accumulate: bool = False,
-    extreme: str | None = None,
+    combiner: str | None = None,
 ) -> Tensor:
-    """Writes or adds the value that `update` gives for each point, at the place that it gives.
+    """Writes the value that `update` gives for each point, at the place that it gives.
 
-    With one of the `EXTREMES`, a place keeps that of its values instead.
+    With one of the `SCATTER_COMBINERS`, the value is combined with what the place holds.
     """
     with _stage_body(len(shape)) as (body, point):
         value, place = update(point)
         element = convert(value, destination.dtype)
         indices = [(materialize(position, len(shape)), "index") for position in place]
         emit_terminator("mg.yield", [(element.name, element.type), *indices])
-    op = "mg.scatter accumulate" if accumulate or extreme else "mg.scatter"
-    op += f" by {extreme}" if extreme else ""
+    op = "mg.scatter accumulate" if combiner else "mg.scatter"
+    if combiner not in (None, "add"):
+        op += f" by {combiner}"
     into = f"into {destination.name} : {destination.type}"
     return destination.named(emit(f"{op} {extent_list(shape)} {into} {body}"))

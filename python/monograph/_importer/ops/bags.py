@@ -61,9 +61,9 @@ def embedding_bag(
     if mode == _MAX:
         totals = reduce("max", bags.shape, indices.shape, candidate)
     else:
-        totals = scatter(full(bags.shape, 0, dtype), (*indices.shape, table.shape[1]), add, True)
+        totals = scatter(full(bags.shape, 0, dtype), (*indices.shape, table.shape[1]), add, "add")
     sizes = scatter(
-        full(bags.shape[:1], 0, DType.I32), indices.shape, lambda i: (1, [owners[i]]), True
+        full(bags.shape[:1], 0, DType.I32), indices.shape, lambda i: (1, [owners[i]]), "add"
     )
 
     def element(i: Point) -> Scalar:

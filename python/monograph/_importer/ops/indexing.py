@@ -136,7 +136,7 @@ def _write(x: Tensor, shape: Shape, update: Update, accumulate: bool) -> Tensor:
         return scatter(x, shape, update)
     # Atomic additions are at least 32 bits wide.
     wide = x.dtype.widened if x.dtype.is_float else DType.integer(max(x.dtype.bits, 32))
-    return scatter(x.to(wide), shape, update, accumulate=True).to(x.dtype)
+    return scatter(x.to(wide), shape, update, "add").to(x.dtype)
 
 
 def _require_fit(values: Tensor, shape: Shape) -> None:
@@ -253,8 +253,8 @@ def scatter_reduce(
 
 def _scatter_extreme(combiner: str, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
     shape, place = _elements(x, dim, index)
-    extreme = f"u{combiner}" if x.dtype.is_unsigned or x.dtype == DType.BOOL else combiner
-    return scatter(x, shape, lambda i: (read(source, i, x.dtype), place(i)), extreme=extreme)
+    extreme = f"u{combiner}" if x.dtype.is_unsigned else combiner
+    return scatter(x, shape, lambda i: (read(source, i, x.dtype), place(i)), extreme)
 
 
 def _multiply_by_search(x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
@@ -325,4 +325,4 @@ def histogram(out: TensorType, x: Tensor, bins: int, low: float, high: float) ->
         place = ((value - low) * bins / (high - low)).to(DType.I64).min(bins - 1)
         return 1, [where((value >= low) & (value <= high), place, -1)]
 
-    return scatter(full([bins], 0, DType.I32), x.shape, update, accumulate=True).to(out.dtype)
+    return scatter(full([bins], 0, DType.I32), x.shape, update, "add").to(out.dtype)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...._ir.affine import Index, Point, all_of
 from ...._ir.dtypes import DType
 from ...._ir.scalar import Scalar, convert, where
-from ...._ir.stages import EXTREMES, Tensor, scatter, tabulate
+from ...._ir.stages import SCATTER_COMBINERS, Tensor, scatter, tabulate
 from ..interpreter import Closure
 from ..registry import translates
 from ..syntax import Op
@@ -49,11 +49,7 @@ class _Scatter:
     def write(self, n: int, combiner: str | None = None, negate: bool = False) -> Tensor:
         values = self.updates[n].map(lambda x: -x) if negate else self.updates[n]
         return scatter(
-            self.targets[n],
-            values.shape,
-            lambda i: (values[i], self.place(i)),
-            accumulate=combiner is not None,
-            extreme=combiner if combiner in EXTREMES else None,
+            self.targets[n], values.shape, lambda i: (values[i], self.place(i)), combiner
         )
 
     def combine_unique(self, n: int) -> Tensor:
@@ -123,7 +119,7 @@ def scatter_windows(op: Op, function: Closure, *operands: Tensor) -> Sequence[Te
         return [plan.write(n) for n in range(count)]
     if not any(x.dtype.is_storage_only for x in targets):
         combiners = find_combiners(function.block)
-        if combiners and set(combiners) <= {"add", *EXTREMES}:
+        if combiners and set(combiners).issubset(SCATTER_COMBINERS):
             return [plan.write(n, combiner) for n, combiner in enumerate(combiners)]
         if trees == [("subtract", 0, 1)]:
             return [plan.write(0, "add", negate=True)]

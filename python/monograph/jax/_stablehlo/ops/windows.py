@@ -161,4 +161,4 @@ def select_and_scatter(
         nowhere = [convert(-1, DType.I64)] * x.rank
         return source[i], windows.fold(i, [start[()], *nowhere], step)[1:]
 
-    return scatter(start.expand(x.shape), source.shape, update, accumulate=True)
+    return scatter(start.expand(x.shape), source.shape, update, "add")
