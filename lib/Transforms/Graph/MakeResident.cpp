@@ -54,6 +54,10 @@ static constexpr double sharingMargin = 0.08, marginPerExchange = 0.01;
 static constexpr double workRate = 80 << 10;
 /// The bytes that the device's cache gives all of them in a microsecond.
 static constexpr double cacheRate = 4.5e6;
+/// What a kernel with tiles takes to fill them, and the multiplications of one
+/// multiprocessor in a microsecond: first without tensor cores, then with them.
+static constexpr double tileTime = 2.3, tileRate = 45e3;
+static constexpr double tensorTileTime = 0.6, tensorTileRate = 190e3;
 static constexpr double innerLoopTrips = 8;
 /// The time that ptxas takes grows faster than the size of a function.
 static constexpr int64_t maxScalarOps = 40'000;
@@ -81,8 +85,8 @@ struct Choice {
 
   Scope scope = Scope::Block;
   int64_t numBlocks = 1;
-  /// The blocks have room for all that the loop touches.
-  bool isOnChip = false;
+  /// The part of all that the loop touches for which the blocks have no room.
+  double spilled = 0;
   Times trip = {};
   /// Why more blocks were not considered, if they were not.
   StringRef limit = {};
@@ -100,7 +104,6 @@ private:
   }
   /// Returns why `loop` cannot be resident in `scope`, or nothing if it can.
   StringRef findObstacle(WhileOp loop, Scope scope) const;
-  bool hasTiles(WhileOp loop) const;
   Times estimate(LaunchOp launch, const Choice &choice) const;
   Times estimate(Region &body, const Choice &choice,
                  const Ownership &ownership) const;
@@ -175,13 +178,24 @@ static int64_t countBytes(WhileOp loop) {
   return bytes;
 }
 
-bool Residency::hasTiles(WhileOp loop) const {
-  WalkResult result = loop.walk([&](RunOp run) {
-    return llvm::any_of(getKernel(run).getOps<ReduceOp>(), isMarkedForTiles)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  return result.wasInterrupted();
+/// Returns how long `kernel` computes in a graph, where each multiprocessor
+/// takes `share` of its rows.
+static double estimateComputing(KernelOp kernel, double share) {
+  double filling = 0, computing = 0;
+  for (auto [stage, isReplicated] :
+       llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated())) {
+    std::optional<MatrixProduct> product = MatrixProduct::match(stage);
+    if (product && isMarkedForTiles(stage)) {
+      bool isNarrow = product->usesTensorCores();
+      filling = isNarrow ? tensorTileTime : tileTime;
+      computing +=
+          getNumPoints(stage) * share / (isNarrow ? tensorTileRate : tileRate);
+      continue;
+    }
+    computing += stageTime + estimateWork(stage, /*isOnChip=*/true) / workRate *
+                                 (isReplicated ? 1 : share);
+  }
+  return filling + computing;
 }
 
 /// Returns true if a kernel must read an index before it can read an element.
@@ -203,25 +217,22 @@ Times Residency::estimate(LaunchOp launch, const Choice &choice) const {
         1.0 / std::clamp<int64_t>(rows, 1, target.multiprocessors);
     double share = double(getEvenShare(kernel, choice.numBlocks)) / rows;
     waitsTwice |= gathers(kernel);
-    double computing = 0;
     for (auto [stage, isReplicated] :
-         llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated())) {
-      computing += stageTime + estimateWork(stage, /*isOnChip=*/true) /
-                                   workRate * (isReplicated ? 1 : shareInGraph);
-      resident += stageTime + estimateWork(stage, choice.isOnChip) / workRate *
-                                  (isReplicated ? 1 : share);
-    }
+         llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated()))
+      resident += stageTime + estimateWork(stage, choice.spilled == 0) /
+                                  workRate * (isReplicated ? 1 : share);
 
     double bytes = 0;
     for (Value buffer : run->getOperands())
       bytes += getByteSize(buffer.getType());
     bytes = std::min(bytes, estimateWork(kernel));
     traffic += bytes;
-    longest = std::max({longest, computing, bytes * shareInGraph / workRate});
+    longest = std::max({longest, estimateComputing(kernel, shareInGraph),
+                        bytes * shareInGraph / workRate});
   }
   return {launchTime + std::max(longest, traffic / cacheRate) +
               (waitsTwice ? cacheTime : 0),
-          resident};
+          std::max(resident, choice.spilled * traffic / cacheRate)};
 }
 
 Times Residency::estimate(Region &body, const Choice &choice,
@@ -281,18 +292,13 @@ Choice Residency::choose(WhileOp loop) const {
   StringRef limit;
   for (Scope scope : scopes) {
     if (best) {
-      limit = hasTiles(loop) ? "they have no tiles for its products"
-                             : findObstacle(loop, scope);
+      limit = findObstacle(loop, scope);
       if (!limit.empty())
         continue;
     }
     for (int64_t count : getBlockCounts(loop, scope)) {
-      Choice choice = {scope, count, bytes <= count * target.sharedBytes};
-      // They do not fetch weights ahead of their use, as a graph's kernels do.
-      bool spills = !always && count > 1 && !choice.isOnChip;
-      limit = spills ? "its tensors do not fit in their shared memory" : "";
-      if (spills)
-        continue;
+      double room = count * target.sharedBytes;
+      Choice choice = {scope, count, bytes > room ? 1 - room / bytes : 0};
       choice.trip = estimate(loop, choice);
       if (!best || choice.getCost() < best->getCost())
         best = choice;
