@@ -45,6 +45,9 @@ static constexpr double clusterExchangeTime = 0.85, gridExchangeTime = 1.5;
 static constexpr double clusterMailTime = 0.25, gridMailTime = 0.85;
 /// What mail takes in addition, if it waits for the block's other stores.
 static constexpr double fenceTime = 0.6;
+/// A graph's kernels fetch weights ahead. After an exchange, blocks must wait
+/// for those that they have no room for.
+static constexpr double refillTime = 0.8;
 /// The packets that a block takes in a microsecond.
 static constexpr double packetRate = 3000;
 /// Several blocks must gain this much by the model, which is rougher for them,
@@ -58,6 +61,8 @@ static constexpr double cacheRate = 4.5e6;
 /// multiprocessor in a microsecond: first without tensor cores, then with them.
 static constexpr double tileTime = 2.3, tileRate = 45e3;
 static constexpr double tensorTileTime = 0.6, tensorTileRate = 190e3;
+/// Without tensor cores, tiles of fewer rows than this are no faster.
+static constexpr double leastTileRows = 16;
 static constexpr double innerLoopTrips = 8;
 /// The time that ptxas takes grows faster than the size of a function.
 static constexpr int64_t maxScalarOps = 40'000;
@@ -181,19 +186,27 @@ static int64_t countBytes(WhileOp loop) {
 /// Returns how long `kernel` computes in a graph, where each multiprocessor
 /// takes `share` of its rows.
 static double estimateComputing(KernelOp kernel, double share) {
+  using enum MatrixProduct::Axis;
   double filling = 0, computing = 0;
   for (auto [stage, isReplicated] :
        llvm::zip_equal(kernel.getOps<StageOp>(), kernel.getReplicated())) {
     std::optional<MatrixProduct> product = MatrixProduct::match(stage);
-    if (product && isMarkedForTiles(stage)) {
-      bool isNarrow = product->usesTensorCores();
-      filling = isNarrow ? tensorTileTime : tileTime;
-      computing +=
-          getNumPoints(stage) * share / (isNarrow ? tensorTileRate : tileRate);
-      continue;
+    if (!product || !isMarkedForTiles(stage)) {
+      double work =
+          estimateWork(stage, /*isOnChip=*/true) * (isReplicated ? 1 : share);
+      // A block of whole rows reads all the weights, into a cold cache.
+      if (product && kernel.getRows() <= product->sizes[M])
+        work += product->sizes[N] * product->sizes[K] *
+                getByteSize(product->rhs.getType());
+      computing += stageTime + work / workRate;
+    } else if (product->usesTensorCores()) {
+      filling = tensorTileTime;
+      computing += getNumPoints(stage) * share / tensorTileRate;
+    } else {
+      double padding = std::max(leastTileRows / product->sizes[M], 1.0);
+      filling = tileTime;
+      computing += getNumPoints(stage) * padding * share / tileRate;
     }
-    computing += stageTime + estimateWork(stage, /*isOnChip=*/true) / workRate *
-                                 (isReplicated ? 1 : share);
   }
   return filling + computing;
 }
@@ -261,9 +274,11 @@ Times Residency::estimate(Region &body, const Choice &choice,
 }
 
 Times Residency::estimate(WhileOp loop, const Choice &choice) const {
-  return estimate(
+  Times trip = estimate(
       loop.getRegion(), choice,
       Ownership::forecast(loop, symbols, choice.scope, choice.numBlocks));
+  trip.resident += trip.exchanges * choice.spilled * refillTime;
+  return trip;
 }
 
 /// Blocks own their slices only if the kernels agree on where those end.
