@@ -54,7 +54,7 @@ private:
   bool chooseTile();
   void chooseRowsPerBlock();
   uint64_t adjustForBytes(uint64_t count);
-  void fitRows(uint64_t count);
+  void fitRows(uint64_t count, int64_t room);
   void chooseThreads();
 
   KernelOp kernel;
@@ -140,7 +140,7 @@ void GridChooser::chooseRowsPerBlock() {
   }
   if (hasThreads)
     count = adjustForBytes(count);
-  fitRows(count);
+  fitRows(count, target.getSharedBudget() / 2);
 }
 
 /// Widening leaves little time to spare, so many blocks must overlap. Each has
@@ -174,7 +174,10 @@ void GridChooser::shareRowsEvenly() {
   if (rowsPerBlock != 0 || height != 0)
     return;
   reason = "the blocks of its resident node share the rows";
-  fitRows(getEvenShare(kernel, target.multiprocessors));
+  // The node has taken its part of the budget, and what is left here must still
+  // be as much as fusion counted on.
+  fitRows(getEvenShare(kernel, target.multiprocessors),
+          target.getSharedBudget() * 2 / 3);
   // With a warp for each of a few rows, sums need no barrier, and each thread
   // has more registers for weights.
   constexpr int64_t fewestRows = 4;
@@ -188,12 +191,12 @@ void GridChooser::shareRowsEvenly() {
     numThreads = defaultThreads;
 }
 
-/// Gives a block `count` rows, or as many as its shared memory holds.
-void GridChooser::fitRows(uint64_t count) {
+/// Gives a block `count` rows, or as many as `room` in shared memory holds.
+void GridChooser::fitRows(uint64_t count, int64_t room) {
   int64_t rowBytes = 0;
   for (StageOp stage : split)
     rowBytes += getOnChipBytes(stage) / rows;
-  int64_t freeBytes = target.getSharedBudget() / 2 - replicatedBytes;
+  int64_t freeBytes = room - replicatedBytes;
   for (; count > 1 && std::min<int64_t>(count, rows) * rowBytes > freeBytes;
        count /= 2)
     reason = "shared memory holds no more rows";

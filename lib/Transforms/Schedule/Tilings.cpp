@@ -199,6 +199,16 @@ static TilingAttr chooseByteTiling(StageOp stage, const Grid &grid) {
                          /*streams=*/false);
 }
 
+/// Returns true for a product whose weights a warp reads best across columns,
+/// even if the other factor, which those columns share, is the larger.
+static bool hasWeightsByColumn(StageOp stage) {
+  std::optional<MatrixProduct> product = MatrixProduct::match(stage);
+  if (!product || product->sizes[MatrixProduct::N] < warpSize)
+    return false;
+  auto load = lookThroughFloatCasts(product->rhs).getDefiningOp<LoadOp>();
+  return load && isContiguous(load, 0, getOutputShape(stage).size());
+}
+
 TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
                                    const Target &target, bool isResident) {
   int64_t share = grid.getShare(stage);
@@ -216,7 +226,9 @@ TilingAttr monograph::chooseTiling(StageOp stage, const Grid &grid,
       streamsBytes(stage))
     return chooseByteTiling(stage, grid);
 
-  bool isRowWise = isReduction && (share == 1 || !isColumnWise(stage));
+  bool isOfColumns = isColumnWise(stage) || (isResident && share >= warpSize &&
+                                             hasWeightsByColumn(stage));
+  bool isRowWise = isReduction && (share == 1 || !isOfColumns);
   int64_t lanes = getWidestLanes(stage);
   if (!target.hasThreads() && isReduction && lanes > 1)
     lanes = 2 * maxLanes;
