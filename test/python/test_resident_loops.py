@@ -142,6 +142,29 @@ def test_blocks_share_rows(cond, rows):
         torch.testing.assert_close(torch.from_numpy(result), relax(x, w, trips))
 
 
+def recur(x, up, down, trips):
+    def step(i, x):
+        return i + 1, torch.tanh(torch.tanh(x) @ up) @ down
+
+    return torch.while_loop(lambda i, x: i < trips, step, (torch.zeros_like(trips), x))[1]
+
+
+# The columns are fewer than a warp, as many, and more. Then the first factor is the most that
+# fusion replicates, and a row more.
+@pytest.mark.parametrize(
+    ("rows", "width", "hidden"),
+    [(133, 31, 257), (133, 32, 257), (133, 33, 257), (40, 256, 528), (41, 256, 528)],
+)
+@pytest.mark.parametrize("cond", SHARED_CONDS)
+def test_blocks_share_products(cond, rows, width, hidden):
+    torch.manual_seed(rows + width)
+    up, down = torch.randn(width, hidden) / width**0.5, torch.randn(hidden, width) / hidden**0.5
+    args = torch.randn(rows, width), up, down, torch.tensor(3)
+    run = compile_resident(recur, args, TARGETS[-1], cond)
+    (result,) = run("main", *(tensor.numpy() for tensor in args))
+    torch.testing.assert_close(torch.from_numpy(result), recur(*args))
+
+
 def diffuse(reach):
     """Each element needs others `reach` away, and a sum over all."""
 
