@@ -6,6 +6,8 @@
 // RUN: %{ptx} %t/batch.mlir | FileCheck %s --check-prefix=BATCH
 // RUN: %{ptx} %t/bytes.mlir | FileCheck %s --check-prefix=BYTES
 // RUN: %{ptx} %t/loop.mlir --cond=native | FileCheck %s --check-prefix=LOOP
+// RUN: %{ptx} %t/loop.mlir --cond=native | FileCheck %s --check-prefix=FAULT --implicit-check-not=.sys
+// RUN: %{ptx} %t/loop.mlir --cond=grid | FileCheck %s --check-prefix=FAULT --implicit-check-not=.sys
 // RUN: monograph-compile --target=sm_80 --emit=ptx -o - %t/matmul.mlir | FileCheck %s --check-prefix=SM80
 
 // Accesses are 16 bytes wide, and a product is rounded before it is added.
@@ -41,6 +43,12 @@
 // LOOP:     add.rn.f32
 // LOOP:     cudaGraphSetConditional
 // LOOP-NOT: .entry
+
+// A fault is recorded without a fence for the whole system, which would leak
+// memory at each load.
+// FAULT: atom.global.exch.b32
+// FAULT: st.volatile.b64
+// FAULT: st.volatile.b32
 
 //--- add.mlir
 !t = tensor<1048576xf32>

@@ -23,11 +23,12 @@ namespace monograph::abi {
 
 /// The first fault since the host last looked, in memory that both sides see.
 struct FaultRecord {
-  /// One more than the index of the fault site, or 0. It is written last.
+  /// One more than the index of the fault site, or 0.
   uint32_t site;
   /// Set by the host, which cannot reach Status while another thread is blocked
   /// in the driver. It is slow to read, so now and then a loop copies it there.
   uint32_t cancelled;
+  /// It may arrive after `site`, so the host reads it once the call has ended.
   int64_t value;
 };
 

@@ -36,7 +36,8 @@ void FaultEmitter::emitFault(Value isFault, const Twine &message,
                 value ? value : emitInteger(builder, builder.getI64Type(), 0),
                 emitOffset(builder, record, offsetof(FaultRecord, value)),
                 /*isVolatile=*/true);
-      LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::seq_cst);
+      // No fence orders these stores. The driver leaks some kilobytes at each
+      // load of a module, for every fence in it that has the system's scope.
       emitStore(builder, emitInteger(builder, word, site + 1),
                 emitOffset(builder, record, offsetof(FaultRecord, site)),
                 /*isVolatile=*/true);
