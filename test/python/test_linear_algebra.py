@@ -31,3 +31,17 @@ def test_a_matrix_without_factors_is_a_fault(function, message):
     with pytest.raises(monograph.DeviceFault, match=message):
         program(ones)
         program.check()
+
+
+def test_a_separate_check_of_errors_is_a_fault():
+    def factorize(a):
+        lower, info = torch.linalg.cholesky_ex(a)
+        torch.ops.aten._linalg_check_errors(info, "factorize", is_matrix=True)
+        return lower
+
+    identity = torch.eye(3, device=DEVICE)
+    program = monograph.compile(factorize, (identity,))
+    torch.testing.assert_close(program(4 * identity), 2 * identity)
+    with pytest.raises(monograph.DeviceFault, match="factorize has failed with the code 2"):
+        program(torch.ones_like(identity))
+        program.check()
